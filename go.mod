@@ -1,0 +1,3 @@
+module github.com/defter/defter
+
+go 1.26

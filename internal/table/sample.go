@@ -1,0 +1,75 @@
+package table
+
+const (
+	sampleSize = 16
+	// sampleReach is how many buckets a sample searches before it settles for what it has, so that
+	// a table with few candidates is not scanned.
+	sampleReach = 64
+
+	// MaxSample bounds the length of a Sample.
+	MaxSample = sampleSize + slots
+)
+
+// The hand is where the next sample starts. It goes round the table, so that every item is seen
+// equally often.
+type hand struct {
+	hash   uint64 // names the segment
+	bucket uint
+}
+
+// A Sample is a run of neighbouring candidates: items that are not in state 0. It is valid until
+// the next Insert or Remove.
+type Sample[K comparable, V any] struct {
+	segment *segment[K, V]
+	len     int
+	words   [MaxSample]Word
+	places  [MaxSample]uint32
+}
+
+// Words returns the candidates' words, as they were when sampled.
+func (s *Sample[K, V]) Words() []Word { return s.words[:s.len] }
+
+// Slot returns the slot of the i'th candidate.
+func (s *Sample[K, V]) Slot(i int) Slot[K, V] { return Slot[K, V]{s.segment, uint(s.places[i])} }
+
+// Sample fills s with about 16 candidates. It leaves s empty only if the table has none.
+func (t *Table[K, V]) Sample(s *Sample[K, V]) {
+	s.len = 0
+	seg := t.segmentOf(t.hand.hash)
+	if seg == nil {
+		return
+	}
+	for first := seg; seg.candidates == 0; {
+		t.hand = hand{hash: seg.after(t.hand.hash)}
+		if seg = t.segmentOf(t.hand.hash); seg == first {
+			return
+		}
+	}
+
+	i := t.hand.bucket
+	if i >= uint(len(seg.buckets)) {
+		i = 0
+	}
+	n, want, wrapped := 0, min(sampleSize, seg.candidates), false
+	for searched := 0; n < want && (n == 0 || searched < sampleReach); searched++ {
+		b := &seg.buckets[i]
+		for j := range uint(slots) {
+			word := b.cells[j].Load()
+			s.words[n], s.places[n] = word, uint32(i<<3|j)
+			n += candidate(word)
+		}
+		i = seg.next(i)
+		wrapped = wrapped || i == 0
+	}
+	s.segment, s.len = seg, n
+
+	t.hand.bucket = i
+	if wrapped {
+		t.hand.hash = seg.after(t.hand.hash)
+	}
+}
+
+// Newest returns the slot of the item inserted last, if it is still there and is a candidate.
+func (t *Table[K, V]) Newest() (Slot[K, V], bool) {
+	return t.newest, t.newest.segment != nil && t.newest.Cell().Load().State() != 0
+}
