@@ -32,8 +32,13 @@ func (s *Sample[K, V]) Words() []Word { return s.words[:s.len] }
 // Slot returns the slot of the i'th candidate.
 func (s *Sample[K, V]) Slot(i int) Slot[K, V] { return Slot[K, V]{s.segment, uint(s.places[i])} }
 
-// Sample fills s with about 16 candidates. It leaves s empty only if the table has none.
-func (t *Table[K, V]) Sample(s *Sample[K, V]) {
+// Sample fills s with about 16 candidates other than spare. It leaves s empty only if there are none.
+func (t *Table[K, V]) Sample(s *Sample[K, V], spare *Item[K, V]) {
+	if spare != nil {
+		_, slot := t.Find(t.Config.Hash(spare.Key), spare.Key)
+		defer slot.Mark(slot.Cell().Load())
+		slot.Mark(0)
+	}
 	s.len = 0
 	seg := t.segmentOf(t.hand.hash)
 	if seg == nil {

@@ -1,5 +1,22 @@
 package table
 
+import "iter"
+
+// All yields every item. The table must not change meanwhile.
+func (t *Table[K, V]) All() iter.Seq[*Item[K, V]] {
+	return func(yield func(*Item[K, V]) bool) {
+		for hash, more := uint64(0), t.len > 0; more; more = hash != 0 {
+			seg := t.segmentOf(hash)
+			for item := range itemsOf(seg.buckets) {
+				if !yield(item) {
+					return
+				}
+			}
+			hash = seg.after(hash)
+		}
+	}
+}
+
 // A walk over the table goes by hash, a segment at a time, so the lock can be released between
 // steps. It starts at 0, and ends when a step returns 0 as the next hash.
 

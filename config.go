@@ -1,0 +1,181 @@
+package defter
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"math/bits"
+	"runtime"
+	"time"
+
+	"github.com/defter/defter/internal/codec"
+	"github.com/defter/defter/internal/table"
+)
+
+// Config describes a cache. Only a cap is required.
+type Config[K comparable, V any] struct {
+	// MaxEntries caps the number of entries. Set it, MaxBytes or both; for no cap, ask for Unlimited.
+	MaxEntries int
+	// MaxBytes caps the heap that the cache keeps alive, its own bookkeeping included.
+	MaxBytes int64
+	// Size reports the heap that key and value point to. It may be nil where they are built of
+	// numbers, strings, time.Time, slices, arrays, structs and pointers. With MaxBytes and a map,
+	// interface, channel, function or recursive type, New asks for it.
+	Size func(key K, value V) int64
+	// Policy chooses what to evict.
+	Policy Policy
+	// Shards is the number of lock stripes. It is a hint, except that 1 is obeyed; 0 chooses from the
+	// cap and GOMAXPROCS.
+	Shards int
+
+	// TTL is how long an entry lives. With 0, entries do not expire.
+	TTL time.Duration
+	// Jitter, from 0 to 1, lengthens every TTL and NegativeTTL: 0.1 adds a uniform 0 to 10%.
+	Jitter float64
+	// Sliding makes every hit renew the TTL.
+	Sliding bool
+	// NegativeTTL is how long a loader's ErrNotFound is remembered. With 0, it is not.
+	NegativeTTL time.Duration
+	// ExactClock reads the system clock on every hit. Set it where the process can be frozen, as on
+	// a serverless host: without it, an expired entry may be served in the instant after the thaw.
+	ExactClock bool
+
+	// LoadTimeout limits a load, from the moment that its loader starts. 0 means one minute.
+	LoadTimeout time.Duration
+	// MaxLoads limits the loads under way at once, nested ones aside; more wait their turn. 0 means
+	// 10,000.
+	MaxLoads int
+	// ErrorBackoff is how long a failed load's error answers for its key. With 0, it does not.
+	ErrorBackoff time.Duration
+
+	// RefreshBefore makes a loading hit this near its deadline start one background reload.
+	RefreshBefore time.Duration
+	// StaleWhileRevalidate is how long past its deadline a value is served while it reloads behind.
+	StaleWhileRevalidate time.Duration
+	// StaleIfError is how long past its deadline a value is served if the load fails, or if the
+	// caller's deadline passes first.
+	StaleIfError time.Duration
+	// Guard is asked before a key that is not cached is loaded. If it returns false, the caller gets
+	// ErrNotFound, with no load and no negative entry.
+	Guard func(key K) bool
+
+	// OnRemove runs once for each value that leaves, on the goroutine that caused the removal and
+	// before that call returns. A panic in a sweep or after a load is recovered and logged.
+	OnRemove func(key K, value V, cause Cause)
+	// Codec encodes keys and values for snapshots. The default round-trips exactly, or returns an
+	// error.
+	Codec Codec
+	// DisableStats stops the counting of hits and misses.
+	DisableStats bool
+}
+
+// Unlimited, as MaxEntries, asks for a cache that never evicts.
+const Unlimited = -1
+
+// Forever, as a TTL, means no deadline.
+const Forever time.Duration = math.MaxInt64
+
+// A Policy chooses which entry to evict from a full cache. Pinned entries are never chosen.
+type Policy int
+
+// The policies.
+const (
+	Adaptive    Policy = iota // learns which entries will be wanted again
+	LRU                       // exact order with Shards: 1, which is the default below 1,024 entries
+	LFU                       // counts fade, so yesterday's hot keys leave
+	VolatileLRU               // only entries that have a deadline are evicted
+	VolatileTTL               // the same, nearest deadline first; Shards is 1 unless you set it
+	NoEviction                // a full cache refuses new keys with ErrFull
+)
+
+func (p Policy) String() string {
+	names := [...]string{"Adaptive", "LRU", "LFU", "VolatileLRU", "VolatileTTL", "NoEviction"}
+	if p < Adaptive || p > NoEviction {
+		return fmt.Sprintf("Policy(%d)", int(p))
+	}
+	return names[p]
+}
+
+// A Codec turns keys and values into bytes and back. Unmarshal gets a pointer to the type that
+// Marshal got.
+type Codec interface {
+	Marshal(v any) ([]byte, error)
+	Unmarshal(data []byte, v any) error
+}
+
+// Config returns the cache's configuration, with its current caps and with defaults filled in.
+func (c *Cache[K, V]) Config() Config[K, V] {
+	cfg := c.cfg
+	limit := c.room.limit.load()
+	if cfg.MaxEntries != 0 {
+		cfg.MaxEntries = Unlimited
+		if limit.entries != noLimit {
+			cfg.MaxEntries = int(limit.entries)
+		}
+	}
+	if cfg.MaxBytes != 0 {
+		cfg.MaxBytes = limit.bytes
+	}
+	return cfg
+}
+
+// validate reports every field that is at fault.
+func (cfg *Config[K, V]) validate() error {
+	var faults []error
+	check := func(ok bool, field string, value any, want string) {
+		if !ok {
+			faults = append(faults, fmt.Errorf("defter: %s is %v; it must %s", field, value, want))
+		}
+	}
+	check(cfg.MaxEntries != 0 || cfg.MaxBytes != 0, "MaxEntries", 0, "be set unless MaxBytes is; for no cap, use Unlimited")
+	check(cfg.MaxEntries >= Unlimited, "MaxEntries", cfg.MaxEntries, "be positive or Unlimited")
+	check(cfg.MaxBytes >= 0, "MaxBytes", cfg.MaxBytes, "not be negative")
+	check(cfg.Policy >= Adaptive && cfg.Policy <= NoEviction, "Policy", int(cfg.Policy), "be one of the package's constants")
+	check(cfg.Shards >= 0, "Shards", cfg.Shards, "not be negative")
+	check(cfg.Jitter >= 0 && cfg.Jitter <= 1, "Jitter", cfg.Jitter, "be from 0 to 1")
+	check(cfg.MaxLoads >= 0, "MaxLoads", cfg.MaxLoads, "not be negative")
+	duration := func(field string, d time.Duration) { check(d >= 0, field, d, "not be negative") }
+	duration("TTL", cfg.TTL)
+	duration("NegativeTTL", cfg.NegativeTTL)
+	duration("LoadTimeout", cfg.LoadTimeout)
+	duration("ErrorBackoff", cfg.ErrorBackoff)
+	duration("RefreshBefore", cfg.RefreshBefore)
+	duration("StaleWhileRevalidate", cfg.StaleWhileRevalidate)
+	duration("StaleIfError", cfg.StaleIfError)
+	return errors.Join(faults...)
+}
+
+func (cfg *Config[K, V]) fillDefaults() {
+	cfg.Shards = cfg.stripes()
+	cfg.LoadTimeout = cmp.Or(cfg.LoadTimeout, time.Minute)
+	cfg.MaxLoads = cmp.Or(cfg.MaxLoads, 10_000)
+	if cfg.Codec == nil {
+		cfg.Codec = codec.Default{}
+	}
+}
+
+func (cfg *Config[K, V]) limit() usage {
+	limit := usage{entries: noLimit, bytes: cmp.Or(cfg.MaxBytes, noLimit)}
+	if cfg.MaxEntries > 0 {
+		limit.entries = int64(cfg.MaxEntries)
+	}
+	return limit
+}
+
+// stripes returns a power of two. A policy chooses within a stripe, so each must hold enough to
+// choose from; and a stripe's own few hundred bytes are not charged, so they must stay negligible.
+func (cfg *Config[K, V]) stripes() int {
+	const (
+		perProc     = 16
+		wantEntries = 512
+		wantBytes   = 1 << 20
+		leastBytes  = 256 << 10
+	)
+	limit := cfg.limit()
+	n := min(int64(cfg.Shards), limit.entries, limit.bytes/leastBytes)
+	if cfg.Shards == 0 && cfg.Policy != VolatileTTL {
+		n = min(perProc*int64(runtime.GOMAXPROCS(0)), limit.entries/wantEntries, limit.bytes/wantBytes)
+	}
+	return 1 << (bits.Len64(uint64(max(1, min(n, table.MaxStripes)))) - 1)
+}

@@ -1,0 +1,45 @@
+package defter
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"runtime/debug"
+)
+
+var (
+	// ErrNotFound is what a loader returns, wrapped or not, for a key that does not exist.
+	ErrNotFound = errors.New("defter: not found")
+	// ErrTooLarge means that an entry alone exceeds MaxBytes.
+	ErrTooLarge = errors.New("defter: entry is larger than MaxBytes")
+	// ErrFull means that nothing may be evicted to make room.
+	ErrFull = errors.New("defter: cache is full of entries that may not be evicted")
+	// ErrInvalidKey means that a key does not equal itself, as NaN does not.
+	ErrInvalidKey = errors.New("defter: key does not equal itself")
+	// ErrLoadCycle means that a loader asked, through its context, for a key that it is loading.
+	ErrLoadCycle = errors.New("defter: loader asked for a key that it is loading")
+	// ErrClosed means that Close has been called.
+	ErrClosed = errors.New("defter: cache is closed")
+
+	errNilLoader = errors.New("defter: loader is nil")
+)
+
+// PanicError is what callers get when a loader panics or calls runtime.Goexit.
+type PanicError struct {
+	Value any // what was passed to panic; nil after runtime.Goexit
+	Stack []byte
+}
+
+func (e *PanicError) Error() string {
+	if e.Value == nil {
+		return "defter: loader called runtime.Goexit"
+	}
+	return fmt.Sprintf("defter: loader panicked: %v", e.Value)
+}
+
+// logPanic is deferred around a callback whose panic would have no caller to reach.
+func logPanic(callback string) {
+	if value := recover(); value != nil {
+		slog.Error("defter: "+callback+" panicked", "panic", value, "stack", string(debug.Stack()))
+	}
+}

@@ -1,0 +1,327 @@
+package defter
+
+import (
+	"errors"
+	"fmt"
+	"iter"
+	"math/bits"
+	"math/rand/v2"
+	"runtime"
+	"sync/atomic"
+
+	"github.com/defter/defter/internal/reuse"
+	"github.com/defter/defter/internal/table"
+)
+
+// A policy ranks one stripe's evictable entries; it never sees a protected one. Its methods run
+// under the stripe's lock, except as use says.
+type policy[K comparable, V any] interface {
+	// admit takes in an entry, and returns the word to keep beside it.
+	admit(hash uint64, e *entry[K, V]) table.Word
+	// use notes a hit. A policy that gives out words is also called without the lock, whenever the
+	// word's stamp is not the stripe's tick; the word may then be in state 0.
+	use(e *entry[K, V], cell *table.Cell)
+	// replace puts e in the place of old, and counts that as a use.
+	replace(old, e *entry[K, V], cell *table.Cell)
+	// victim returns the entry to evict, which is not spare, or nil if there is none.
+	victim(spare *entry[K, V]) *entry[K, V]
+	// evicted is told of a victim before it is released.
+	evicted(hash uint64, word table.Word)
+	// release lets go of an entry that leaves for any reason.
+	release(e *entry[K, V])
+}
+
+// policyMaker returns a function that makes the policy of the i'th stripe.
+func (c *Cache[K, V]) policyMaker() func(i int) policy[K, V] {
+	switch c.cfg.Policy {
+	case Adaptive:
+		model := reuse.NewModel(len(c.shards))
+		return func(i int) policy[K, V] { return newAdaptive(c, model, i) }
+	case LFU:
+		return func(i int) policy[K, V] { return newLFU(c, i) }
+	case LRU, VolatileLRU:
+		return func(int) policy[K, V] { return new(lru[K, V]) }
+	case VolatileTTL:
+		return func(int) policy[K, V] { return new(nearestDeadline[K, V]) }
+	default: // NoEviction protects every entry
+		return func(int) policy[K, V] { return nil }
+	}
+}
+
+// protects reports whether a pin or the policy forbids evicting the entry.
+func (c *Cache[K, V]) protects(e *entry[K, V]) bool {
+	x := extensionOf(e)
+	if x == nil {
+		return c.cfg.Policy == NoEviction
+	}
+	switch c.cfg.Policy {
+	case NoEviction:
+		return true
+	case VolatileLRU, VolatileTTL:
+		// A sliding deadline can saturate, but the answer must never change.
+		return x.pinned || x.slide == 0 && x.deadline.Load() == never
+	default:
+		return x.pinned
+	}
+}
+
+// protection is the room that protected entries hold.
+type protection struct {
+	tally
+	overhead atomic.Int64 // the most of Cache.overhead that they could need by themselves
+}
+
+// worstOverhead returns the most overhead that an entry with the tags can need.
+func (c *Cache[K, V]) worstOverhead(tags *tagLink[K]) int64 {
+	return table.MaxItemBytes + c.newTagBytes(nil, tags)
+}
+
+// stripeCapacity estimates how many entries a stripe holds when the cache is full.
+func (c *Cache[K, V]) stripeCapacity() int {
+	const most = 1 << 30
+	limit := c.room.limit.load()
+	if limit.bytes != noLimit {
+		used := c.room.used.load()
+		limit.entries = min(limit.entries, limit.bytes/max(1, used.bytes/max(1, used.entries)))
+	}
+	return int(max(1, min(limit.entries>>c.stripeBits(), most)))
+}
+
+func (c *Cache[K, V]) stripeBits() int { return bits.TrailingZeros(uint(len(c.shards))) }
+
+// reserve gets the room that the change needs into the purses, or says what is in the way. If
+// exhausted, a search of every stripe has just found nothing to evict. It needs s.mu.
+func (m *mutation[K, V]) reserve(s *shard[K, V], ch *change[K, V], old *entry[K, V], exhausted bool) obstacle {
+	var need, forgotten usage
+	if ch.by != byTouch {
+		forgotten = s.absences.Load().usageOf(ch.hash, ch.key)
+	}
+	var overhead int64
+	if m.scale != nil {
+		overhead = m.newTagBytes(s.tags, ch.tags())
+		if old == nil && ch.value != nil {
+			overhead += s.values.Growth(ch.hash)
+		}
+	}
+	if ch.value != nil {
+		need = m.usageOf(ch.value)
+		if why := m.fits(ch, old, overhead, exhausted); why != none {
+			return why
+		}
+	} else {
+		need = ch.absence.Value.usage()
+		if !need.within(m.absent.limit.load()) {
+			return noVictims
+		}
+		if !m.absentPurse.cover(&m.absent, need.minus(forgotten)) {
+			return noShare
+		}
+	}
+	if old != nil && (ch.value != nil || ch.erase) {
+		need = need.minus(m.usageOf(old))
+	}
+	need.bytes += overhead
+	if !m.roomPurse.cover(&m.room, need.minus(forgotten)) {
+		return noRoom
+	}
+	return none
+}
+
+// fits decides, before anything is evicted, whether evicting could make room for the value.
+func (m *mutation[K, V]) fits(ch *change[K, V], old *entry[K, V], growth int64, exhausted bool) obstacle {
+	stays := m.protected.load()
+	if m.scale == nil {
+		if old == nil && stays.entries >= m.room.limit.entries.Load() {
+			return noVictims
+		}
+		return none
+	}
+
+	size := m.usageOf(ch.value)
+	if old != nil && growth == 0 && size.bytes <= *weightOf(old) {
+		return none
+	}
+	stays = stays.plus(size)
+	if old != nil && m.protects(old) {
+		stays = stays.minus(m.usageOf(old))
+	}
+	// The tables shrink as they empty, so only part of today's overhead need stay.
+	overhead := m.overhead.Load() + growth
+	if !exhausted {
+		overhead = min(overhead, m.protected.overhead.Load()+m.newTagBytes(nil, ch.tags()))
+	}
+	stays.bytes += overhead
+	if !stays.within(m.room.limit.load()) {
+		return noVictims
+	}
+	return none
+}
+
+// evictHere frees some room in the writer's own stripe, whose lock it holds, unless the stripe has
+// less than its share.
+func (m *mutation[K, V]) evictHere(s *shard[K, V], ch *change[K, V]) bool {
+	if due := s.due.Load(); due != never && due <= m.time() {
+		if swept, _ := m.sweepSegment(s, ch.hash, 1); swept {
+			return true
+		}
+	}
+	if m.tiny() && (ch.value == nil || m.absent.used.entries.Load() > 0) {
+		return false
+	}
+	share := m.fairShare()
+	return s.evictable.Load() >= share-share/32 && m.evictValue(s, ch)
+}
+
+// fairShare returns the evictable entries of an average stripe.
+func (c *Cache[K, V]) fairShare() int64 {
+	return (int64(c.Len()) - c.protected.entries.Load()) >> c.stripeBits()
+}
+
+// overcome works on an obstacle with no lock held, and reports whether it got anywhere.
+func (m *mutation[K, V]) overcome(why obstacle, ch *change[K, V]) bool {
+	if ch.value == nil {
+		// An absence is only worth keeping if there is room to be had.
+		if why == noVictims || !m.evictAnywhere(ch, why == noRoom && !m.tiny()) {
+			ch.absence = nil
+		}
+		return true
+	}
+	if why == noVictims {
+		if m.scale != nil && *weightOf(ch.value)+m.newTagBytes(nil, ch.tags()) > m.room.limit.bytes.Load() {
+			ch.refuse(ErrTooLarge)
+		} else if !m.sweepSome() {
+			ch.refuse(ErrFull)
+		}
+		return true
+	}
+	if m.evictAnywhere(ch, true) {
+		return true
+	}
+	// The room is in other writers' purses. Let one of them have it all.
+	m.refund()
+	runtime.Gosched()
+	return false
+}
+
+// evictAnywhere evicts one entry other than the change's own: a value if allowed, or else an absence.
+func (m *mutation[K, V]) evictAnywhere(ch *change[K, V], values bool) bool {
+	if !values || m.tiny() {
+		if m.evictAbsence(ch) {
+			return true
+		}
+		if !values {
+			return false
+		}
+	}
+	for _, least := range [...]int64{max(1, m.fairShare()), 1} {
+		for s := range m.shardsFrom(rand.Uint64()) {
+			if s.evictable.Load() < least {
+				continue
+			}
+			s.mu.Lock()
+			evicted := m.evictValue(s, ch)
+			s.mu.Unlock()
+			if evicted {
+				return true
+			}
+		}
+	}
+	return m.evictAbsence(ch)
+}
+
+// shardsFrom yields every stripe, starting with that of the hash.
+func (c *Cache[K, V]) shardsFrom(hash uint64) iter.Seq[*shard[K, V]] {
+	return func(yield func(*shard[K, V]) bool) {
+		for i := range uint64(len(c.shards)) {
+			if !yield(c.shardOf(hash + i)) {
+				return
+			}
+		}
+	}
+}
+
+// evictValue evicts the stripe's victim, which is never the key of ch, if there is a ch. It needs s.mu.
+func (m *mutation[K, V]) evictValue(s *shard[K, V], ch *change[K, V]) bool {
+	if s.evictable.Load() == 0 {
+		return false
+	}
+	var spare *entry[K, V]
+	if ch != nil {
+		spare, _ = s.values.Find(ch.hash, ch.key)
+	}
+	victim := s.policy.victim(spare)
+	if victim == nil {
+		return false
+	}
+	hash := m.hash(victim.Key)
+	_, slot := s.values.Find(hash, victim.Key)
+	s.policy.evicted(hash, slot.Cell().Load())
+	m.remove(s, hash, slot)
+	m.report(s, victim, Evicted)
+	return true
+}
+
+// SetMaxEntries changes the MaxEntries that New was given, and evicts down to it. If more than n
+// entries may not be evicted, it returns ErrFull and leaves everything as it was.
+func (c *Cache[K, V]) SetMaxEntries(n int) error {
+	switch {
+	case c.cfg.MaxEntries == 0:
+		return errors.New("defter: SetMaxEntries needs a cache that was made with MaxEntries")
+	case n == Unlimited:
+		return c.resize(func(limit *usage) { limit.entries = noLimit })
+	case n <= 0:
+		return fmt.Errorf("defter: MaxEntries is %d; it must be positive or Unlimited", n)
+	}
+	return c.resize(func(limit *usage) { limit.entries = int64(n) })
+}
+
+// SetMaxBytes changes the MaxBytes that New was given, and evicts down to it. If more than n bytes
+// may not be evicted, it returns ErrFull and leaves everything as it was.
+func (c *Cache[K, V]) SetMaxBytes(n int64) error {
+	switch {
+	case c.cfg.MaxBytes == 0:
+		return errors.New("defter: SetMaxBytes needs a cache that was made with MaxBytes")
+	case n <= 0:
+		return fmt.Errorf("defter: MaxBytes is %d; it must be positive", n)
+	}
+	return c.resize(func(limit *usage) { limit.bytes = n })
+}
+
+func (c *Cache[K, V]) resize(edit func(limit *usage)) error {
+	if c.closed.Load() {
+		return ErrClosed
+	}
+	m := mutation[K, V]{Cache: c}
+	defer m.finish()
+	c.resizing.Lock()
+	defer c.resizing.Unlock()
+
+	before := c.room.limit.load()
+	limit := before
+	edit(&limit)
+	for m.sweepSome() {
+		m.refund()
+	}
+	stays := func(overhead int64) usage { return c.protected.load().plus(usage{bytes: overhead}) }
+	if !stays(min(c.overhead.Load(), c.protected.overhead.Load())).within(limit) {
+		return ErrFull
+	}
+
+	c.setLimit(limit)
+	for c.absent.overdrawn() || c.room.overdrawn() {
+		if !m.evictAnywhere(nil, !c.absent.overdrawn()) {
+			if !stays(c.overhead.Load()).within(limit) { // protected entries came in meanwhile
+				c.setLimit(before)
+				return ErrFull
+			}
+			runtime.Gosched()
+		}
+		m.refund()
+	}
+	return nil
+}
+
+func (c *Cache[K, V]) setLimit(limit usage) {
+	c.room.limit.store(limit)
+	c.absent.limit.store(absentShare(limit))
+}

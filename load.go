@@ -1,0 +1,289 @@
+package defter
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/defter/defter/internal/clock"
+)
+
+// A Loader fetches a key's value from its source. It returns ErrNotFound, wrapped or not, for a key
+// that does not exist.
+//
+// It runs on a goroutine of its own. Its context has the first caller's values, and ends at
+// LoadTimeout or Close, not when callers leave. A loader that uses the cache should pass that
+// context on, so that cycles are found and MaxLoads cannot deadlock it.
+type Loader[K comparable, V any] func(ctx context.Context, key K) (V, error)
+
+// A LoaderWith is a Loader that chooses the entry's options. With ErrNotFound, the options can tag
+// the negative entry and shorten its life.
+type LoaderWith[K comparable, V any] func(ctx context.Context, key K) (V, Options, error)
+
+func (load Loader[K, V]) source() source[K, V] {
+	return func(ctx context.Context, keys []K, answers []answer[V]) error {
+		a := &answers[0]
+		a.value, a.err = load(ctx, keys[0])
+		return a.err
+	}
+}
+
+func (load LoaderWith[K, V]) source() source[K, V] {
+	return func(ctx context.Context, keys []K, answers []answer[V]) error {
+		value, opts, err := load(ctx, keys[0])
+		answers[0] = answer[V]{value, &opts, err}
+		return err
+	}
+}
+
+// GetOrLoad returns the key's value, and loads it on a miss: once, however many ask. A caller whose
+// context ends leaves with its error, and the load goes on. The loaded value is returned even where
+// the cache has no room to keep it.
+//
+// A load never undoes a later write. If the key is set or deleted while it loads, the result goes to
+// those who were already waiting, and is not cached.
+func (c *Cache[K, V]) GetOrLoad(ctx context.Context, key K, load Loader[K, V]) (V, error) {
+	if load == nil {
+		var zero V
+		return zero, errNilLoader
+	}
+	hash := c.hash(key)
+	s := c.shardOf(hash)
+	e, slot := s.values.Find(hash, key)
+	if e != nil && c.clock.Distant(e.Deadline) && !c.wantsRefresh(e.Deadline) {
+		s.noteUse(e, slot.Cell())
+		c.lookups.Add(hit)
+		return e.Value, nil
+	}
+	l := lookup[K, V]{key: key, hash: hash}
+	if !c.consult(&l) {
+		c.fetchOne(ctx, &l, load.source())
+	}
+	return l.value, l.err
+}
+
+// GetOrLoadWith is GetOrLoad with a loader that chooses the entry's options. It also tells the
+// caller when the value expires, and whether it is stale.
+func (c *Cache[K, V]) GetOrLoadWith(ctx context.Context, key K, load LoaderWith[K, V]) (Entry[K, V], error) {
+	if load == nil {
+		return Entry[K, V]{}, errNilLoader
+	}
+	l := lookup[K, V]{key: key, hash: c.hash(key)}
+	if !c.consult(&l) {
+		c.fetchOne(ctx, &l, load.source())
+	}
+	return c.entryOf(&l), l.err
+}
+
+// A lookup is one key's way through a loading call: consult, then begin, then await.
+type lookup[K comparable, V any] struct {
+	key  K
+	hash uint64
+
+	result[V]
+	kind     int  // how it counts in Stats
+	stale    bool // the value is past its deadline
+	fallback bool // a stale value could answer, should the load fail
+
+	flight *flight[K, V] // what it waits for
+	since  uint64        // the tag log's position when it began
+}
+
+func (l *lookup[K, V]) serve(e *entry[K, V], kind int) {
+	l.result = result[V]{value: e.Value, deadline: deadlineOf(e)}
+	l.kind, l.stale = kind, kind == staleHit
+}
+
+func (l *lookup[K, V]) reject(err error, kind int) {
+	l.result, l.kind = result[V]{err: err}, kind
+}
+
+func (c *Cache[K, V]) entryOf(l *lookup[K, V]) Entry[K, V] {
+	if l.err != nil {
+		return Entry[K, V]{}
+	}
+	return Entry[K, V]{Key: l.key, Value: l.value, ExpiresAt: c.clock.Time(l.deadline), Stale: l.stale}
+}
+
+func (c *Cache[K, V]) count(l *lookup[K, V]) {
+	if l.kind == miss {
+		c.countMiss(l.key)
+	} else {
+		c.lookups.Add(l.kind)
+	}
+}
+
+// consult answers and counts the lookup if no load is called for, and reports whether it did. It may
+// run user code.
+func (c *Cache[K, V]) consult(l *lookup[K, V]) bool {
+	e, slot := c.shardOf(l.hash).values.Find(l.hash, l.key)
+	switch e = c.use(l.hash, e, slot); {
+	case e != nil:
+		if l.serve(e, hit); c.wantsRefresh(l.deadline) {
+			return false
+		}
+	case c.remembered(l.hash, l.key) == ErrNotFound: //nolint:errorlint // a negative entry holds the very sentinel
+		l.reject(ErrNotFound, negativeHit)
+	default:
+		switch err := c.loadable(l.key); {
+		case err == nil:
+			return false
+		case errors.Is(err, ErrNotFound):
+			l.reject(err, negativeHit)
+		default:
+			l.reject(err, miss)
+		}
+	}
+	c.count(l)
+	return true
+}
+
+// loadable says why a key may not be loaded, if it may not. It may run user code.
+func (c *Cache[K, V]) loadable(key K) error {
+	switch {
+	case c.closed.Load():
+		return ErrClosed
+	case !validKey(key):
+		return ErrInvalidKey
+	case c.cfg.Guard != nil && !c.cfg.Guard(key):
+		return ErrNotFound
+	}
+	return nil
+}
+
+// A call is one use of a loading method. It gathers the keys that it must load into one job, and
+// those that it reloads in the background into another.
+type call[K comparable, V any] struct {
+	*Cache[K, V]
+	ctx    context.Context
+	ended  error      // of ctx, when the call began
+	parent *job[K, V] // whose loader is the caller
+
+	ahead, behind *job[K, V]
+}
+
+func (c *Cache[K, V]) newCall(ctx context.Context) call[K, V] {
+	return call[K, V]{Cache: c, ctx: ctx, ended: ctx.Err(), parent: c.jobOf(ctx)}
+}
+
+func (c *Cache[K, V]) fetchOne(ctx context.Context, l *lookup[K, V], load source[K, V]) {
+	c.fetch(ctx, []*lookup[K, V]{l}, load)
+}
+
+// fetch finishes and counts lookups that consult could not answer. It submits its own jobs before it
+// waits for any other, so overlapping batches cannot deadlock.
+func (c *Cache[K, V]) fetch(ctx context.Context, lookups []*lookup[K, V], load source[K, V]) {
+	for first := true; len(lookups) > 0; first = false {
+		cl := c.newCall(ctx)
+		for _, l := range lookups {
+			if first {
+				l.since = c.tagLog.end.Load().position
+			}
+			cl.begin(l)
+		}
+		cl.launch(load)
+
+		for _, l := range lookups {
+			if first && !l.fallback { // its kind is settled, however the load ends
+				c.count(l)
+			}
+		}
+		again := lookups[:0]
+		for _, l := range lookups {
+			if !cl.await(l) {
+				again = append(again, l)
+			}
+		}
+		lookups = again
+	}
+}
+
+// begin looks again under the lock. It answers the lookup, or gives it a flight to wait for.
+func (cl *call[K, V]) begin(l *lookup[K, V]) {
+	s := cl.shardOf(l.hash)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+
+	e, _ := s.values.Find(l.hash, l.key)
+	failure := cl.remembered(l.hash, l.key)
+	switch live := cl.within(e, 0); {
+	case live || cl.within(e, cl.cfg.StaleWhileRevalidate):
+		if l.serve(e, staleHit); live {
+			l.serve(e, hit)
+		}
+		if cl.wantsReload(l) && failure == nil && s.flights.get(l.key) == nil {
+			cl.behind = cl.addFlight(cl.behind, s, l.hash, l.key).job
+		}
+	case failure == nil:
+		l.reject(nil, miss)
+		l.fallback = l.fallback || l.flight == nil && cl.within(e, cl.cfg.StaleIfError)
+		if cl.board(s, l) {
+			s.counts.coalesced++
+		}
+		return
+	case cl.within(e, cl.cfg.StaleIfError):
+		l.serve(e, staleHit)
+	default:
+		l.reject(failure, negativeHit)
+	}
+	l.flight = nil
+}
+
+// board gives the lookup the key's flight, or a new one, or else an error. It reports whether the
+// flight was already there. It needs s.mu.
+func (cl *call[K, V]) board(s *shard[K, V], l *lookup[K, V]) (joined bool) {
+	l.flight = nil
+	switch f := s.flights.get(l.key); {
+	case cl.ended != nil:
+		l.err = cl.ended
+	case cl.parent.awaits(l.key):
+		l.err = ErrLoadCycle
+	case f != nil && cl.join(f.job, cl.parent != nil):
+		l.flight = f
+		return true
+	default:
+		l.flight = cl.addFlight(cl.ahead, s, l.hash, l.key)
+		cl.ahead = l.flight.job
+	}
+	return false
+}
+
+func (cl *call[K, V]) launch(load source[K, V]) {
+	if cl.ahead != nil {
+		cl.submit(cl.ctx, cl.ahead, load, cl.parent, len(cl.ahead.flights))
+	}
+	if cl.behind != nil {
+		cl.submit(cl.ctx, cl.behind, load, nil, 0)
+	}
+}
+
+// await waits for the lookup's flight, if it has one. It returns false if the lookup must begin
+// again, because the result carries a tag that was invalidated before the lookup began.
+func (cl *call[K, V]) await(l *lookup[K, V]) bool {
+	if f := l.flight; f != nil {
+		select {
+		case <-f.job.done:
+		case <-cl.ctx.Done():
+		}
+		select {
+		case <-f.job.done: // even if ctx has ended too
+			if f.outdatedAt != 0 && f.outdatedAt <= l.since {
+				return false
+			}
+			l.result = f.result
+		default:
+			cl.leave(f.job)
+			l.err = cl.ctx.Err()
+		}
+	}
+	if l.fallback {
+		cl.fallBack(l)
+		cl.count(l)
+	}
+	return true
+}
+
+// within reports whether the entry, which may be nil, is less than the window past its deadline.
+func (c *Cache[K, V]) within(e *entry[K, V], window time.Duration) bool {
+	return e != nil && !c.clock.Reached(clock.Add(deadlineOf(e), window))
+}

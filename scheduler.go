@@ -1,0 +1,161 @@
+package defter
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+)
+
+// The scheduler keeps the jobs under way within MaxLoads. A job moves only forward:
+//
+//	building → queued → running → gone
+//
+// and may skip any step. Its lock is taken after a stripe's, never before.
+type scheduler[K comparable, V any] struct {
+	mu      sync.Mutex
+	slots   int // taken by running jobs
+	queue   list[job[K, V], *job[K, V]]
+	running list[job[K, V], *job[K, V]]
+}
+
+type jobState uint8
+
+const (
+	building jobState = iota
+	queued
+	running
+	gone
+)
+
+// A ticket is a job's place with the scheduler.
+type ticket[K comparable, V any] struct {
+	started atomic.Bool // spares a stampede the scheduler's lock
+
+	// Guarded by the scheduler's lock.
+	state   jobState
+	waiters int  // counted until it starts
+	nested  bool // a loader waits for it, so it needs no slot: it might hold the last one
+	links[job[K, V]]
+}
+
+// errDropped ends a job that has no callers, so none ever sees it.
+var errDropped = errors.New("defter: load was dropped from the queue")
+
+// submit starts the job or queues it. Its waiters are the callers who made it, one for each flight
+// that they will wait for. A job that would have to queue with no waiters is dropped.
+func (c *Cache[K, V]) submit(ctx context.Context, j *job[K, V], load source[K, V], parent *job[K, V], waiters int) {
+	j.source, j.values, j.parent = load, context.WithoutCancel(ctx), parent
+	if len(j.keys) > 1 {
+		j.keySet = make(map[K]struct{}, len(j.keys))
+		for _, key := range j.keys {
+			j.keySet[key] = struct{}{}
+		}
+	}
+
+	var err error
+	q := &c.jobs
+	q.mu.Lock()
+	j.waiters += waiters
+	j.nested = j.nested || parent != nil
+	switch {
+	case c.closed.Load():
+		j.state, err = gone, ErrClosed
+	case j.nested || q.slots < c.cfg.MaxLoads:
+		c.start(j)
+	case j.waiters == 0:
+		j.state, err = gone, errDropped
+	default:
+		j.state = queued
+		q.queue.push(j)
+	}
+	q.mu.Unlock()
+	if err != nil {
+		c.abandon(j, err)
+	}
+}
+
+// start needs the scheduler's lock.
+func (c *Cache[K, V]) start(j *job[K, V]) {
+	q := &c.jobs
+	if j.state == queued {
+		q.queue.remove(j)
+	}
+	if !j.nested {
+		q.slots++
+	}
+	j.state = running
+	q.running.push(j)
+	j.started.Store(true)
+	go c.run(j)
+}
+
+// join adds a waiter to the job, and reports whether it is still worth waiting for.
+func (c *Cache[K, V]) join(j *job[K, V], nested bool) bool {
+	if j.started.Load() {
+		return true
+	}
+	c.jobs.mu.Lock()
+	defer c.jobs.mu.Unlock()
+	if j.started.Load() {
+		return true
+	}
+	j.waiters++
+	if j.nested = j.nested || nested; nested && j.state == queued {
+		c.start(j)
+	}
+	return j.state != gone
+}
+
+// leave takes a waiter from the job, and drops a queued job that has none left.
+func (c *Cache[K, V]) leave(j *job[K, V]) {
+	if j.started.Load() {
+		return
+	}
+	c.jobs.mu.Lock()
+	j.waiters--
+	drop := j.state == queued && j.waiters == 0
+	if drop {
+		j.state = gone
+		c.jobs.queue.remove(j)
+	}
+	c.jobs.mu.Unlock()
+	if drop {
+		c.abandon(j, errDropped)
+	}
+}
+
+// release passes a running job's slot to the next in the queue.
+func (c *Cache[K, V]) release(j *job[K, V]) {
+	q := &c.jobs
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if j.state != running {
+		return
+	}
+	j.state = gone
+	q.running.remove(j)
+	if !j.nested {
+		if q.slots--; q.queue.oldest != nil {
+			c.start(q.queue.oldest)
+		}
+	}
+}
+
+// cancelJobs is for Close.
+func (c *Cache[K, V]) cancelJobs() {
+	var jobs []*job[K, V]
+	q := &c.jobs
+	q.mu.Lock()
+	for _, l := range [...]*list[job[K, V], *job[K, V]]{&q.queue, &q.running} {
+		for j := l.oldest; j != nil; j = l.oldest {
+			j.state = gone
+			l.remove(j)
+			jobs = append(jobs, j)
+		}
+	}
+	q.mu.Unlock()
+	for _, j := range jobs {
+		c.abandon(j, ErrClosed)
+	}
+}

@@ -1,0 +1,304 @@
+package defter
+
+import (
+	"sync"
+	"sync/atomic"
+
+	"github.com/defter/defter/internal/table"
+)
+
+// A shard is one lock stripe: everything about the keys whose hashes end in its number.
+type shard[K comparable, V any] struct {
+	// Written under mu, and read by anyone.
+	tick     atomic.Uint32 // a hit on an entry with this stamp is no news to the policy
+	absences atomic.Pointer[absences[K]]
+	policy   policy[K, V] // fixed by New
+	values   table.Table[K, V]
+
+	mu        sync.Mutex
+	evictable atomic.Int64 // values that the policy may evict
+	due       atomic.Int64 // no later than the next value or absence should be swept
+
+	// Guarded by mu.
+	counts  shardCounts
+	tags    *tagIndex[K]
+	flights registry[K, *flight[K, V]]
+	savers  registry[K, *saver]
+
+	_ [64]byte // keeps the next shard's readers off these lines
+}
+
+// noteUse tells the policy of a hit, if it is news. It needs no lock.
+func (s *shard[K, V]) noteUse(e *entry[K, V], cell *table.Cell) {
+	if cell.Load().Stamp() != s.tick.Load() {
+		s.policy.use(e, cell)
+	}
+}
+
+// A mutation is the one path by which entries change. It decides and acts under a stripe's lock,
+// holding one lock at a time, and keeps the callbacks for finish, which runs them under none.
+type mutation[K comparable, V any] struct {
+	*Cache[K, V]
+	now         int64 // 0 until it is needed
+	roomPurse   purse
+	absentPurse purse
+	removed     []removal[K, V]
+}
+
+type removal[K comparable, V any] struct {
+	entry *entry[K, V]
+	cause Cause
+}
+
+// mutate applies one change, and runs its callbacks.
+func (c *Cache[K, V]) mutate(ch *change[K, V]) {
+	m := mutation[K, V]{Cache: c}
+	m.apply(ch)
+	m.finish()
+}
+
+// eachShard runs one mutation over all the stripes, calling visit under the lock of each.
+func (c *Cache[K, V]) eachShard(visit func(*mutation[K, V], *shard[K, V])) {
+	m := mutation[K, V]{Cache: c}
+	for i := range c.shards {
+		s := &c.shards[i]
+		s.mu.Lock()
+		visit(&m, s)
+		s.mu.Unlock()
+		m.refund()
+	}
+	m.finish()
+}
+
+// An obstacle is why a change cannot be made yet.
+type obstacle uint8
+
+const (
+	none      obstacle = iota
+	noRoom             // something must be evicted
+	noShare            // an absence must be evicted
+	noVictims          // evicting all that may be evicted would not be enough
+)
+
+// apply makes the change, refuses it, or finds that its conditions do not hold.
+func (m *mutation[K, V]) apply(ch *change[K, V]) {
+	s := m.shardOf(ch.hash)
+	for exhausted := false; ; {
+		s.mu.Lock()
+		why := m.try(s, ch, exhausted)
+		for why == noRoom && m.evictHere(s, ch) {
+			why = m.try(s, ch, false)
+		}
+		s.mu.Unlock()
+		if why == none {
+			return
+		}
+		exhausted = !m.overcome(why, ch)
+	}
+}
+
+// try is apply for as far as it can go without evicting. It needs s.mu.
+func (m *mutation[K, V]) try(s *shard[K, V], ch *change[K, V], exhausted bool) obstacle {
+	if m.closed.Load() && (ch.value != nil || ch.absence != nil || ch.err != nil) {
+		ch.err = ErrClosed
+		return none
+	}
+	old, slot := s.values.Find(ch.hash, ch.key)
+	if (ch.only != always || ch.claim != nil) && !m.allows(ch, old) {
+		return none
+	}
+	keep := ch.value != nil && !m.overdue(ch.value)
+	if keep || ch.absence != nil {
+		if why := m.reserve(s, ch, old, exhausted); why != none {
+			return why
+		}
+	}
+
+	ch.applied, ch.wasLive = true, old != nil && !m.expired(old)
+	s.supersede(ch.key, ch.by)
+	if ch.by != byTouch && (ch.value != nil || ch.erase || ch.absence != nil) {
+		m.forget(s, ch.hash, ch.key)
+	}
+	if ch.err != nil {
+		s.counts.rejections++
+	}
+	switch {
+	case keep && old == nil:
+		m.insert(s, ch.hash, ch.value)
+	case keep:
+		m.replace(s, ch, old, slot)
+	case ch.value != nil: // expired on arrival
+		if old != nil {
+			m.remove(s, ch.hash, slot)
+			m.reportReplaced(s, ch, old)
+		}
+		m.report(s, ch.value, Expired)
+	case ch.erase && old != nil:
+		// A caller who is told that a write failed may count on a protected value's being there.
+		if ch.err == nil || ch.by != byWrite || !ch.wasLive || !m.protects(old) {
+			m.remove(s, ch.hash, slot)
+			m.report(s, old, Deleted)
+		}
+	}
+	if ch.absence != nil {
+		m.remember(s, ch.hash, ch.absence)
+	}
+	return none
+}
+
+// allows checks a change's conditions. This is where a superseded load is turned away.
+func (m *mutation[K, V]) allows(ch *change[K, V], old *entry[K, V]) bool {
+	if ch.claim != nil && !ch.claim.stands() {
+		return false
+	}
+	if ch.only == ifLive {
+		m.now = 0 // only a reading taken under the lock agrees with what readers have seen
+		if old != nil && m.expired(old) {
+			old = nil
+		}
+	}
+	if ch.only != always && old != ch.seen {
+		return false
+	}
+	if ch.keepDeadline && old != nil && ch.value != nil {
+		if x := extensionOf(ch.value); x != nil {
+			x.deadline.Store(deadlineOf(old))
+		}
+	}
+	return true
+}
+
+// The four functions below are all that write to s.values. They need s.mu.
+
+func (m *mutation[K, V]) insert(s *shard[K, V], hash uint64, e *entry[K, V]) {
+	var word table.Word
+	if m.account(s, e, +1) {
+		word = s.policy.admit(hash, e)
+	}
+	before, due := s.values.Bytes(), m.dueOf(e)
+	s.values.Insert(hash, e, word, due)
+	m.accountOverhead(s.values.Bytes() - before)
+	m.sweepBy(s, due)
+}
+
+func (m *mutation[K, V]) replace(s *shard[K, V], ch *change[K, V], old *entry[K, V], slot table.Slot[K, V]) {
+	e := ch.value
+	switch is, was := m.account(s, e, +1), m.account(s, old, -1); {
+	case is && was:
+		s.policy.replace(old, e, slot.Cell())
+	case is:
+		slot.Mark(s.policy.admit(ch.hash, e))
+	case was:
+		s.policy.release(old)
+		slot.Mark(0)
+	}
+	slot.Replace(e)
+	if deadlineOf(e) < deadlineOf(old) {
+		due := m.dueOf(e)
+		slot.Hasten(due)
+		m.sweepBy(s, due)
+	}
+	m.reportReplaced(s, ch, old)
+}
+
+func (m *mutation[K, V]) remove(s *shard[K, V], hash uint64, slot table.Slot[K, V]) {
+	if e := slot.Item(); m.account(s, e, -1) {
+		s.policy.release(e)
+	}
+	before := s.values.Bytes()
+	s.values.Remove(hash, slot)
+	m.accountOverhead(s.values.Bytes() - before)
+}
+
+func (m *mutation[K, V]) removeAll(s *shard[K, V]) {
+	for e := range s.values.All() {
+		if m.account(s, e, -1) {
+			s.policy.release(e)
+		}
+		m.report(s, e, Deleted)
+	}
+	m.accountOverhead(-s.values.Bytes())
+	s.values.Clear()
+}
+
+// account books an entry in (+1) or out (-1), and reports whether the policy may evict it.
+func (m *mutation[K, V]) account(s *shard[K, V], e *entry[K, V], sign int64) (evictable bool) {
+	u := m.usageOf(e).times(sign)
+	m.roomPurse.fill(u)
+	tags := tagsOf(e)
+	if tags != nil {
+		m.indexTags(s, tags, sign)
+	}
+	if m.protects(e) {
+		m.protected.add(u)
+		if m.scale != nil {
+			m.protected.overhead.Add(sign * m.worstOverhead(tags))
+		}
+		return false
+	}
+	s.evictable.Add(sign)
+	return true
+}
+
+func (m *mutation[K, V]) accountOverhead(bytes int64) {
+	if bytes != 0 && m.scale != nil {
+		m.roomPurse.fill(usage{bytes: bytes})
+		m.overhead.Add(bytes)
+	}
+}
+
+func (m *mutation[K, V]) reportReplaced(s *shard[K, V], ch *change[K, V], old *entry[K, V]) {
+	if ch.by != byTouch {
+		m.report(s, old, Replaced)
+	}
+}
+
+// report counts a value that has left, and queues its callback.
+func (m *mutation[K, V]) report(s *shard[K, V], e *entry[K, V], cause Cause) {
+	if m.expired(e) {
+		cause = Expired
+		s.counts.expirations++
+	} else if cause == Evicted {
+		s.counts.evictions++
+	}
+	if m.cfg.OnRemove != nil {
+		m.removed = append(m.removed, removal[K, V]{e, cause})
+	}
+}
+
+// refund gives back the room that the mutation holds.
+func (m *mutation[K, V]) refund() {
+	m.roomPurse.refund(&m.room)
+	m.absentPurse.refund(&m.absent)
+}
+
+// finish ends the mutation. A panic in OnRemove reaches the caller, once the rest have run.
+func (m *mutation[K, V]) finish() {
+	m.refund()
+	if len(m.removed) > 0 {
+		defer m.finishUnattended()
+		for len(m.removed) > 0 {
+			m.notifyNext()
+		}
+	}
+}
+
+// finishUnattended is finish where a panic has no caller to reach.
+func (m *mutation[K, V]) finishUnattended() {
+	m.refund()
+	if len(m.removed) > 0 {
+		defer m.finishUnattended() // in case of runtime.Goexit
+		for len(m.removed) > 0 {
+			func() {
+				defer logPanic("OnRemove")
+				m.notifyNext()
+			}()
+		}
+	}
+}
+
+func (m *mutation[K, V]) notifyNext() {
+	r := m.removed[0]
+	m.removed = m.removed[1:]
+	m.cfg.OnRemove(r.entry.Key, r.entry.Value, r.cause)
+}
