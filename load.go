@@ -84,9 +84,9 @@ type lookup[K comparable, V any] struct {
 	kind     int  // how it counts in Stats
 	stale    bool // the value is past its deadline
 	fallback bool // a stale value could answer, should the load fail
+	done     bool
 
 	flight *flight[K, V] // what it waits for
-	since  uint64        // the tag log's position when it began
 }
 
 func (l *lookup[K, V]) serve(e *entry[K, V], kind int) {
@@ -157,6 +157,7 @@ type call[K comparable, V any] struct {
 	*Cache[K, V]
 	ctx    context.Context
 	ended  error      // of ctx, when the call began
+	since  uint64     // the tag log's position then
 	parent *job[K, V] // whose loader is the caller
 
 	ahead, behind *job[K, V]
@@ -173,13 +174,14 @@ func (c *Cache[K, V]) fetchOne(ctx context.Context, l *lookup[K, V], load source
 // fetch finishes and counts lookups that consult could not answer. It submits its own jobs before it
 // waits for any other, so overlapping batches cannot deadlock.
 func (c *Cache[K, V]) fetch(ctx context.Context, lookups []*lookup[K, V], load source[K, V]) {
-	for first := true; len(lookups) > 0; first = false {
+	since := c.tagLog.end.Load().position
+	for first, done := true, false; !done; first = false {
 		cl := c.newCall(ctx)
+		cl.since = since
 		for _, l := range lookups {
-			if first {
-				l.since = c.tagLog.end.Load().position
+			if !l.done {
+				cl.begin(l)
 			}
-			cl.begin(l)
 		}
 		cl.launch(load)
 
@@ -188,13 +190,11 @@ func (c *Cache[K, V]) fetch(ctx context.Context, lookups []*lookup[K, V], load s
 				c.count(l)
 			}
 		}
-		again := lookups[:0]
+		done = true
 		for _, l := range lookups {
-			if !cl.await(l) {
-				again = append(again, l)
-			}
+			l.done = l.done || cl.await(l)
+			done = done && l.done
 		}
-		lookups = again
 	}
 }
 
@@ -258,7 +258,7 @@ func (cl *call[K, V]) launch(load source[K, V]) {
 }
 
 // await waits for the lookup's flight, if it has one. It returns false if the lookup must begin
-// again, because the result carries a tag that was invalidated before the lookup began.
+// again, because the result carries a tag that was invalidated before the call began.
 func (cl *call[K, V]) await(l *lookup[K, V]) bool {
 	if f := l.flight; f != nil {
 		select {
@@ -267,7 +267,7 @@ func (cl *call[K, V]) await(l *lookup[K, V]) bool {
 		}
 		select {
 		case <-f.job.done: // even if ctx has ended too
-			if f.outdatedAt != 0 && f.outdatedAt <= l.since {
+			if f.outdatedAt != 0 && f.outdatedAt <= cl.since {
 				return false
 			}
 			l.result = f.result

@@ -48,7 +48,7 @@ func Alloc(size int64, pointers bool) int64 {
 // that n of them need.
 func Fit(n int, elemSize int64) int {
 	room := Alloc(int64(n)*elemSize, true)
-	if room > headerAbove && room <= largeAbove {
+	if room > headerAbove && room < largeAbove {
 		room -= header
 	}
 	return max(n, int(room/elemSize))

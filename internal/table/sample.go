@@ -69,8 +69,8 @@ func (t *Table[K, V]) Sample(s *Sample[K, V], spare *Item[K, V]) {
 	s.segment, s.len = seg, n
 
 	t.hand.bucket = i
-	if wrapped {
-		t.hand.hash = seg.after(t.hand.hash)
+	if wrapped && seg.depth > 0 {
+		t.hand = hand{hash: seg.after(t.hand.hash)}
 	}
 }
 

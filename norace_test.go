@@ -1,0 +1,5 @@
+//go:build !race
+
+package defter
+
+const raceEnabled = false
