@@ -1,0 +1,95 @@
+package otel
+
+import (
+	"context"
+	"errors"
+
+	"go.opentelemetry.io/otel/metric"
+
+	"github.com/defter/defter"
+)
+
+// reading is a cache's state at one collection.
+type reading struct {
+	defter.Stats
+	maxEntries int
+	maxBytes   int64
+}
+
+// observeStats has meter call read at each collection.
+func observeStats(meter metric.Meter, name string, read func() reading) (metric.Registration, error) {
+	in := instruments{meter: meter}
+	var (
+		lookups     = in.counter("defter.cache.lookups", "{lookup}", "Lookups, by result.")
+		loads       = in.counter("defter.cache.loads", "{load}", "Loader calls that have ended.")
+		loadErrors  = in.counter("defter.cache.load.errors", "{error}", "Loads that failed. Not found is not a failure.")
+		loadTime    = in.seconds("defter.cache.load.time", "Time spent in loaders.")
+		coalesced   = in.counter("defter.cache.lookup.coalesced", "{lookup}", "Lookups that joined a load already under way.")
+		evictions   = in.counter("defter.cache.evictions", "{eviction}", "Entries removed to make room.")
+		expirations = in.counter("defter.cache.expirations", "{expiration}", "Entries removed after their deadline.")
+		rejections  = in.counter("defter.cache.rejections", "{rejection}", "Values refused for their size or for lack of room.")
+		entries     = in.level("defter.cache.entry.count", "{entry}", "Values held.")
+		negatives   = in.level("defter.cache.negative_entry.count", "{entry}", "Negative entries and remembered errors held.")
+		entryLimit  = in.level("defter.cache.entry.limit", "{entry}", "The cap on entries, if there is one.")
+		memory      = in.level("defter.cache.memory.usage", "By", "Heap kept alive; 0 unless MaxBytes or Size is set.")
+		memoryLimit = in.level("defter.cache.memory.limit", "By", "The cap on memory, if there is one.")
+	)
+	if in.err != nil {
+		return nil, in.err
+	}
+
+	cache := metric.WithAttributes(nameKey.String(name))
+	return meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
+		r := read()
+		for result, n := range map[string]uint64{"hit": r.Hits, "miss": r.Misses, "negative_hit": r.NegativeHits, "stale_hit": r.StaleHits} {
+			o.ObserveInt64(lookups, int64(n), cache, metric.WithAttributes(resultKey.String(result)))
+		}
+		o.ObserveInt64(loads, int64(r.Loads), cache)
+		o.ObserveInt64(loadErrors, int64(r.LoadErrors), cache)
+		o.ObserveFloat64(loadTime, r.LoadTime.Seconds(), cache)
+		o.ObserveInt64(coalesced, int64(r.Coalesced), cache)
+		o.ObserveInt64(evictions, int64(r.Evictions), cache)
+		o.ObserveInt64(expirations, int64(r.Expirations), cache)
+		o.ObserveInt64(rejections, int64(r.Rejections), cache)
+		o.ObserveInt64(entries, int64(r.Entries), cache)
+		o.ObserveInt64(negatives, int64(r.Negatives), cache)
+		o.ObserveInt64(memory, r.Bytes, cache)
+		if r.maxEntries > 0 {
+			o.ObserveInt64(entryLimit, int64(r.maxEntries), cache)
+		}
+		if r.maxBytes > 0 {
+			o.ObserveInt64(memoryLimit, r.maxBytes, cache)
+		}
+		return nil
+	}, in.all...)
+}
+
+// instruments makes observable instruments, and gathers them and their errors.
+type instruments struct {
+	meter metric.Meter
+	all   []metric.Observable
+	err   error
+}
+
+func (in *instruments) add(instrument metric.Observable, err error) {
+	in.all, in.err = append(in.all, instrument), errors.Join(in.err, err)
+}
+
+func (in *instruments) counter(name, unit, description string) metric.Int64Observable {
+	c, err := in.meter.Int64ObservableCounter(name, metric.WithUnit(unit), metric.WithDescription(description))
+	in.add(c, err)
+	return c
+}
+
+// level is an UpDownCounter rather than a gauge, because its sum over caches makes sense.
+func (in *instruments) level(name, unit, description string) metric.Int64Observable {
+	c, err := in.meter.Int64ObservableUpDownCounter(name, metric.WithUnit(unit), metric.WithDescription(description))
+	in.add(c, err)
+	return c
+}
+
+func (in *instruments) seconds(name, description string) metric.Float64Observable {
+	c, err := in.meter.Float64ObservableCounter(name, metric.WithUnit("s"), metric.WithDescription(description))
+	in.add(c, err)
+	return c
+}

@@ -1,0 +1,41 @@
+package prom_test
+
+import (
+	"fmt"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/defter/defter"
+	"github.com/defter/defter/metrics/prom"
+)
+
+func ExampleRegister() {
+	cache, err := defter.New(defter.Config[string, int]{MaxEntries: 1000})
+	if err != nil {
+		log.Fatal(err)
+	}
+	unregister, err := prom.Register(nil, "prices", cache)
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer unregister()
+
+	cache.Get("tea")
+
+	scrape := httptest.NewRecorder()
+	promhttp.Handler().ServeHTTP(scrape, httptest.NewRequest(http.MethodGet, "/metrics", nil))
+	for line := range strings.Lines(scrape.Body.String()) {
+		if strings.HasPrefix(line, "defter_lookups_total") {
+			fmt.Print(line)
+		}
+	}
+	// Output:
+	// defter_lookups_total{cache="prices",result="hit"} 0
+	// defter_lookups_total{cache="prices",result="miss"} 1
+	// defter_lookups_total{cache="prices",result="negative_hit"} 0
+	// defter_lookups_total{cache="prices",result="stale_hit"} 0
+}
