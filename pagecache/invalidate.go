@@ -1,0 +1,113 @@
+package pagecache
+
+import (
+	"context"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"sync"
+)
+
+// The engine's tags begin with their kind, so that a handler's tag cannot pose as a URL.
+const (
+	handlerTagPrefix = "#"
+	urlTagPrefix     = "@"
+)
+
+// Tag labels the page that is being rendered, for [Cache.InvalidateTag]. The context is the request's,
+// or one derived from it. Call it from any goroutine, before the handler returns. Tags never reach
+// the client. Where the response will not be stored, Tag does nothing.
+func Tag(ctx context.Context, tags ...string) {
+	if rn := renderOf(ctx); rn != nil {
+		rn.tags.add(handlerTags(tags))
+	}
+}
+
+// InvalidateTag drops every page that carries one of the tags. A render under way that ends up
+// with one is not stored, and reaches no visitor who arrives after InvalidateTag has returned.
+func (c *Cache) InvalidateTag(tags ...string) { c.invalidate(handlerTags(tags)...) }
+
+// Clear drops every page, as InvalidateTag drops some.
+func (c *Cache) Clear() {
+	c.pages.Clear()
+	c.flights.Clear()
+}
+
+func (c *Cache) invalidate(tags ...string) {
+	// Pages go first, or a new flight could still revalidate one of them.
+	c.pages.InvalidateTag(tags...)
+	c.flights.InvalidateTag(tags...)
+}
+
+func handlerTags(tags []string) []string {
+	prefixed := make([]string, len(tags))
+	for i, tag := range tags {
+		prefixed[i] = handlerTagPrefix + tag
+	}
+	return prefixed
+}
+
+// urlTag is the tag of all the pages at u. It is coarser than their keys, since to drop too much is
+// harmless: it covers both schemes, and every way to escape the path.
+func urlTag(u *url.URL) string {
+	return urlTagPrefix + hostOf(u) + "/" + strings.TrimPrefix(u.Path, "/") + "?" + u.RawQuery
+}
+
+func hostOf(u *url.URL) string {
+	return strings.TrimSuffix(strings.TrimSuffix(strings.ToLower(u.Host), ":80"), ":443")
+}
+
+// serveUnsafe relays a request that may change something, and drops what it names (RFC 9111, 4.4).
+func (c *Cache) serveUnsafe(next http.Handler, w http.ResponseWriter, r *http.Request) {
+	target, refused := sentURL(r), false
+	tags, resources := []string{urlTag(target)}, []resource{resourceOf(r)}
+	drop := func() {
+		if refused {
+			return
+		}
+		c.invalidate(tags...)
+		// The tags are enough to be correct. This spares the next visitor the wait for an outdated render.
+		for _, res := range resources {
+			for slot := range int8(maxVariants) {
+				c.flights.Delete(key{res, slot})
+			}
+		}
+	}
+	// Once before the client can learn of the change, and once more at the end, since the handler
+	// may make the change after it has answered, or panic halfway.
+	defer drop()
+	relay(next, w, r, fwdMethod, func(status int) {
+		refused = status >= http.StatusBadRequest
+		h := canonical(w.Header())
+		for _, ref := range slices.Concat(h["Location"], h["Content-Location"]) {
+			if u, err := target.Parse(ref); err == nil && hostOf(u) == hostOf(target) {
+				res := resources[0]
+				res.target, res.rewritten = u.RequestURI(), ""
+				tags, resources = append(tags, urlTag(u)), append(resources, res)
+			}
+		}
+		drop()
+	})
+}
+
+// A tagSet gathers the tags of one render.
+type tagSet struct {
+	mu   sync.Mutex
+	tags []string // guarded by mu
+}
+
+func (s *tagSet) add(tags []string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.tags = append(s.tags, tags...)
+}
+
+// union returns the tags of s and more, each once.
+func (s *tagSet) union(more []string) []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	all := slices.Concat(s.tags, more)
+	slices.Sort(all)
+	return slices.Clone(slices.Compact(all))
+}

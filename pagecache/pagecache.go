@@ -1,0 +1,126 @@
+// Package pagecache is net/http middleware that renders a page once for all its visitors.
+//
+// It is a shared cache as RFC 9111 and RFC 5861 describe one: the handler's Cache-Control decides
+// what is kept and for how long. It reports what it did in the Cache-Status field of RFC 9211.
+//
+// By default a request with Authorization or Cookie bypasses the cache. A response with Set-Cookie,
+// private or no-store goes only to the visitor it was rendered for. A page that depends on any other
+// request field must name it in Vary.
+package pagecache
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"net/http"
+	"time"
+
+	"github.com/defter/defter"
+)
+
+const defaultMaxBodyBytes = 1 << 20
+
+// Config describes a Cache. Only MaxBytes is required.
+type Config struct {
+	// MaxBytes caps the heap that stored pages keep alive, with their keys, fields and tags.
+	MaxBytes int64
+	// MaxBodyBytes is the longest body that is stored. Longer ones pass through. 0 means 1 MiB.
+	MaxBodyBytes int64
+	// DefaultTTL is how long a response without s-maxage, max-age or Expires stays fresh.
+	// With 0, such a response is not reused without asking the handler.
+	DefaultTTL time.Duration
+	// RenderTimeout is how long visitors wait for another's render before each runs the handler.
+	// A slower render still reaches its own visitor, but is not stored. 0 means one minute.
+	RenderTimeout time.Duration
+	// AllowCredentials is asked about each request that has Cookie or Authorization. If it returns
+	// true, the request uses the cache like any other, so its page may reach other visitors.
+	// With nil, all such requests bypass the cache.
+	AllowCredentials func(*http.Request) bool
+}
+
+// Cache holds rendered pages. It is safe for concurrent use, and needs no closing.
+type Cache struct {
+	cfg     Config
+	pages   *defter.Cache[key, record]
+	flights *defter.Cache[key, *page] // keeps nothing; see flight
+}
+
+// A record is a page, or the index of a resource's variants. It is built of types that the engine
+// can measure by itself, which is why a page holds no http.Header.
+type record struct {
+	page  *page
+	index *index
+}
+
+// New returns an empty Cache, or an error that names the field at fault.
+func New(cfg Config) (*Cache, error) {
+	switch {
+	case cfg.MaxBytes <= 0:
+		return nil, fmt.Errorf("pagecache: MaxBytes is %d, and must be positive", cfg.MaxBytes)
+	case cfg.MaxBodyBytes < 0:
+		return nil, fmt.Errorf("pagecache: MaxBodyBytes is %d, and must not be negative", cfg.MaxBodyBytes)
+	case cfg.DefaultTTL < 0:
+		return nil, fmt.Errorf("pagecache: DefaultTTL is %v, and must not be negative", cfg.DefaultTTL)
+	case cfg.RenderTimeout < 0:
+		return nil, fmt.Errorf("pagecache: RenderTimeout is %v, and must not be negative", cfg.RenderTimeout)
+	}
+	cfg.MaxBodyBytes = min(cmp.Or(cfg.MaxBodyBytes, defaultMaxBodyBytes), cfg.MaxBytes)
+	cfg.DefaultTTL = min(cfg.DefaultTTL, maxDelta)
+	cfg.RenderTimeout = cmp.Or(cfg.RenderTimeout, time.Minute)
+
+	// How many requests run at once is the server's business, so loads never queue.
+	pages, err := defter.New(defter.Config[key, record]{
+		MaxBytes: cfg.MaxBytes, LoadTimeout: cfg.RenderTimeout, MaxLoads: math.MaxInt32, DisableStats: true,
+	})
+	if err != nil {
+		return nil, fmt.Errorf("pagecache: %w", err)
+	}
+	flights, err := defter.New(defter.Config[key, *page]{
+		MaxEntries: defter.Unlimited, LoadTimeout: cfg.RenderTimeout, MaxLoads: math.MaxInt32, DisableStats: true,
+	})
+	if err != nil {
+		return nil, fmt.Errorf("pagecache: %w", err)
+	}
+	return &Cache{cfg: cfg, pages: pages, flights: flights}, nil
+}
+
+// Handler puts the cache in front of next. All the handlers of one Cache share its pages, so a POST
+// through one invalidates what another stored.
+func (c *Cache) Handler(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch r.Method {
+		case http.MethodGet, http.MethodHead:
+			c.serveRead(next, w, r)
+		case http.MethodOptions, http.MethodTrace:
+			relay(next, w, r, fwdMethod, func(int) {})
+		default:
+			c.serveUnsafe(next, w, r)
+		}
+	})
+}
+
+// Bytes returns the heap that the cache keeps alive, which never exceeds Config.MaxBytes.
+func (c *Cache) Bytes() int64 { return c.pages.Stats().Bytes }
+
+func (c *Cache) serveRead(next http.Handler, w http.ResponseWriter, r *http.Request) {
+	if c.bypasses(r) {
+		relay(next, w, r, fwdBypass, func(int) {})
+		return
+	}
+	res := resourceOf(r)
+	if outer := renderOf(r.Context()); outer != nil && outer.cache == c && outer.key.resource == res {
+		next.ServeHTTP(w, r) // a route that is wrapped twice must not wait for itself
+		return
+	}
+	v := visit{cache: c, next: next, w: w, r: r, key: key{resource: res}, asked: requestDirectives(r.Header)}
+	v.serve()
+}
+
+// bypasses reports whether a GET or HEAD is none of the cache's business.
+func (c *Cache) bypasses(r *http.Request) bool {
+	// A body is not in the key, and only the handler may judge these two preconditions.
+	if r.ContentLength != 0 || hasAny(r.Header, "Upgrade", "If-Match", "If-Unmodified-Since") {
+		return true
+	}
+	return hasAny(r.Header, "Authorization", "Cookie") && (c.cfg.AllowCredentials == nil || !c.cfg.AllowCredentials(r))
+}

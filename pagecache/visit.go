@@ -1,0 +1,163 @@
+package pagecache
+
+import (
+	"errors"
+	"net/http"
+	"time"
+)
+
+// maxFlights bounds how often one visitor waits. A second flight is usual where the first one's
+// page turns out to be another variant.
+const maxFlights = 4
+
+// A visit is a GET or HEAD that the cache may be able to answer.
+type visit struct {
+	cache *Cache
+	next  http.Handler
+	w     http.ResponseWriter
+	r     *http.Request
+	asked directives
+
+	key    key
+	found  *page  // what the slot held: this visitor's page, another variant, a marker or nil
+	stored *page  // found, if it is this visitor's page
+	fwd    string // why the handler is needed
+	waited bool   // for a flight that was of no use
+}
+
+func (v *visit) serve() {
+	for range maxFlights {
+		v.lookUp()
+		if v.serveStored() {
+			return
+		}
+		if v.asked.onlyIfCached {
+			v.giveUp(detailOnlyIfCached)
+			return
+		}
+		if !v.wantsWholePage() {
+			break
+		}
+		if v.fetch() {
+			return
+		}
+	}
+	v.render(nil)
+}
+
+// wantsWholePage reports whether the handler's answer to this request could be stored. The others
+// use a stored page if there is one, and otherwise reach the handler as they are.
+func (v *visit) wantsWholePage() bool {
+	return v.r.Method == http.MethodGet && !hasAny(v.r.Header, "Range") && !v.asked.noStore && !v.asked.onlyIfCached
+}
+
+func (v *visit) lookUp() {
+	v.key.slot, v.stored, v.fwd = 0, nil, fwdURIMiss
+	// A page is stored after its index, so reading in this order never sees the page alone.
+	rec, _ := v.cache.pages.Get(v.key)
+	if x, varies := v.cache.pages.Get(key{v.key.resource, indexSlot}); varies {
+		v.fwd = fwdVaryMiss
+		if slot, ok := x.index.slot(v.r.Header, v.wantsWholePage()); !ok {
+			rec = record{}
+		} else if slot != 0 {
+			v.key.slot = slot
+			rec, _ = v.cache.pages.Get(v.key)
+		}
+	}
+	v.found = rec.page
+	if p := v.found; p != nil && !p.isMarker() && p.matches(v.r.Header) {
+		v.stored = p
+	}
+}
+
+// serveStored answers from the stored page, if that will do.
+func (v *visit) serveStored() bool {
+	p, now := v.stored, time.Now()
+	if p == nil {
+		return false
+	}
+	stale := p.left(now) <= 0
+	if !p.satisfies(v.asked, now) {
+		if v.fwd = fwdRequest; stale {
+			v.fwd = fwdStale
+		}
+		return false
+	}
+	if stale && p.whileRevalidate > 0 && !v.asked.noStore {
+		v.refreshBehind()
+	}
+	p.reuse(v.w, v.r, now, hit)
+	return true
+}
+
+// expectsToShare reports whether a render is likely to serve other visitors too.
+func (v *visit) expectsToShare() bool { return v.found == nil || v.found.reusable }
+
+// fetch answers from a render, this visitor's or another's. It returns false to ask for a new look-up.
+func (v *visit) fetch() (answered bool) {
+	if !v.expectsToShare() {
+		if !v.found.claimProbe() {
+			v.render(nil)
+			return true
+		}
+		defer v.found.claimed.Store(false)
+	}
+	f := v.cache.join(v.key, v.found)
+	defer f.leave()
+	select {
+	case <-f.elected:
+		v.render(f)
+	case <-f.done:
+		return v.follow(f.page, f.err)
+	case <-v.r.Context().Done():
+		if !v.serveOnFailure(v.fwd) {
+			v.giveUp(v.fwd + notCollapsed)
+		}
+	}
+	return true
+}
+
+// follow answers from the result of another visitor's render, as far as that is allowed.
+func (v *visit) follow(p *page, err error) (answered bool) {
+	now := time.Now()
+	switch {
+	case errors.Is(err, errLookAgain):
+		return false
+	case err != nil:
+		if v.serveOnFailure(v.fwd + collapsed) {
+			return true
+		}
+	case p.isMarker():
+		v.stored = nil
+	case !p.matches(v.r.Header):
+		v.waited = true
+		return false
+	case p.satisfies(directives{}, now): // it is as new as any request directive could make it
+		p.reuse(v.w, v.r, now, v.fwd+collapsed)
+		return true
+	default:
+		v.stored = p
+	}
+	v.waited = true
+	v.render(nil)
+	return true
+}
+
+// mayServeOnFailure reports whether stale-if-error applies. It never does to an invalidated page.
+func (v *visit) mayServeOnFailure() bool {
+	return v.stored != nil && v.stored.coversFailure(v.asked, time.Now()) && v.cache.holds(v.key, v.stored)
+}
+
+func (v *visit) serveOnFailure(params string) bool {
+	ok := v.mayServeOnFailure()
+	if ok {
+		v.stored.reuse(v.w, v.r, time.Now(), params+detailStaleIfError)
+	}
+	return ok
+}
+
+// giveUp answers a visitor who has no stored page, and will not wait for one.
+func (v *visit) giveUp(params string) {
+	report(v.w.Header(), params)
+	http.Error(v.w, http.StatusText(http.StatusGatewayTimeout), http.StatusGatewayTimeout)
+}
