@@ -1,4 +1,23 @@
-// Package reuse learns how soon each kind of cache entry is wanted again.
+// Package reuse learns how soon each kind of cache entry is wanted again, and picks for eviction the
+// one that promises the fewest hits for the time it would be held. The idea is that of LHD
+// (Beckmann, Chen and Cidon, NSDI 2018), with a history of evicted keys added.
+//
+// Time is counted in ticks, and passes as new keys come in. All that is known of an entry is in its
+// table.Word: the tick of its last use, which gives its age, and a state, which gives its class. An
+// evicted entry's word stays behind as a ghost, so a key that returns takes up where it left off,
+// and the model sees the reuses that it missed as well as those it caught.
+//
+// For each class and age the model keeps two fading sums: the reuses seen, and the exposure, which
+// is the time that entries and ghosts have spent waiting there. Their ratio is the hazard, the
+// chance of a reuse in the next tick. The hazards ahead of an entry give its rank: the most hits per
+// tick that we can expect of it, if we give up on it at the best moment.
+//
+// Nothing here knows of recency, frequency, scans or loops. Where hazards fall with age, the ranks
+// act like LRU; where they rise with the number of uses, like LFU; and in a loop, where they rise
+// with age, the newest entry goes and the rest stay until their turn comes round.
+//
+// Exposure is estimated from the samples that eviction takes anyway. A few stripes gather the
+// evidence, and fold it into the Model one class at a time. All stripes read the ranks.
 package reuse
 
 import (
@@ -7,56 +26,115 @@ import (
 	"sync/atomic"
 )
 
+const (
+	priorWeight = 2    // the prior counts as this many reuses
+	halfLife    = 64   // of evidence, in turnovers
+	trendLife   = 0.05 // the half-life of the trend
+	alarm       = 0.4  // how much faster a surprise makes evidence fade
+
+	// doubt, in hits per turnover, is added to the rank of an entry that has been reused. Where the
+	// model expects nothing of anyone, as deep in a scan, it keeps those that were once wanted.
+	doubt = 0.03
+)
+
 // A Model is what the stripes of one cache have learned.
 type Model struct {
-	ranks [classes][ages]atomic.Uint32
+	ranks   grid[atomic.Uint32] // the bits of a positive float32, which order as it does
+	stripes int
 
-	mu       sync.Mutex
-	reuses   [classes][ages]float32
-	exposure [classes][ages]float32
+	mu       sync.Mutex // guards the rest; a stripe that finds it held goes on without it
+	reuses   grid[float32]
+	exposure grid[float32] // in ticks
+	trend    trend
 }
 
-// NewModel returns a model that has seen nothing.
-func NewModel(_ int) *Model {
-	m := new(Model)
+// NewModel returns a model that has seen nothing, for a cache with that many stripes.
+func NewModel(stripes int) *Model {
+	m := &Model{stripes: stripes}
 	for class := range classes {
 		m.rank(class)
 	}
 	return m
 }
 
-var prior = func() (p [classes][ages]float32) {
-	for class := range p {
-		for b := range ages {
-			age := float64(bandStart(b)+bandStart(b+1)) / 2
-			switch {
-			case class > 0:
-				p[class][b] = float32(4 * float64(2+(class-1)/gaps) / (age + turnover/10))
-			case age < 4*turnover:
-				p[class][b] = float32(0.05 / turnover * math.Pow(age/turnover, 0.3))
-			default:
-				p[class][b] = float32(0.2 / age)
-			}
+// A trend compares the latest reuses of newcomers with what the model expected of them. It is the
+// first sign that the workload has changed.
+type trend struct{ seen, expected float32 }
+
+// discount falls from 1 toward 0 when newcomers stop coming back, as at the start of a scan.
+func (t trend) discount() float32 { return min(1, (1.5*t.seen+1)/(t.expected+1)) }
+
+// surprise rises from 0 when they come back far more than they did, as when the working set moves.
+func (t trend) surprise() float64 {
+	doublings := math.Log2(float64(max(1, (t.seen+10)/(t.expected+10))))
+	return doublings * doublings
+}
+
+// priorWait is the inverse of the hazard that the model assumes until it has seen better. It is
+// hopeful of an entry that has been reused: the more so the more often, and the longer it has been
+// known to wait. It expects little of a newcomer, and least of the newest, so that a cold cache holds
+// on to what it has rather than churn.
+var priorWait = func() (wait grid[float32]) {
+	for band := range bands {
+		age := float64(bandStart(band)+bandStart(band+1)) / 2 / turnover
+		wait[newcomers][band] = float32(turnover / min(0.06*math.Pow(age, 0.3), 2/age))
+		for class := 1; class < classes; class++ {
+			level, gap := float64((class-1)/gaps), float64((class-1)%gaps)
+			wait[class][band] = float32(turnover * math.Pow(age+0.1, 1.3) / ((4 + 2*level) * (1 + gap)))
 		}
 	}
-	return p
+	return wait
 }()
 
+func (m *Model) hazard(class, band int) float32 {
+	return (m.reuses[class][band] + priorWeight) / (m.exposure[class][band] + priorWeight*priorWait[class][band])
+}
+
+// fold moves one class's evidence from e into the model, whose own has aged by so many turnovers,
+// and ranks the class again. It needs m.mu.
+func (m *Model) fold(e *evidence, class int, turnovers float64) {
+	keep := float32(math.Exp2(-turnovers * (1.0/halfLife + alarm*m.trend.surprise())))
+	var latest trend
+	for band := range bands {
+		reuses, exposure := e.take(class, band)
+		latest.seen += reuses
+		latest.expected += exposure * m.hazard(class, band)
+		m.reuses[class][band] = m.reuses[class][band]*keep + reuses
+		m.exposure[class][band] = m.exposure[class][band]*keep + exposure
+	}
+	if class == newcomers {
+		keep = float32(math.Exp2(-turnovers / trendLife))
+		m.trend = trend{m.trend.seen*keep + latest.seen, m.trend.expected*keep + latest.expected}
+	}
+	m.rank(class)
+}
+
+// A stay is what to expect of holding an entry through a run of bands, or until it is hit.
+type stay struct{ hits, ticks float32 }
+
+func (s stay) then(next stay) stay {
+	return stay{s.hits + (1-s.hits)*next.hits, s.ticks + (1-s.hits)*next.ticks}
+}
+
+func (s stay) beats(other stay) bool { return s.hits*other.ticks > other.hits*s.ticks }
+
+// rank publishes the ranks of a class. It goes from the oldest band to the youngest, with a stack of
+// the best stays ahead. A band's own stay takes in those for as long as they improve it.
 func (m *Model) rank(class int) {
-	type stay struct{ hits, time float32 }
-	var stack [ages]stay
-	n := 0
-	for b := ages - 1; b >= 0; b-- {
-		hazard := (m.reuses[class][b] + 2) / (m.exposure[class][b] + 2/prior[class][b])
-		width := bandStart(b+1) - bandStart(b)
-		time := width / (1 + hazard*width)
-		s := stay{hazard * time, time}
-		for ; n > 0 && stack[n-1].hits*s.time > s.hits*stack[n-1].time; n-- {
-			left := 1 - s.hits
-			s = stay{s.hits + left*stack[n-1].hits, s.time + left*stack[n-1].time}
+	scale, floor := float32(1), float32(doubt)
+	if class == newcomers {
+		scale, floor = m.trend.discount(), 0
+	}
+	ahead := make([]stay, 0, bands)
+	for band := bands - 1; band >= 0; band-- {
+		hazard, width := scale*m.hazard(class, band), bandStart(band+1)-bandStart(band)
+		ticks := width / (1 + hazard*width)
+		best := stay{hazard * ticks, ticks}
+		for n := len(ahead) - 1; n >= 0 && ahead[n].beats(best); n-- {
+			best, ahead = best.then(ahead[n]), ahead[:n]
 		}
-		stack[n] = s
-		n++
-		m.ranks[class][b].Store(math.Float32bits(s.hits / s.time))
+		ahead = append(ahead, best)
+		rank := best.hits/best.ticks + floor/(turnover+bandStart(band)/8)
+		m.ranks[class][band].Store(math.Float32bits(rank))
 	}
 }

@@ -2,146 +2,131 @@ package reuse
 
 import (
 	"math"
+	"math/rand/v2"
 	"sync/atomic"
 
 	"github.com/defter/defter/internal/table"
 )
 
-const missWeight = 16
+// A moment is a count of ticks with 32 bits of fraction. It wraps.
+type moment uint64
+
+func (m moment) stamp() uint32 { return uint32(m>>32) & table.StampMask }
+
+func (m moment) since(earlier moment) float64 { return float64(int64(m-earlier)) / (1 << 32) }
 
 // A Stripe is the policy of one lock stripe. Every method but Hit needs the stripe's lock.
 type Stripe struct {
-	model *Model
-	tick  *atomic.Uint32
-	index int
-	tally atomic.Pointer[tally]
-	step  atomic.Uint64
-	clock atomic.Uint64
+	// These seldom change, so hits find them in a cache line that all cores share.
+	model    *Model
+	index    int
+	tick     *atomic.Uint32
+	evidence atomic.Pointer[evidence] // nil until a learning stripe first evicts
+	_        [32]byte
+
+	clock    atomic.Uint64 // a moment
+	step     atomic.Uint64 // how far a new key moves the clock
+	capacity int
+	_        [40]byte
 }
 
-type tally struct {
-	reuses   [classes][ages]atomic.Uint32
-	exposure [classes][ages]float32
-	seen     uint64
-	due      uint64
-	next     int
-	weight   float32
-}
-
-// NewStripe returns a stripe that publishes its stamp in tick.
+// NewStripe returns the stripe with the index. It keeps the current stamp in tick.
 func (m *Model) NewStripe(index int, tick *atomic.Uint32) *Stripe {
-	return &Stripe{model: m, tick: tick, index: index}
+	return &Stripe{model: m, index: index, tick: tick, capacity: 1}
 }
 
-func (s *Stripe) advance(by uint64) uint32 {
-	now := uint32(s.clock.Add(by)>>32) & table.StampMask
-	if now != s.tick.Load() {
-		s.tick.Store(now)
-	}
-	return now
-}
-
-func (s *Stripe) count(w table.Word, now uint32) {
-	if t := s.tally.Load(); t != nil {
-		t.reuses[classOf[w.State()]][band(w.Age(now))].Add(1)
+// advance moves the clock. Hits race to call it, so it reads the stamp before the clock: a stamp that
+// went back would make the latest entries look the oldest.
+func (s *Stripe) advance(by uint64) {
+	s.clock.Add(by)
+	for {
+		old := s.tick.Load()
+		if now := moment(s.clock.Load()).stamp(); now == old || s.tick.CompareAndSwap(old, now) {
+			return
+		}
 	}
 }
 
-// Hit notes a use of the cell's entry.
+func (s *Stripe) countReuse(w table.Word, now uint32) {
+	if e := s.evidence.Load(); e != nil {
+		e.reuses.at(w, now).Add(1)
+	}
+}
+
+// Hit notes a use of the cell's entry. Uses within one tick count once. It needs no lock.
+//
+// Without misses time would stand still, and a set of keys that is stored and then read would look
+// no better than a scan. So a hit counts as a sixteenth of a new key, until its entry's count is at
+// its highest. When all are, time does stand still, and hits write nothing.
 func (s *Stripe) Hit(cell *table.Cell) {
 	w := cell.Load()
 	now := s.tick.Load()
-	if w.State() == 0 || w.Stamp() == now || !cell.Revise(w, w.With(reused(w.State(), w.Age(now)), now)) {
+	if w.State() == 0 || w.Stamp() == now || !cell.Revise(w, reused(w, now)) {
 		return
 	}
-	s.count(w, now)
-	if w.State()/gaps < maxUses {
-		s.advance(s.step.Load() / missWeight)
+	s.countReuse(w, now)
+	if w.State()/gaps < maxReuses && rand.Uint32()%4 == 0 { // writers want the clock's cache line
+		s.advance(s.step.Load() / 4)
 	}
 }
 
-// Admit returns the word of a new key.
+// Admit returns the word of a new key. The ghosts are those of its hash, or nil; capacity is how many
+// entries the stripe holds when the cache is full, and at least 1.
 func (s *Stripe) Admit(tag table.Word, ghosts *table.Ghosts, capacity int) table.Word {
-	step := turnover << 32 / uint64(capacity)
-	if step != s.step.Load() {
-		s.step.Store(step)
+	if capacity != s.capacity || s.step.Load() == 0 {
+		s.capacity = capacity
+		s.step.Store(turnover << 32 / uint64(capacity))
 	}
-	now := s.advance(step)
+	now := s.tick.Load()
+	s.advance(s.step.Load())
 	if ghosts != nil {
-		for i, g := range ghosts {
-			if g.SameTag(tag) && g != 0 {
+		for i, ghost := range ghosts {
+			if ghost.SameTag(tag) && ghost != 0 {
 				ghosts[i] = 0
-				s.count(g, now)
-				return tag.With(reused(g.State(), g.Age(now)), now)
+				s.countReuse(ghost, now)
+				return reused(ghost, now)
 			}
 		}
 	}
 	return tag.With(fresh, now)
 }
 
-// Victim returns the index in sample of the entry to evict, or -1 for newest.
+// Victim returns the index in sample, which is not empty, of the entry to evict, or -1 for newest:
+// the stripe's last newcomer, or 0 if it is gone. Of equals it takes the youngest.
 func (s *Stripe) Victim(sample []table.Word, newest table.Word) int {
-	now := s.tick.Load()
-	s.learn(sample, now)
-	rank := func(w table.Word) uint64 {
-		return uint64(s.model.ranks[classOf[w.State()]][band(w.Age(now))].Load()) << 32
+	now, ranks := s.tick.Load(), &s.model.ranks
+	if s.index < maxLearners && s.index*s.capacity < learnFrom {
+		s.learn(sample, now)
 	}
+	// The rank, the age and the place in one number, so that finding the least takes no branch.
+	order := func(w table.Word) uint64 { return uint64(ranks.at(w, now).Load())<<32 | uint64(w.Age(now))<<8 }
 	least := uint64(math.MaxUint64)
 	if newest != 0 {
-		least = rank(newest)
+		least = order(newest)
 	}
 	for i, w := range sample {
-		least = min(least, rank(w)|uint64(i+1))
+		least = min(least, order(w)|uint64(i+1))
 	}
-	return int(uint32(least)) - 1
+	return int(uint8(least)) - 1
 }
 
-func (s *Stripe) learn(sample []table.Word, now uint32) {
-	t, clock := s.tally.Load(), s.clock.Load()
-	capacity := float32(turnover<<32) / float32(max(s.step.Load(), 1))
-	if t == nil {
-		if s.index >= 8 || float32(s.index)*capacity >= 4096 {
-			return
-		}
-		t = &tally{seen: clock, due: clock}
-		s.tally.Store(t)
-	}
-	t.weight = float32(clock-t.seen) / (1 << 32) * capacity
-	t.seen = clock
-	each := t.weight / float32(len(sample))
-	for _, w := range sample {
-		t.exposure[classOf[w.State()]][band(w.Age(now))] += each
-	}
-	if m := s.model; clock >= t.due && m.mu.TryLock() {
-		t.due = clock + 1<<32
-		class := t.next
-		t.next = (class + 1) % classes
-		const keep = 0.995
-		for b := range ages {
-			m.reuses[class][b] = m.reuses[class][b]*keep + float32(t.reuses[class][b].Swap(0))
-			m.exposure[class][b] = m.exposure[class][b]*keep + t.exposure[class][b]
-			t.exposure[class][b] = 0
-		}
-		m.rank(class)
-		m.mu.Unlock()
-	}
-}
-
-// Evicted keeps the word among the ghosts, in place of the oldest.
+// Evicted keeps the victim's word among the ghosts of its hash, in the place of the oldest. The ghost
+// of an entry that was never reused has less to tell, and counts as four times its age.
 func (s *Stripe) Evicted(word table.Word, ghosts *table.Ghosts) {
-	if ghosts == nil {
-		return
+	now := s.tick.Load()
+	if e := s.evidence.Load(); e != nil {
+		e.expose(ghosts[:], e.waited*ghostsPerEntry, now)
 	}
-	now, t := s.tick.Load(), s.tally.Load()
-	oldest := uint32(0)
-	for i, g := range ghosts {
-		age := g.Age(now)
-		if g == 0 {
-			age = table.StampMask + 1
-		} else if t != nil {
-			t.exposure[classOf[g.State()]][band(age)] += t.weight / 4
+	var oldest uint32
+	for i, ghost := range ghosts {
+		age := ghost.Age(now)
+		if ghost.State() == fresh {
+			age *= 4
 		}
-		oldest = max(oldest, age<<3|uint32(i))
+		if ghost == 0 {
+			age = math.MaxUint32
+		}
+		oldest = max(oldest, age<<8|uint32(i))
 	}
-	ghosts[oldest&7] = word
+	ghosts[uint8(oldest)] = word
 }

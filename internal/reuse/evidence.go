@@ -1,0 +1,92 @@
+package reuse
+
+import (
+	"sync/atomic"
+
+	"github.com/defter/defter/internal/table"
+)
+
+// The first few stripes learn for all: enough of them to hold learnFrom entries.
+const (
+	learnFrom   = 4096
+	maxLearners = 8
+)
+
+// ghostsPerEntry is about how many ghosts a table has room for.
+const ghostsPerEntry = 2
+
+// evidence is what a learning stripe has seen and not yet folded into the model. The stripe's lock
+// guards all but reuses.
+type evidence struct {
+	reuses   grid[atomic.Uint32]
+	exposure grid[float32]
+
+	sampled moment  // when the last sample was taken
+	waited  float32 // the ticks that all entries together had waited since the sample before
+
+	folded [classes]moment
+	folds  int
+	pause  int // samples until the next fold
+}
+
+func newEvidence(now moment) *evidence {
+	e := &evidence{sampled: now}
+	for class := range e.folded {
+		e.folded[class] = now
+	}
+	return e
+}
+
+// expose shares ticks of waiting equally among words, some of which may be empty.
+func (e *evidence) expose(words []table.Word, ticks float32, now uint32) {
+	each := ticks / float32(len(words))
+	for _, w := range words {
+		if w != 0 {
+			*e.exposure.at(w, now) += each
+		}
+	}
+}
+
+func (e *evidence) take(class, band int) (reuses, exposure float32) {
+	if count := &e.reuses[class][band]; count.Load() != 0 {
+		reuses = float32(count.Swap(0))
+	}
+	exposure, e.exposure[class][band] = e.exposure[class][band], 0
+	return reuses, exposure
+}
+
+// nextClass gives every other turn to newcomers, for the sake of the trend. Half the rest go by a
+// sampled entry, which favours the classes that fill the cache, and half go round.
+func (e *evidence) nextClass(sampled table.Word) int {
+	switch e.folds++; e.folds % 4 {
+	case 0:
+		return int(classOf[sampled.State()])
+	case 2:
+		return 1 + e.folds/4%(classes-1)
+	default:
+		return newcomers
+	}
+}
+
+// learn takes the sample to stand for all the stripe's entries since the last one, and now and then
+// folds a class into the model.
+func (s *Stripe) learn(sample []table.Word, stamp uint32) {
+	e, now := s.evidence.Load(), moment(s.clock.Load())
+	if e == nil {
+		e = newEvidence(now)
+		s.evidence.Store(e)
+	}
+	e.sampled, e.waited = now, float32(now.since(e.sampled)*float64(s.capacity))
+	e.expose(sample, e.waited, stamp)
+
+	if e.pause--; e.pause > 0 || !s.model.mu.TryLock() {
+		return
+	}
+	defer s.model.mu.Unlock()
+	class := e.nextClass(sample[0])
+	learners := min(s.model.stripes, maxLearners, 1+(learnFrom-1)/s.capacity) // each ages the model by its share
+	s.model.fold(e, class, now.since(e.folded[class])/turnover/float64(learners))
+	e.folded[class] = now
+	// A young model has much to gain from every fold. Later, about one a tick will do.
+	e.pause = min(2+e.folds/64, 4+s.capacity/turnover, 64)
+}
