@@ -61,7 +61,8 @@ type Config[K comparable, V any] struct {
 	Guard func(key K) bool
 
 	// OnRemove runs once for each value that leaves, on the goroutine that caused the removal and
-	// before that call returns. A panic in a sweep or after a load is recovered and logged.
+	// before that call returns, so calls may overlap. A panic in a sweep or after a load is recovered
+	// and logged.
 	OnRemove func(key K, value V, cause Cause)
 	// Codec encodes keys and values for snapshots. The default round-trips exactly, or returns an
 	// error.
@@ -70,10 +71,10 @@ type Config[K comparable, V any] struct {
 	DisableStats bool
 }
 
-// Unlimited, as MaxEntries, asks for a cache that never evicts.
+// Unlimited is the MaxEntries of a cache with no cap on its entries.
 const Unlimited = -1
 
-// Forever, as a TTL, means no deadline.
+// Forever is the TTL of an entry with no deadline.
 const Forever time.Duration = math.MaxInt64
 
 // A Policy chooses which entry to evict from a full cache. Pinned entries are never chosen.

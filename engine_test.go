@@ -8,6 +8,7 @@ import (
 	"maps"
 	"os"
 	"slices"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -100,7 +101,12 @@ func newMachine(t *rapid.T, cfg Config[int, item], hashMask uint64) *machine {
 	cfg.TTL = rapid.SampledFrom([]time.Duration{0, 10 * time.Second}).Draw(t, "TTL")
 	cfg.StaleIfError = rapid.SampledFrom([]time.Duration{0, 5 * time.Second}).Draw(t, "StaleIfError")
 	cfg.NegativeTTL, cfg.ErrorBackoff = 3*time.Second, 3*time.Second
-	cfg.OnRemove = func(key int, value item, cause Cause) { m.left = append(m.left, departure{key, value, cause}) }
+	var sweeps sync.Mutex // each runs on a goroutine of its own
+	cfg.OnRemove = func(key int, value item, cause Cause) {
+		sweeps.Lock()
+		defer sweeps.Unlock()
+		m.left = append(m.left, departure{key, value, cause})
+	}
 	if cfg.MaxBytes != 0 {
 		cfg.Size = func(_ int, value item) int64 { return value.Bytes }
 	}

@@ -52,7 +52,7 @@ func TestLRUOrderIsVisible(t *testing.T) {
 		fill(t, c, 2, 5, Options{})
 		c.Get(2)
 		c.Peek(3)
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 
 		var order []int
 		for key := range c.All() {
@@ -70,7 +70,7 @@ func TestAnExpiredEntryGoesBeforeALiveOne(t *testing.T) {
 			c := mustNew(t, Config[int, int]{MaxEntries: 100, Policy: policy, TTL: time.Hour})
 			fill(t, c, 0, 90, Options{})
 			fill(t, c, 90, 100, Options{TTL: 1})
-			time.Sleep(1)
+			time.Sleep(time.Nanosecond)
 			fill(t, c, 100, 110, Options{})
 			assert.Equal(t, Stats{Entries: 100, Expirations: 10}, c.Stats())
 		})

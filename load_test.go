@@ -149,7 +149,7 @@ func TestL4PanicAndGoexitReachEveryCaller(t *testing.T) {
 		c := mustNew(t, Config[int, int]{MaxEntries: 10, MaxLoads: 1, Size: func(_, value int) int64 { return int64(1 / value) }})
 		for text, end := range map[string]func(){"boom": func() { panic("boom") }, "Goexit": runtime.Goexit, "divide by zero": func() {}} {
 			together(3, func(int) {
-				_, err := get(c, t.Context(), 0, func(context.Context, int) (int, error) { time.Sleep(1); end(); return 0, nil })
+				_, err := get(c, t.Context(), 0, func(context.Context, int) (int, error) { time.Sleep(time.Nanosecond); end(); return 0, nil })
 				var panicked *PanicError
 				if assert.ErrorAs(t, err, &panicked) {
 					assert.ErrorContains(t, err, text)

@@ -119,7 +119,7 @@ func (m *mutation[K, V]) remember(s *shard[K, V], hash uint64, item *absence[K])
 	if a == nil {
 		a = new(absences[K])
 		a.table.Config = &table.Config[K, failure[K]]{
-			Hash: m.Cache.hash,
+			Hash: m.hash,
 			Due:  func(item *absence[K]) int64 { return item.Deadline },
 		}
 		s.absences.Store(a)

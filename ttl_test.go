@@ -21,7 +21,7 @@ func TestT1AnEntryLivesUntilItsDeadline(t *testing.T) {
 				c.Get(0) // publishes a horizon
 				time.Sleep(ttl - 1)
 				_, before := c.Get(0)
-				time.Sleep(1)
+				time.Sleep(time.Nanosecond)
 				_, at := c.Get(0)
 				assert.True(t, before && !at, "TTL %v: %v before, %v at", ttl, before, at)
 			})

@@ -51,7 +51,7 @@ func TestMeasurerAgreesWithTheHeap(t *testing.T) {
 }
 
 func TestMeasurerRefusesWhatItCannotKnow(t *testing.T) {
-	type node struct{ next []node }
+	type node struct{ Next []node }
 	_, err := Measurer[node]()
 	assert.ErrorContains(t, err, "recursive")
 	_, err = Measurer[struct{ m map[int]int }]()
