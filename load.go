@@ -47,19 +47,31 @@ func (c *Cache[K, V]) GetOrLoad(ctx context.Context, key K, load Loader[K, V]) (
 		var zero V
 		return zero, errNilLoader
 	}
-	hash := c.hash(key)
-	s := c.shardOf(hash)
-	e, slot := s.values.Find(hash, key)
-	if e != nil && c.clock.Distant(e.Deadline) && !c.wantsRefresh(e.Deadline) {
-		s.noteUse(e, slot.Cell())
-		c.lookups.Add(hit)
-		return e.Value, nil
+	if value, ok := c.Cached(key); ok {
+		return value, nil
 	}
-	l := lookup[K, V]{key: key, hash: hash}
+	l := lookup[K, V]{key: key, hash: c.hash(key)}
 	if !c.consult(&l) {
 		c.fetchOne(ctx, &l, load.source())
 	}
 	return l.value, l.err
+}
+
+// Cached is the first half of GetOrLoad. It returns the value, and counts a hit, if no load or
+// refresh is called for; otherwise it counts nothing, and the caller should go on to a loading
+// method. It is for hot paths whose loader is a closure, which Go allocates even for a hit.
+func (c *Cache[K, V]) Cached(key K) (V, bool) {
+	hash := c.hash(key)
+	s := c.shardOf(hash)
+	e, slot := s.values.Find(hash, key)
+	if e != nil && c.cfg.RefreshBefore == 0 && c.clock.Distant(e.Deadline) {
+		s.noteUse(e, slot.Cell())
+	} else if e = c.use(hash, e, slot); e == nil || c.wantsRefresh(deadlineOf(e)) {
+		var zero V
+		return zero, false
+	}
+	c.lookups.Add(hit)
+	return e.Value, true
 }
 
 // GetOrLoadWith is GetOrLoad with a loader that chooses the entry's options. It also tells the

@@ -129,7 +129,8 @@ func (m *mutation[K, V]) forgetPending(s *shard[K, V]) {
 // run calls the job's loader, and lands the job unless the timeout or Close does so first.
 func (c *Cache[K, V]) run(j *job[K, V]) {
 	began := c.clock.Now()
-	ctx, cancel := context.WithTimeout(context.WithValue(j.values, jobKey[K, V]{c}, j), c.cfg.LoadTimeout)
+	// The runtime keeps a stopped timer for a while, so the timer must not lead to the job's values.
+	ctx, cancel := context.WithTimeout(j.values, c.cfg.LoadTimeout)
 	defer cancel()
 	if j.cancel.Store(&cancel); j.ended.Load() {
 		return
@@ -149,7 +150,7 @@ func (c *Cache[K, V]) run(j *job[K, V]) {
 		}
 	}()
 	answers := make([]answer[V], len(j.keys))
-	err := j.source(ctx, j.keys, answers)
+	err := j.source(context.WithValue(ctx, jobKey[K, V]{c}, j), j.keys, answers)
 	out = c.prepare(j, answers, err)
 }
 

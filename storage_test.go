@@ -438,3 +438,17 @@ func TestS7AllYieldsEachStayingKeyOnce(t *testing.T) {
 		assert.Equal(t, slices.Repeat([]int{1}, staying), met)
 	}
 }
+
+func TestS3ALoadedValueIsFreedWithItsEntry(t *testing.T) {
+	for range 1000 { // among many live timers, the runtime is slow to drop a stopped one
+		defer time.AfterFunc(time.Second, func() {}).Stop()
+	}
+	c := mustNew(t, Config[int, []byte]{MaxBytes: 2 << 20})
+	before := liveHeap()
+	for key := range 100 {
+		_, err := c.GetOrLoad(t.Context(), key, func(context.Context, int) ([]byte, error) { return make([]byte, 256<<10), nil })
+		require.NoError(t, err)
+	}
+	assert.Less(t, liveHeap()-before, int64(5<<19))
+	runtime.KeepAlive(c)
+}

@@ -2,6 +2,7 @@ package defter
 
 import (
 	"runtime"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -114,13 +115,14 @@ func TestT3TheSweepFollowsTheDeadline(t *testing.T) {
 func TestT3SweepingCostsWhatExpires(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := mustNew(t, Config[int, int]{MaxEntries: Unlimited})
+		var looked atomic.Int64
+		c.shards[0].values.Config.Due = func(e *entry[int, int]) int64 { looked.Add(1); return c.dueOf(e) }
 		fill(t, c, 0, 50_000, Options{TTL: 1000 * time.Hour})
 		fill(t, c, -10, 0, Options{TTL: 100 * time.Hour})
-		looked := 0
-		c.shards[0].values.Config.Due = func(e *entry[int, int]) int64 { looked++; return c.dueOf(e) }
+		looked.Store(0)
 		pass(999 * time.Hour)
 		assert.Equal(t, 50_000, c.Len())
-		assert.Less(t, looked, 5000)
+		assert.Less(t, looked.Load(), int64(5000))
 	})
 }
 
