@@ -107,7 +107,8 @@ func TestBrowserDrawsEverything(t *testing.T) {
 			f.ServeHTTP(w, r)
 		}
 	})
-	url := serve(t, "/debug/cache", http.StripPrefix("/debug/cache", guarded))
+	const point = `$("#evictions").dispatchEvent(new PointerEvent("pointermove", { clientX: 0 }));`
+	url := serve(t, "/debug/cache", http.StripPrefix("/debug/cache", withScript(guarded, point)))
 	p := open(t, strings.Replace(url, "//", "//user:password@", 1)+"?token=t#top")
 	assert.Empty(t, p.console)
 	assert.Equal(t, []string{"Live"}, texts(p.dom, "live"))
@@ -118,6 +119,7 @@ func TestBrowserDrawsEverything(t *testing.T) {
 		assert.Len(t, drawn, lines, p.section(id))
 	}
 	assert.Contains(t, p.section("hits"), "<b>75%</b>")
+	assert.Regexp(t, `<span>[\d:]{8}</span>.*evicted <b>0</b>`, p.section("evictions"), "the pointer is on the first sample")
 	assert.Contains(t, p.section("memory"), "<b>64 MiB</b>")
 	assert.Len(t, texts(p.section("loads"), "detail"), listed)
 	assert.Equal(t, []string{"all"}, texts(p.section("groups"), "key"))
@@ -169,8 +171,11 @@ func TestBrowserExplainsAnIdleCache(t *testing.T) {
 	defer d.Close()
 	d.tick()
 
-	p := open(t, serve(t, "/", withScript(d, `setTimeout(() => $("#pause").click(), 1500);`)))
+	p := open(t, serve(t, "/", withScript(d, `
+		setTimeout(() => $("#pause").click(), 1500);
+		document.body.dataset.units = [bytes(2 ** 20 - 9), bytes(1010), duration(999_900), duration(90e9)];`)))
 	assert.Empty(t, p.console)
+	assert.Contains(t, p.dom, `data-units="1 MiB,1010 B,1 ms,1.5 min"`)
 	for _, text := range []string{"No lookups counted", "No recent loads", "Config.Group", "not measured", "no cap", "Paused"} {
 		assert.Contains(t, p.dom, text)
 	}

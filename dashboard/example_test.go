@@ -27,7 +27,6 @@ func Example() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer board.Close()
 	mux := http.NewServeMux()
 	mux.Handle("/debug/cache", board) // open this in a browser
 

@@ -18,10 +18,9 @@ const count = new Intl.NumberFormat("en", { notation: "compact", maximumSignific
 const percent = new Intl.NumberFormat("en", { style: "percent", maximumFractionDigits: 1 }).format;
 const clock = (time) => new Date(time).toLocaleTimeString("en", { hourCycle: "h23" });
 
-// unitFor picks the largest of the units that n reaches.
-const unitFor = (n, units) => units.findLast(([size]) => n >= size) ?? units[0];
+// inUnits uses the largest unit that n reaches once rounded, so that a full cache reads as its cap.
 const inUnits = (units) => (n) => {
-  const [size, name] = unitFor(n, units);
+  const [size, name] = units.findLast(([size]) => n >= size * 0.9995) ?? units[0];
   return n === 0 ? "0" : `${Number((n / size).toPrecision(n / size < 1000 ? 3 : 4))} ${name}`;
 };
 const byteUnits = ["B", "KiB", "MiB", "GiB", "TiB"].map((name, i) => [1024 ** i, name]);
@@ -89,16 +88,16 @@ function runs(points) {
 
 function drawChart(card, report, { series, format, ceiling = roundUp, empty = "Waiting for the first sample" }) {
   const samples = report.Samples;
-  const legend = html("p", "legend");
-  const plot = svg("svg", { role: "img", "aria-label": `${card.firstElementChild.textContent} over time` });
-  card.replaceChildren(card.firstElementChild, legend, plot);
-  card.readOut = undefined;
+  const [, legend, plot] = card.children;
+  plot.replaceChildren();
 
   const { width, height } = plot.getBoundingClientRect();
   const [left, right, top, bottom] = [56, width - 2, 10, height - 20];
   const values = series.flatMap(({ value }) => samples.map(value)).filter((v) => v !== null);
   if (values.length === 0) {
     plot.append(svg("text", { x: "50%", y: "50%", "text-anchor": "middle" }, empty));
+    legend.replaceChildren();
+    card.readOut = undefined;
     return;
   }
 
@@ -148,7 +147,7 @@ function drawTotals({ Stats: s, MaxEntries, MaxBytes }) {
   const tiles = [
     ["Hit ratio", lookups(s) ? percent(hitRatio(s)) : "–", `${count(s.StaleHits)} stale, ${count(s.NegativeHits)} negative`],
     ["Lookups", count(lookups(s)), `${count(s.Misses)} missed`],
-    ["Loads", count(s.Loads), `${count(s.LoadErrors)} failed, ${count(s.Coalesced)} joined`],
+    ["Loads", count(s.Loads), `${count(s.LoadErrors)} failed, ${count(s.Coalesced)} coalesced`],
     ["Entries", count(s.Entries), `${of(MaxEntries, count)}, ${count(s.Negatives)} negative`],
     s.Bytes || MaxBytes ? ["Memory", bytes(s.Bytes), of(MaxBytes, bytes)] : ["Memory", "–", "not measured"],
     ["Evictions", count(s.Evictions), `${count(s.Expirations)} expired, ${count(s.Rejections)} refused`],
