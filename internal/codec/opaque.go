@@ -5,6 +5,7 @@ import (
 	"encoding"
 	"errors"
 	"fmt"
+	"math"
 	"reflect"
 )
 
@@ -63,7 +64,7 @@ func firstMethod(t reflect.Type) byte {
 // exact. They may redact or round, or be promoted from an embedded field and
 // know nothing of its neighbours.
 func (e *encoder) opaque(v reflect.Value) error {
-	if v.IsZero() {
+	if v.IsZero() && !hasNegativeZero(v) {
 		e.buf = append(e.buf, 0)
 		return nil
 	}
@@ -87,6 +88,29 @@ func (e *encoder) opaque(v reflect.Value) error {
 		e.buf = append(e.buf, data...)
 		return nil
 	})
+}
+
+// hasNegativeZero finds what IsZero overlooks.
+func hasNegativeZero(v reflect.Value) bool {
+	switch v.Kind() {
+	case reflect.Float32, reflect.Float64:
+		return math.Signbit(v.Float())
+	case reflect.Complex64, reflect.Complex128:
+		return math.Signbit(real(v.Complex())) || math.Signbit(imag(v.Complex()))
+	case reflect.Array:
+		for i := range v.Len() {
+			if hasNegativeZero(v.Index(i)) {
+				return true
+			}
+		}
+	case reflect.Struct:
+		for i := range v.NumField() {
+			if hasNegativeZero(v.Field(i)) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func (d *decoder) opaque(v reflect.Value) {
