@@ -1,0 +1,69 @@
+// Package snapshot reads and writes the format of a saved cache.
+//
+// A snapshot is a header, blocks of records, and an empty block that marks the
+// end. Each part closes with the xxhash of all parts so far, so a block that is
+// changed, lost, repeated or moved is noticed before any record of it is handed
+// out. Neither side holds more than one block.
+//
+// Every later release must read what this one writes. docs/snapshots.md specifies
+// the bytes.
+package snapshot
+
+import (
+	"errors"
+	"fmt"
+	"time"
+)
+
+const (
+	// Version is the format that a Writer writes.
+	Version = 1
+	// MaxBlock is the most bytes in a block, and so in a record.
+	MaxBlock = 256 << 20
+
+	// magic shows the usual ways in which a binary file is mistaken for text: its
+	// first byte is not UTF-8, and it has both kinds of line ending.
+	magic = "\x89defter\r\n\n"
+
+	blockTarget = 64 << 10 // only a single record makes a block longer
+	lengthSize  = 4
+	sumSize     = 8
+	typeSize    = 1 + 8
+)
+
+// The reasons why a snapshot cannot be read or written.
+var (
+	ErrFormat   = errors.New("not a snapshot, or one that was converted as text")
+	ErrVersion  = errors.New("unknown snapshot version")
+	ErrCorrupt  = errors.New("the snapshot is corrupt")
+	ErrTooLarge = fmt.Errorf("over the snapshot's limit of %d MiB", MaxBlock>>20)
+)
+
+// A Header says what the records hold.
+type Header struct{ Key, Value Type }
+
+// A Type identifies a Go type and the codec that wrote it.
+type Type struct {
+	Custom      bool // by the user's codec
+	Fingerprint uint64
+}
+
+// A Record is one entry.
+type Record struct {
+	Key, Value []byte
+	Deadline   time.Time     // zero: never
+	Sliding    bool          // hits renew the deadline
+	TTL        time.Duration // what they renew it to; 0 if there is nothing to renew
+	Pinned     bool
+	Tags       []string
+}
+
+// The bits of a record's first byte.
+const (
+	flagPinned = 1 << iota
+	flagSliding
+	hasDeadline
+	hasTTL
+	hasTags
+	knownFlags = 1<<iota - 1
+)

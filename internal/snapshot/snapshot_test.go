@@ -1,0 +1,242 @@
+package snapshot
+
+import (
+	"bytes"
+	"encoding/binary"
+	"io"
+	"math"
+	"runtime"
+	"slices"
+	"testing"
+	"testing/iotest"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+const headerSize = len(magic) + 2 + 2*typeSize + sumSize
+
+var (
+	testHeader = Header{Key: Type{Fingerprint: 1}, Value: Type{Custom: true, Fingerprint: math.MaxUint64}}
+
+	samples = []Record{
+		{Key: []byte{}, Value: []byte{}},
+		{Key: []byte("k"), Value: []byte("v"), Pinned: true, Tags: []string{"", "a", "\xff"}},
+		{Key: []byte("slides"), Value: []byte{0}, Deadline: time.Unix(1<<34, 999_999_999), Sliding: true, TTL: math.MaxInt64},
+		{Key: []byte("1969"), Value: []byte{1}, Deadline: time.Unix(-1, 1)},
+	}
+)
+
+func write(t testing.TB, h Header, records []Record) []byte {
+	t.Helper()
+	var buf bytes.Buffer
+	w, err := NewWriter(&buf, h)
+	require.NoError(t, err)
+	for i := range records {
+		require.NoError(t, w.Write(&records[i]))
+	}
+	require.NoError(t, w.Close())
+	return buf.Bytes()
+}
+
+func read(r io.Reader) (h Header, records []Record, err error) {
+	sr, err := NewReader(r)
+	if err != nil {
+		return h, nil, err
+	}
+	err = sr.Each(func(r *Record) error {
+		kept := *r
+		kept.Key, kept.Value = bytes.Clone(r.Key), bytes.Clone(r.Value)
+		records = append(records, kept)
+		return nil
+	})
+	return sr.Header, records, err
+}
+
+// withBlocks frames any bytes as blocks with the right checksums.
+func withBlocks(t testing.TB, blocks ...[]byte) []byte {
+	t.Helper()
+	var buf bytes.Buffer
+	w, err := NewWriter(&buf, testHeader)
+	require.NoError(t, err)
+	for _, block := range blocks {
+		w.block = append(w.block, block...)
+		require.NoError(t, w.flush())
+	}
+	require.NoError(t, w.Close())
+	return buf.Bytes()
+}
+
+func allocated(f func()) uint64 {
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	f()
+	runtime.ReadMemStats(&after)
+	return after.TotalAlloc - before.TotalAlloc
+}
+
+func TestRoundTrip(t *testing.T) {
+	large := Record{Key: []byte("large"), Value: bytes.Repeat([]byte{7}, 3*blockTarget)}
+	for _, want := range [][]Record{nil, samples, slices.Concat([]Record{large}, slices.Repeat(samples, 2000), []Record{large})} {
+		h, got, err := read(iotest.DataErrReader(iotest.HalfReader(bytes.NewReader(write(t, testHeader, want)))))
+		require.NoError(t, err)
+		assert.Equal(t, testHeader, h)
+		assert.Equal(t, want, got)
+	}
+}
+
+func TestBytesAreAsDocumented(t *testing.T) {
+	parts := []string{
+		"\x89defter\r\n\n" + "\x01\x00" + "\x00\x01\x00\x00\x00\x00\x00\x00\x00" + "\x01\xff\xff\xff\xff\xff\xff\xff\xff",
+		"\x0c\x00\x00\x00" + "\x1f" + "\x02\x03" + "\x04" + "\x01\x01t" + "\x01k" + "\x02vv",
+		"\x00\x00\x00\x00",
+	}
+	var want []byte
+	hashed := ""
+	for _, part := range parts {
+		hashed += part
+		want = binary.LittleEndian.AppendUint64(append(want, part...), xxhash.Sum64String(hashed))
+	}
+	assert.Equal(t, want, write(t, testHeader, []Record{{
+		Key: []byte("k"), Value: []byte("vv"), Deadline: time.Unix(2, 3), Sliding: true, TTL: 4, Pinned: true, Tags: []string{"t"},
+	}}))
+}
+
+func TestEveryCutIsAnError(t *testing.T) {
+	data := write(t, testHeader, samples)
+	for n := range len(data) {
+		_, _, err := read(bytes.NewReader(data[:n]))
+		require.ErrorIs(t, err, io.ErrUnexpectedEOF, "cut at %d", n)
+	}
+}
+
+func TestEveryFlippedBitIsAnError(t *testing.T) {
+	data := write(t, testHeader, samples)
+	for bit := range 8 * len(data) {
+		damaged := bytes.Clone(data)
+		damaged[bit/8] ^= 1 << (bit % 8)
+		_, got, err := read(bytes.NewReader(damaged))
+		require.Error(t, err, "bit %d", bit)
+		if got != nil {
+			require.Equal(t, samples, got, "bit %d", bit)
+		}
+	}
+}
+
+func TestBlocksCannotBeRearranged(t *testing.T) {
+	const size = lengthSize + 4 + sumSize
+	data := withBlocks(t, []byte("\x00\x01a\x00"), []byte("\x00\x01b\x00"))
+	header, a, b, end := data[:headerSize], data[headerSize:][:size], data[headerSize+size:][:size], data[headerSize+2*size:]
+	_, _, err := read(bytes.NewReader(slices.Concat(header, a, b, end)))
+	require.NoError(t, err)
+	for name, parts := range map[string][][]byte{
+		"swapped":    {header, b, a, end},
+		"first lost": {header, b, end},
+		"last lost":  {header, a, end},
+		"repeated":   {header, a, a, b, end},
+	} {
+		_, _, err := read(bytes.NewReader(slices.Concat(parts...)))
+		assert.ErrorIs(t, err, ErrCorrupt, name)
+	}
+}
+
+func TestOtherFilesAreNamed(t *testing.T) {
+	data := write(t, testHeader, samples)
+	for _, other := range [][]byte{
+		[]byte("{}"),
+		bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n")),
+		bytes.ReplaceAll(data, []byte("\n"), []byte("\r\n")),
+		bytes.ToValidUTF8(data, []byte("?")),
+	} {
+		_, _, err := read(bytes.NewReader(other))
+		assert.ErrorIs(t, err, ErrFormat)
+	}
+	data[len(magic)]++
+	_, _, err := read(bytes.NewReader(data))
+	assert.ErrorIs(t, err, ErrVersion)
+}
+
+func TestMalformedRecords(t *testing.T) {
+	for name, block := range map[string]string{
+		"unknown flag":  "\x20\x00\x00",
+		"no value":      "\x00\x00",
+		"long key":      "\x00\x05k",
+		"nanoseconds":   "\x04\x01\x80\x94\xeb\xdc\x03\x00\x00",
+		"negative TTL":  "\x08\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01\x00\x00",
+		"too many tags": "\x10\xff\xff\xff\x7f\x00\x00",
+	} {
+		data := withBlocks(t, []byte(block))
+		assert.Less(t, allocated(func() {
+			_, got, err := read(bytes.NewReader(data))
+			assert.ErrorIs(t, err, ErrCorrupt, name)
+			assert.Empty(t, got, name)
+		}), uint64(1<<20), name)
+	}
+}
+
+func TestDeclaredLengthCostsNothing(t *testing.T) {
+	header := write(t, testHeader, nil)[:headerSize]
+	for length, want := range map[uint32]error{MaxBlock: io.ErrUnexpectedEOF, MaxBlock + 1: ErrTooLarge, math.MaxUint32: ErrTooLarge} {
+		data := binary.LittleEndian.AppendUint32(bytes.Clone(header), length)
+		assert.Less(t, allocated(func() {
+			_, _, err := read(bytes.NewReader(data))
+			assert.ErrorIs(t, err, want)
+		}), uint64(1<<20))
+	}
+}
+
+func TestWriterRefusesWhatTheReaderWould(t *testing.T) {
+	w, err := NewWriter(io.Discard, testHeader)
+	require.NoError(t, err)
+	assert.ErrorIs(t, w.Write(&Record{Key: []byte("k"), Value: make([]byte, MaxBlock)}), ErrTooLarge)
+}
+
+func TestMemoryIsBounded(t *testing.T) {
+	const records = 16 << 10 // of 1 KiB
+	record := Record{Value: make([]byte, 1<<10)}
+	var buf bytes.Buffer
+	buf.Grow(17 << 20)
+	seen := 0
+	assert.Less(t, allocated(func() {
+		w, err := NewWriter(&buf, testHeader)
+		require.NoError(t, err)
+		for range records {
+			require.NoError(t, w.Write(&record))
+		}
+		require.NoError(t, w.Close())
+		r, err := NewReader(&buf)
+		require.NoError(t, err)
+		require.NoError(t, r.Each(func(*Record) error { seen++; return nil }))
+	}), uint64(2<<20))
+	assert.Equal(t, records, seen)
+}
+
+func TestReaderStopsAtTheEnd(t *testing.T) {
+	stream := bytes.NewBuffer(append(write(t, testHeader, samples), "next"...))
+	_, _, err := read(stream)
+	require.NoError(t, err)
+	assert.Equal(t, "next", stream.String())
+}
+
+// FuzzReader tries each input as a file and, to get past the checksums, as a block.
+func FuzzReader(f *testing.F) {
+	f.Add(write(f, testHeader, samples))
+	for _, r := range samples {
+		f.Add(r.appendTo(nil))
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		for _, file := range [][]byte{data, withBlocks(t, data)} {
+			h, records, err := read(bytes.NewReader(file))
+			if err != nil {
+				continue
+			}
+			first := write(t, h, records)
+			h, again, err := read(bytes.NewReader(first))
+			require.NoError(t, err)
+			require.Len(t, again, len(records))
+			require.Equal(t, first, write(t, h, again))
+		}
+	})
+}
