@@ -1,0 +1,107 @@
+// Package contender puts defter and its peers behind one set of functions, each in the best
+// configuration that a careful user would give it.
+package contender
+
+import (
+	"fmt"
+	"time"
+)
+
+// A Class says what a contender is compared as.
+type Class int
+
+// The classes.
+const (
+	Ours     Class = iota
+	Rival          // has an admission policy
+	PlainLRU       // has none
+	Limit          // neither evicts nor expires
+)
+
+// A Contender is a library in one configuration.
+type Contender struct {
+	Name    string
+	Library string // a library is credited with the best result of its contenders
+	Class   Class
+}
+
+// The contenders. Those named after their library are its usual configuration.
+var (
+	Defter      = Contender{"defter", "defter", Ours}
+	DefterStats = Contender{"defter-stats", "defter-stats", Ours}
+	Otter       = Contender{"otter", "otter", Rival}
+	OtterCoarse = Contender{"otter-coarse", "otter", Rival}
+	Theine      = Contender{"theine", "theine", Rival}
+	TheinePool  = Contender{"theine-pool", "theine", Rival}
+	Ristretto   = Contender{"ristretto", "ristretto", Rival}
+	Phuslu      = Contender{"phuslu", "phuslu", PlainLRU}
+	FreeLRU     = Contender{"freelru", "freelru", PlainLRU}
+	GolangLRU   = Contender{"golang-lru", "golang-lru", PlainLRU}
+	Xsync       = Contender{"xsync", "xsync", Limit}
+)
+
+// Caches lists the usual configuration of every library that evicts.
+var Caches = []Contender{Defter, Otter, Theine, Ristretto, Phuslu, FreeLRU, GolangLRU}
+
+// Key is a type that every contender can hash.
+type Key interface{ string | uint64 }
+
+// Config is what a measurement asks of a cache.
+type Config struct {
+	Capacity int           // in entries; with MaxBytes, how many are expected to fit
+	TTL      time.Duration // 0: none
+	// MaxBytes caps defter and the rivals by size. The rivals are told that each entry weighs
+	// EntryBytes, the length of its key and value; defter measures for itself.
+	MaxBytes   int64
+	EntryBytes int
+	Grow       bool // do not allocate for Capacity in advance
+	InStep     bool // apply each write to the policy before the next, which gives the best hit ratio
+}
+
+// A Cache is a contender at work. Get and Set cost every contender one indirect call.
+type Cache[K Key, V any] struct {
+	Get    func(K) (V, bool)
+	Set    func(K, V)
+	Settle func() // waits for queued writes
+	Close  func()
+}
+
+// New starts a cache.
+func New[K Key, V any](c Contender, cfg Config) (Cache[K, V], error) {
+	switch c {
+	case Defter, DefterStats:
+		return newDefter[K, V](cfg, c == DefterStats)
+	case Otter, OtterCoarse:
+		return newOtter[K, V](cfg, c == OtterCoarse)
+	case Theine, TheinePool:
+		return newTheine[K, V](cfg, c == TheinePool)
+	case Ristretto:
+		return newRistretto[K, V](cfg)
+	case Phuslu:
+		return newPhuslu[K, V](cfg), nil
+	case FreeLRU:
+		return newFreeLRU[K, V](cfg)
+	case GolangLRU:
+		return newGolangLRU[K, V](cfg)
+	case Xsync:
+		return newXsync[K, V](cfg), nil
+	}
+	return Cache[K, V]{}, fmt.Errorf("unknown contender %q", c.Name)
+}
+
+// Fill sets the pairs numbered from 0 to n-1, slowly enough that no cache drops a write for want of
+// room in its queue.
+func (c Cache[K, V]) Fill(n int, pair func(i int) (K, V)) {
+	for i := range n {
+		c.Set(pair(i))
+		if i%SettleEvery == 0 {
+			c.Settle()
+		}
+	}
+	c.Settle()
+}
+
+// SettleEvery is a number of writes that fits well within ristretto's queue of 32,768.
+const SettleEvery = 4096
+
+func nothing() {}

@@ -1,0 +1,98 @@
+package workload
+
+import (
+	"context"
+	"fmt"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/maypok86/otter/v2"
+	"golang.org/x/sync/singleflight"
+
+	"github.com/defter/defter"
+	"github.com/defter/defter/bench/internal/contender"
+)
+
+// Singleflight coalesces loads, but keeps nothing.
+var Singleflight = contender.Contender{Name: "singleflight", Library: "singleflight", Class: contender.Limit}
+
+// Loaders lists the contenders that NewReadThrough knows.
+var Loaders = []contender.Contender{contender.Defter, contender.Otter, Singleflight}
+
+// A ReadThrough returns a key's value, from its source if need be.
+type ReadThrough func(key string) (string, error)
+
+// NewReadThrough puts one of the Loaders, with room for 32K entries of an hour, in front of source.
+func NewReadThrough(who contender.Contender, source func(key string) string) (ReadThrough, error) {
+	ctx := context.Background()
+	load := func(_ context.Context, key string) (string, error) { return source(key), nil }
+	switch who {
+	case contender.Defter:
+		c, err := defter.New(defter.Config[string, string]{MaxEntries: ChurnTTL.Capacity, TTL: time.Hour, DisableStats: true})
+		return func(key string) (string, error) { return c.GetOrLoad(ctx, key, load) }, err
+	case contender.Otter:
+		c, err := otter.New(&otter.Options[string, string]{
+			MaximumSize:      ChurnTTL.Capacity,
+			InitialCapacity:  ChurnTTL.Capacity,
+			ExpiryCalculator: otter.ExpiryWriting[string, string](time.Hour),
+		})
+		loader := otter.LoaderFunc[string, string](load)
+		return func(key string) (string, error) { return c.Get(ctx, key, loader) }, err
+	case Singleflight:
+		var group singleflight.Group
+		return func(key string) (string, error) {
+			value, err, _ := group.Do(key, func() (any, error) { return load(ctx, key) })
+			return value.(string), err
+		}, nil
+	}
+	return nil, fmt.Errorf("%s cannot load", who.Name)
+}
+
+// A Stampede is what happened when many callers asked for one absent key.
+type Stampede struct {
+	Loads   int
+	Gather  time.Duration // from starting the first caller until the last has begun its call
+	Release time.Duration // from the end of the load until the last caller has its value
+}
+
+// RunStampede holds the first load back until all callers have arrived.
+func RunStampede(who contender.Contender, callers int) (Stampede, error) {
+	var loads atomic.Int64
+	release := make(chan struct{})
+	get, err := NewReadThrough(who, func(key string) string {
+		loads.Add(1)
+		<-release
+		return key
+	})
+	if err != nil {
+		return Stampede{}, err
+	}
+
+	var arrived, answered sync.WaitGroup
+	var wrong atomic.Int64
+	key := Key(0)
+	arrived.Add(callers)
+	start := time.Now()
+	for range callers {
+		answered.Go(func() {
+			arrived.Done()
+			if value, err := get(key); err != nil || value != key {
+				wrong.Add(1)
+			}
+		})
+	}
+	arrived.Wait()
+	gather := time.Since(start)
+
+	runtime.GC() // lets the last callers block, and keeps a collection out of the release
+	start = time.Now()
+	close(release)
+	answered.Wait()
+	result := Stampede{Loads: int(loads.Load()), Gather: gather, Release: time.Since(start)}
+	if n := wrong.Load(); n > 0 {
+		return result, fmt.Errorf("%s: %d callers did not get the value", who.Name, n)
+	}
+	return result, nil
+}

@@ -1,0 +1,140 @@
+// Package workload defines the traffic that the benchmarks and the comparison send to a cache.
+package workload
+
+import (
+	"math/rand/v2"
+	"runtime"
+	"sync"
+	"time"
+
+	"github.com/defter/defter/bench/internal/contender"
+)
+
+// A Workload is a stream of requests for keys of Zipf(1.01) popularity. A request is an overwrite,
+// or a Get that is followed by a Set if it misses.
+type Workload struct {
+	Name       string
+	Keys       int
+	Capacity   int
+	Overwrites int // of every four requests
+	TTL        time.Duration
+}
+
+// The workloads.
+var (
+	Read     = Workload{"read", 32 << 10, 64 << 10, 0, 0}
+	ReadTTL  = Workload{"read-ttl", 32 << 10, 64 << 10, 0, time.Hour}
+	MixedTTL = Workload{"mixed-ttl", 32 << 10, 64 << 10, 1, time.Hour}
+	WriteTTL = Workload{"write-ttl", 32 << 10, 64 << 10, 4, time.Hour}
+	ChurnTTL = Workload{"churn-ttl", 1 << 20, 32 << 10, 0, time.Hour}
+	LargeTTL = Workload{"large-ttl", 1 << 20, 2 << 20, 0, time.Hour}
+
+	All = []Workload{Read, ReadTTL, MixedTTL, WriteTTL, ChurnTTL, LargeTTL}
+)
+
+// Contenders lists every library, in each configuration that may suit the workload.
+func (w Workload) Contenders() []contender.Contender {
+	all := append([]contender.Contender{}, contender.Caches...)
+	all = append(all, contender.Xsync)
+	if w.TTL > 0 {
+		all = append(all, contender.OtterCoarse)
+	}
+	if w.Keys > w.Capacity {
+		all = append(all, contender.TheinePool) // it reuses evicted entries
+	}
+	if w == ReadTTL {
+		all = append(all, contender.DefterStats)
+	}
+	return all
+}
+
+// KeyBytes is the length of a Key.
+const KeyBytes = 25
+
+// Key returns a fresh copy of the key with the number n.
+func Key(n int) string {
+	key := [KeyBytes]byte([]byte("catalog:item:000000000000"))
+	for i := KeyBytes - 1; n > 0; i, n = i-1, n/10 {
+		key[i] += byte(n % 10)
+	}
+	return string(key[:])
+}
+
+// A Stream is a workload's requests, drawn in advance. Every request has its own copy of its key, so
+// that no cache can compare keys by their address. The length is a power of two.
+type Stream struct {
+	Workload
+	requests []string
+}
+
+// Stream draws the requests, which are the same every time.
+func (w Workload) Stream() Stream {
+	zipf := rand.NewZipf(rand.New(rand.NewPCG(1, 1)), 1.01, 1, uint64(w.Keys-1))
+	requests := make([]string, max(1<<20, w.Capacity))
+	for i := range requests {
+		requests[i] = Key(w.scatter(int(zipf.Uint64())))
+	}
+	return Stream{w, requests}
+}
+
+// scatter permutes the keys, so that the popular ones are not stored side by side.
+func (w Workload) scatter(rank int) int { return int(uint32(rank+1)*2654435761) & (w.Keys - 1) }
+
+// A Client sends requests to a cache from one goroutine.
+type Client struct {
+	Requests, Misses int
+
+	stream Stream
+	cache  contender.Cache[string, string]
+	next   int
+	_      [64]byte // keeps clients off each other's cache lines
+}
+
+// Start fills a contender's cache and returns a client for each core, spread evenly over the stream.
+// The caller closes the cache.
+func (s Stream) Start(who contender.Contender) (contender.Cache[string, string], []*Client, error) {
+	cache, err := contender.New[string, string](who, contender.Config{Capacity: s.Capacity, TTL: s.TTL})
+	if err != nil {
+		return cache, nil, err
+	}
+	cache.Fill(min(s.Keys, s.Capacity), func(i int) (string, string) {
+		key := Key(i)
+		return key, key
+	})
+	clients := make([]*Client, runtime.GOMAXPROCS(0))
+	for i := range clients {
+		clients[i] = &Client{stream: s, cache: cache, next: i * len(s.requests) / len(clients)}
+	}
+	return cache, clients, nil
+}
+
+// Send makes the next n requests.
+func (c *Client) Send(n int) {
+	requests, overwrites, get, set := c.stream.requests, c.stream.Overwrites, c.cache.Get, c.cache.Set
+	for i, end := c.next, c.next+n; i < end; i++ {
+		key := requests[i&(len(requests)-1)]
+		if i&3 < overwrites {
+			set(key, key)
+		} else if _, ok := get(key); !ok {
+			c.Misses++
+			set(key, key)
+		}
+	}
+	c.next += n
+	c.Requests += n
+}
+
+// Together runs work for all clients at once. It returns their requests, and how many of them missed.
+func Together(clients []*Client, work func(*Client)) (requests, misses int) {
+	var wg sync.WaitGroup
+	for _, c := range clients {
+		c.Requests, c.Misses = 0, 0
+		wg.Go(func() { work(c) })
+	}
+	wg.Wait()
+	for _, c := range clients {
+		requests += c.Requests
+		misses += c.Misses
+	}
+	return requests, misses
+}
