@@ -1,0 +1,143 @@
+// Replay answers two questions about your traffic: which policy, and how big a cache?
+//
+//	go run ./bench/replay [flags] FILE-or-FOLDER...
+//
+// It sends each file's keys through a real cache, and prints the hit ratios by policy and capacity
+// beside the best that any cache could do. See docs/replay.md.
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"runtime"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/defter/defter"
+	"github.com/defter/defter/bench/internal/trace"
+)
+
+const usage = `Usage: replay [flags] FILE-or-FOLDER...
+
+Prints hit ratios by policy and capacity, beside Belady's bound. A file has one key
+on each line, or little-endian uint64 keys if it is named NAME.u64; either may be
+gzipped. A folder's baseline.tsv chooses the capacities for its traces.
+
+`
+
+// The other policies differ only for entries with deadlines, which a trace does not have.
+var policies = map[string]defter.Policy{"adaptive": defter.Adaptive, "lru": defter.LRU, "lfu": defter.LFU}
+
+type options struct {
+	paths      []string
+	policies   []string
+	capacities []int // nil: chosen for each trace
+}
+
+func main() {
+	if err := run(os.Args[1:], os.Stdout, os.Stderr); err != nil {
+		fmt.Fprintln(os.Stderr, "replay:", err)
+		os.Exit(1)
+	}
+}
+
+func run(args []string, stdout, stderr io.Writer) error {
+	opts, err := parse(args)
+	if err != nil {
+		return err
+	}
+	inputs, err := find(opts.paths)
+	if err != nil {
+		return err
+	}
+	progress := showProgress(stderr)
+	defer progress.stop()
+
+	var all []row
+	for _, in := range inputs {
+		progress.begin("reading "+in.path, 0)
+		t, err := trace.Read(in.path)
+		if err != nil {
+			return err
+		}
+		rows := in.rows(t, opts.capacities)
+		progress.begin("replaying "+in.path, int64(len(t.Requests))*int64(len(rows)*len(opts.policies)))
+		if err := replay(t, rows, opts.policies, progress); err != nil {
+			return fmt.Errorf("%s: %w", in.path, err)
+		}
+		if _, err := io.WriteString(stdout, formatTrace(in.path, t, rows, opts.policies)); err != nil {
+			return err
+		}
+		all = append(all, rows...)
+	}
+	if len(inputs) > 1 || all[0].peers != nil {
+		_, err = io.WriteString(stdout, formatMeans(all, opts.policies))
+	}
+	return err
+}
+
+// replay fills in the rows' hit ratios. Each replay has one goroutine, and several run at once.
+func replay(t trace.Trace, rows []row, names []string, progress *progress) error {
+	var group errgroup.Group
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	for i := range rows {
+		r := &rows[i]
+		r.ratios = make([]float64, len(names))
+		for j, name := range names {
+			group.Go(func() (err error) {
+				r.ratios[j], err = t.HitRatio(policies[name], r.capacity, progress.advance)
+				return err
+			})
+		}
+		r.optimal = t.Optimal(r.capacity)
+	}
+	return group.Wait()
+}
+
+func parse(args []string) (options, error) {
+	flags := flag.NewFlagSet("replay", flag.ExitOnError)
+	flags.Usage = func() {
+		_, _ = io.WriteString(flags.Output(), usage)
+		flags.PrintDefaults()
+	}
+	names := flags.String("policies", "adaptive,lru,lfu", "the `list` of policies")
+	capacities := flags.String("capacities", "", "a `list` of capacities in entries, such as 1000,50000 (default 1% to 50% of the keys)")
+
+	var opts options
+	for len(args) > 0 { // flags may follow the files too
+		if err := flags.Parse(args); err != nil {
+			return opts, err
+		}
+		if args = flags.Args(); len(args) > 0 {
+			opts.paths, args = append(opts.paths, args[0]), args[1:]
+		}
+	}
+	if opts.paths == nil {
+		return opts, errors.New("name a file or folder of keys; -help says more")
+	}
+	for name := range strings.SplitSeq(strings.ToLower(*names), ",") {
+		name = strings.TrimSpace(name)
+		if _, ok := policies[name]; !ok {
+			return opts, fmt.Errorf("-policies: %q is not adaptive, lru or lfu", name)
+		}
+		opts.policies = append(opts.policies, name)
+	}
+	if *capacities == "" {
+		return opts, nil
+	}
+	for text := range strings.SplitSeq(*capacities, ",") {
+		text = strings.TrimSpace(text)
+		capacity, err := strconv.Atoi(text)
+		// A leading zero is the tail of a number such as 10,050.
+		if err != nil || capacity < 1 || text[0] == '0' {
+			return opts, fmt.Errorf("-capacities: %q is not a number of entries; write a list such as 1000,50000", text)
+		}
+		opts.capacities = append(opts.capacities, capacity)
+	}
+	return opts, nil
+}

@@ -1,0 +1,101 @@
+package main
+
+import (
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+var loop = strings.Repeat("a\nb\nc\nd\n", 25)
+
+// inFolder moves the test to a new folder with these files.
+func inFolder(t *testing.T, files map[string]string) {
+	t.Chdir(t.TempDir())
+	for name, content := range files {
+		require.NoError(t, os.MkdirAll(filepath.Dir(name), 0o700))
+		require.NoError(t, os.WriteFile(name, []byte(content), 0o600))
+	}
+}
+
+// output returns what the command prints, with each run of white space as one space.
+func output(t *testing.T, args ...string) string {
+	var out strings.Builder
+	require.NoError(t, run(args, &out, io.Discard))
+	return strings.Join(strings.Fields(out.String()), " ")
+}
+
+func TestLog(t *testing.T) {
+	inFolder(t, map[string]string{"keys.log": loop})
+	assert.Equal(t,
+		"keys.log: 100 requests, 4 distinct keys; hits in % capacity lru optimal 3 0.00 72.00 4 96.00 96.00",
+		output(t, "-policies", "LRU", "keys.log", "-capacities", "3, 4"))
+	assert.Contains(t, output(t, "keys.log"), "capacity adaptive lru lfu optimal 1 ")
+}
+
+func TestFolder(t *testing.T) {
+	inFolder(t, map[string]string{"a.log": loop, "b.log": "x\nx\n", "README.md": "", ".hidden": "", "old/c.log": ""})
+	assert.Contains(t, output(t, "-policies=lru", "-capacities=4", "."), "Mean of the 2 rows above lru optimal mean 73.00 73.00")
+}
+
+func TestBaselineChoosesCapacities(t *testing.T) {
+	inFolder(t, map[string]string{
+		"traces/loop":         loop,
+		"traces/unlisted":     "x\n",
+		"traces/baseline.tsv": "trace\tcapacity\toptimal\tpeer\nloop\t3\t1\t10\nloop\t4\t1\t20\n",
+	})
+	for _, path := range []string{"traces", "traces/loop", "traces/baseline.tsv"} {
+		got := output(t, "-policies=lru", path)
+		assert.Contains(t, got, "capacity lru optimal peer* 3 0.00 72.00 10.00 4 96.00 96.00 20.00", path)
+		assert.Contains(t, got, "mean 48.00 84.00 15.00", path)
+	}
+	assert.NotContains(t, output(t, "-capacities=2", "traces"), "peer")
+	assert.Contains(t, output(t, "-policies=lru", "traces", "traces/unlisted"), "rows above lru optimal mean 32.00 56.00 *")
+}
+
+func TestErrorsNameTheirCause(t *testing.T) {
+	inFolder(t, map[string]string{
+		"keys.log": loop, "empty.log": "", "bare/README.md": "", "short/baseline.tsv": "trace\tcapacity\nweb\t1\n",
+	})
+	for args, want := range map[string]string{
+		"":                            "name a file",
+		"keys.log missing.log":        "missing.log",
+		"empty.log":                   "empty.log: the file holds no keys",
+		"bare":                        "bare: the folder holds no traces",
+		"short":                       "lists the trace web",
+		"-policies=fifo keys.log":     `"fifo" is not`,
+		"-capacities=0 keys.log":      `"0" is not`,
+		"-capacities=10,050 keys.log": `"050" is not`,
+	} {
+		var out strings.Builder
+		assert.ErrorContains(t, run(strings.Fields(args), &out, io.Discard), want)
+		assert.Empty(t, out.String())
+	}
+}
+
+func TestDefaultCapacities(t *testing.T) {
+	assert.Equal(t, []int{1}, defaultCapacities(1))
+	assert.Equal(t, []int{1800, 3700, 9300, 18000, 46000, 93000}, defaultCapacities(186_880))
+}
+
+func TestProgressShowsOnlyOnLongRuns(t *testing.T) {
+	shown := func(took time.Duration) string {
+		var out strings.Builder
+		synctest.Test(t, func(*testing.T) {
+			p := showProgress(&out)
+			p.begin("replaying keys.log", 200)
+			p.advance(50)
+			time.Sleep(took)
+			p.stop()
+		})
+		return out.String()
+	}
+	assert.Empty(t, shown(time.Second))
+	assert.Equal(t, "replaying keys.log: 25%\n", shown(3*time.Second))
+}
