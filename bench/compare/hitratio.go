@@ -1,0 +1,151 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/defter/defter"
+	"github.com/defter/defter/bench/internal/contender"
+	"github.com/defter/defter/bench/internal/trace"
+)
+
+// manyProcs gives defter the stripes that it would have on a large machine.
+const manyProcs = 64
+
+func (c *comparison) hitRatios() error {
+	c.heading("Hit ratio on recorded traffic")
+	if c.traces == "" {
+		c.show("\nNot measured: -traces was not given.\n")
+		return nil
+	}
+	baseline, err := trace.ReadBaseline(c.traces)
+	if err != nil {
+		return err
+	}
+	if len(baseline.Peers) == 0 {
+		return errors.New(trace.BaselineFile + " has no peer's hit ratios to compare with")
+	}
+	t := turn{Measure: "traces", Contender: contender.Defter, Traces: c.traces}
+	here, err := c.play(t)
+	if err != nil {
+		return err
+	}
+	t.Procs = manyProcs
+	many, err := c.play(t)
+	if err != nil {
+		return err
+	}
+
+	// Each point has a ratio for each name: defter's two, then the peers', then the bound.
+	names := slices.Concat([]string{"defter", fmt.Sprintf("defter, %d procs", manyProcs)}, baseline.Peers, []string{"optimal"})
+	var points []ratios
+	for _, p := range baseline.Points {
+		id := pointID(p)
+		points = append(points, ratios{p, slices.Concat([]float64{here[id], many[id]}, p.Peers, []float64{here["optimal "+id]})})
+	}
+
+	c.paragraph(`Hits in per cent, when one goroutine gets each key of a trace and sets it on a miss. defter is replayed twice, the
+second time with the stripes that it has at GOMAXPROCS=%d. Optimal is Belady's bound. The peers' columns are not from
+this run: they are read from the folder's baseline.tsv. [Replaying traffic](replay.md) describes and credits the
+traces, and says how those columns were measured. Lead is defter's ratio less the best peer's.`, manyProcs)
+	c.chart(traceChart(names, points))
+	c.table(traceTable(names, points))
+	for i, label := range []string{"", fmt.Sprintf(", GOMAXPROCS=%d", manyProcs)} {
+		worst := slices.MinFunc(points, func(a, b ratios) int { return cmp.Compare(a.lead(i), b.lead(i)) })
+		c.atLeast(fmt.Sprintf("Mean hit ratio at %d points%s", len(points), label), "%.2f%%", means(points)[i], 57.2)
+		c.atLeast(fmt.Sprintf("Least lead over the best peer%s (%s)", label, pointID(worst.Point)), "%+.2f", worst.lead(i), -2)
+	}
+	return nil
+}
+
+// ratios are all the hit ratios at a point.
+type ratios struct {
+	trace.Point
+	all []float64
+}
+
+func (r ratios) lead(i int) float64 { return r.all[i] - slices.Max(r.Peers) }
+
+func means(points []ratios) []float64 {
+	mean := make([]float64, len(points[0].all))
+	for _, p := range points {
+		for i, ratio := range p.all {
+			mean[i] += ratio / float64(len(points))
+		}
+	}
+	return mean
+}
+
+func traceTable(names []string, points []ratios) table {
+	cells := func(ratios []float64) (row []string) {
+		for _, ratio := range ratios {
+			row = append(row, number("%.2f", ratio))
+		}
+		return row
+	}
+	t := table{slices.Concat([]string{"Trace", "Capacity"}, names, []string{"Lead"})}
+	for _, p := range points {
+		t = append(t, slices.Concat([]string{p.Trace, strconv.Itoa(p.Capacity)}, cells(p.all), []string{number("%+.2f", p.lead(0))}))
+	}
+	return append(t, slices.Concat([]string{"Mean", ""}, cells(means(points)), []string{""}))
+}
+
+func traceChart(names []string, points []ratios) chart {
+	c := chart{file: "hit-ratio", title: "Mean hit ratio over each trace's capacities (higher is better)", unit: "% hits"}
+	for _, name := range names {
+		c.series = append(c.series, series{name: name})
+	}
+	for _, p := range points {
+		if slices.Contains(c.groups, p.Trace) {
+			continue
+		}
+		c.groups = append(c.groups, p.Trace)
+		for i, mean := range means(slices.DeleteFunc(slices.Clone(points), func(q ratios) bool { return q.Trace != p.Trace })) {
+			c.series[i].values = append(c.series[i].values, mean)
+		}
+	}
+	c.series = slices.Delete(c.series, 1, 2) // one bar for defter is enough
+	return c
+}
+
+func pointID(p trace.Point) string { return fmt.Sprintf("%s at %d", p.Trace, p.Capacity) }
+
+func measureTraces(t turn) (figures, error) {
+	baseline, err := trace.ReadBaseline(t.Traces)
+	if err != nil {
+		return nil, err
+	}
+	files, err := baseline.Files(t.Traces)
+	if err != nil {
+		return nil, err
+	}
+	result := figures{}
+	for _, file := range files {
+		recorded, err := trace.Read(file)
+		if err != nil {
+			return nil, err
+		}
+		points := baseline.Of(trace.Name(file))
+		reached, optimal := make([]float64, len(points)), make([]float64, len(points))
+		var group errgroup.Group
+		for i, p := range points {
+			group.Go(func() (err error) {
+				optimal[i] = recorded.Optimal(p.Capacity)
+				reached[i], err = recorded.HitRatio(defter.Adaptive, p.Capacity, func(int) {})
+				return err
+			})
+		}
+		if err := group.Wait(); err != nil {
+			return nil, err
+		}
+		for i, p := range points {
+			result[pointID(p)], result["optimal "+pointID(p)] = reached[i], optimal[i]
+		}
+	}
+	return result, nil
+}

@@ -1,0 +1,78 @@
+package main
+
+import (
+	"slices"
+	"time"
+
+	"github.com/defter/defter/bench/internal/contender"
+	"github.com/defter/defter/bench/internal/workload"
+)
+
+func (c *comparison) latency() error {
+	w := workload.ChurnTTL
+	evicting := slices.DeleteFunc(w.Contenders(), func(who contender.Contender) bool { return who.Class == contender.Limit })
+	rs, err := c.interleave(turn{Measure: "latency", Workload: w, Duration: c.duration}, evicting, c.rounds)
+	if err != nil {
+		return err
+	}
+	c.heading("Latency under churn")
+	c.paragraph(`The time of one request in churn-ttl: a Get, with its Set if it misses, and one reading of the clock.
+Each goroutine sends its next request when the last has returned, so a stall counts once, however long it is.`)
+	c.table(rs.table(column{"p50, µs", "p50", "%.2f"}, column{"p99, µs", "p99", "%.2f"},
+		column{"p99.9, µs", "p99.9", "%.2f"}, column{"p99.99, µs", "p99.99", "%.1f"}))
+	c.chart(chart{
+		file: "latency", title: "p99.9 of a request under churn (lower is better)", unit: "µs",
+		series: rs.bars(lowest, "p99.9"),
+	})
+	c.atMost("churn-ttl: p99.9 over the best rival's", "%.2f×", rs.ours("p99.9")/rs.class(contender.Rival, "p99.9", lowest).median("p99.9"), 0.5)
+	c.atMost("churn-ttl: p99 over otter's", "%.2f×", rs.ours("p99")/rs.library("otter", "p99", lowest).median("p99"), 1)
+	return nil
+}
+
+func measureLatency(t turn) (figures, error) {
+	clients, err := warmClients(t)
+	if err != nil {
+		return nil, err
+	}
+	histograms := make(chan histogram, len(clients))
+	start := time.Now()
+	workload.Together(clients, func(c *workload.Client) {
+		h := newHistogram()
+		for last, now := time.Since(start), time.Duration(0); now < t.Duration; last = now {
+			c.Send(1)
+			now = time.Since(start)
+			h.add(now - last)
+		}
+		histograms <- h
+	})
+	all := newHistogram()
+	for range clients {
+		for i, n := range <-histograms {
+			all[i] += n
+		}
+	}
+	micros := func(q float64) float64 { return float64(all.quantile(q)) / float64(time.Microsecond) }
+	return figures{"p50": micros(0.5), "p99": micros(0.99), "p99.9": micros(0.999), "p99.99": micros(0.9999)}, nil
+}
+
+// A histogram counts durations in steps of 10 ns. Those above 5 ms count as 5 ms.
+type histogram []uint32
+
+const step = 10 * time.Nanosecond
+
+func newHistogram() histogram { return make(histogram, 5*time.Millisecond/step+1) }
+
+func (h histogram) add(d time.Duration) { h[min(int(d/step), len(h)-1)]++ }
+
+// quantile returns the least duration that the share q of those counted do not exceed.
+func (h histogram) quantile(q float64) time.Duration {
+	var total float64
+	for _, n := range h {
+		total += float64(n)
+	}
+	i := 0
+	for seen := float64(h[0]); seen < q*total; seen += float64(h[i]) {
+		i++
+	}
+	return time.Duration(i) * step
+}

@@ -1,0 +1,127 @@
+package main
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/defter/defter/bench/internal/contender"
+	"github.com/defter/defter/bench/internal/workload"
+)
+
+const (
+	mebibyte   = 1 << 20
+	byteCap    = 64 * mebibyte
+	cappedKeys = 3_000_000
+	valueBytes = 100
+)
+
+func (c *comparison) memory() error {
+	rs, err := c.interleave(turn{Measure: "pairs"}, contender.Caches, 1)
+	if err != nil {
+		return err
+	}
+	c.heading("Heap per entry")
+	c.paragraph(`The live heap, in bytes per entry held, of a cache of uint64 keys and values with a TTL. Each cache has been filled,
+and then churned by twice its capacity in requests over four times as many keys. The three capacities fall differently
+against the powers of two at which most tables grow.`)
+	var columns []column
+	for _, capacity := range pairCapacities {
+		columns = append(columns, column{thousands(capacity), thousands(capacity), "%.1f"})
+	}
+	c.table(rs.table(append(columns, column{"Mean", "mean", "%.1f"})...))
+	c.chart(chart{
+		file: "memory", title: "Heap per uint64 pair with a TTL (lower is better)", unit: "bytes",
+		series: rs.bars(lowest, "mean"),
+	})
+	c.atMost("Heap per pair over the leanest rival's", "%.2f×", rs.ours("mean")/rs.class(contender.Rival, "mean", lowest).median("mean"), 0.55)
+	return nil
+}
+
+var pairCapacities = []int{100_000, 250_000, 600_000}
+
+func thousands(n int) string { return fmt.Sprintf("%dK", n/1000) }
+
+func measurePairs(t turn) (figures, error) {
+	result := figures{}
+	for _, capacity := range pairCapacities {
+		before := liveHeap()
+		cache, err := contender.New[uint64, uint64](t.Contender, contender.Config{Capacity: capacity, TTL: time.Hour})
+		if err != nil {
+			return nil, err
+		}
+		// Keeping it to the end keeps it in the next one's before, however slowly a closed cache is freed.
+		defer cache.Close()
+		defer runtime.KeepAlive(cache)
+
+		cache.Fill(capacity, func(i int) (uint64, uint64) { return uint64(i), 0 })
+		keys, random := 4*uint64(capacity), rand.New(rand.NewPCG(1, 1))
+		for i := range 2 * capacity {
+			key := random.Uint64N(keys)
+			if _, ok := cache.Get(key); !ok {
+				cache.Set(key, key)
+			}
+			if i%contender.SettleEvery == 0 {
+				cache.Settle()
+			}
+		}
+		cache.Settle()
+		perPair := (liveHeap() - before) / float64(held(cache, int(keys), func(i int) uint64 { return uint64(i) }))
+		result[thousands(capacity)] = perPair
+		result["mean"] += perPair / float64(len(pairCapacities))
+	}
+	return result, nil
+}
+
+func (c *comparison) byteCap() error {
+	weighing := slices.DeleteFunc(slices.Clone(contender.Caches), func(who contender.Contender) bool { return who.Class == contender.PlainLRU })
+	rs, err := c.interleave(turn{Measure: "cap"}, weighing, 1)
+	if err != nil {
+		return err
+	}
+	c.heading("A cap of 64 MiB")
+	c.paragraph(`The live heap of a cache that has taken 3 million keys of 25 bytes, with values of 100 bytes and a TTL. defter has
+MaxBytes. The rivals are told that an entry weighs its 125 bytes, and ristretto adds its own estimate of its overhead.
+So they hold more entries, in more memory than they were given. The plain LRUs have no such cap.`)
+	c.table(rs.table(column{"Heap, MiB", "heap", "%.1f"}, column{"× the cap", "times", "%.2f"},
+		column{"Entries", "entries", "%.0f"}, column{"Bytes per entry", "each", "%.0f"}))
+	c.atMost("Heap of a 64 MiB cache over its cap", "%.2f×", rs.ours("times"), 1.05)
+	return nil
+}
+
+func measureByteCap(t turn) (figures, error) {
+	const entryBytes = workload.KeyBytes + valueBytes
+	before := liveHeap()
+	cache, err := contender.New[string, string](t.Contender, contender.Config{
+		MaxBytes: byteCap, EntryBytes: entryBytes, Capacity: byteCap / entryBytes, TTL: time.Hour, Grow: true,
+	})
+	if err != nil {
+		return nil, err
+	}
+	defer cache.Close()
+	cache.Fill(cappedKeys, func(i int) (string, string) { return workload.Key(i), strings.Repeat("v", valueBytes) })
+	heap := liveHeap() - before
+	entries := float64(held(cache, cappedKeys, workload.Key))
+	return figures{"heap": heap / mebibyte, "times": heap / byteCap, "entries": entries, "each": heap / entries}, nil
+}
+
+// held counts the keys numbered below n that a cache has.
+func held[K contender.Key, V any](cache contender.Cache[K, V], n int, key func(int) K) int {
+	count := 0
+	for i := range n {
+		if _, ok := cache.Get(key(i)); ok {
+			count++
+		}
+	}
+	return count
+}
+
+// liveHeap collects twice, since a sync.Pool outlives one collection.
+func liveHeap() float64 {
+	runtime.GC()
+	runtime.GC()
+	return float64(memStats().HeapAlloc)
+}

@@ -1,0 +1,91 @@
+package main
+
+import (
+	"fmt"
+	"math/rand/v2"
+
+	"github.com/defter/defter/bench/internal/contender"
+	"github.com/defter/defter/bench/internal/trace"
+)
+
+const (
+	patternCapacity = 10_000
+	phase           = 10 * patternCapacity // requests
+	shifts          = 5
+)
+
+func (c *comparison) patterns() error {
+	rounds := min(c.rounds, 3)
+	rs, err := c.interleave(turn{Measure: "patterns"}, contender.Caches, rounds)
+	if err != nil {
+		return err
+	}
+	many, err := c.interleave(turn{Measure: "patterns", Procs: manyProcs}, []contender.Contender{contender.Defter}, rounds)
+	if err != nil {
+		return err
+	}
+	label := fmt.Sprintf(", GOMAXPROCS=%d", manyProcs)
+	for _, r := range many {
+		rs = append(rs, result{contender.Contender{Name: r.Name + label}, r.samples})
+	}
+
+	c.heading("Scans and shifts")
+	c.paragraph(`Two patterns that pull a policy in opposite directions, in a cache of 10,000 entries, over %d rounds. In the scan, a
+hot set of half the capacity gets 100,000 uniform requests, and then 100,000 other keys are read once each. In the shift,
+a working set of 0.9 times the capacity is read uniformly and replaced every 100,000 requests; the %d sets after the first
+count. The rivals apply each write before the next request.`, rounds, shifts)
+	c.table(rs.table(column{"Hot set left after the scan, %", "scan", "%.1f"}, column{"Hits on a shifting set, %", "shift", "%.1f"}))
+	c.atLeast("Hot set left after a scan", "%.1f%%", rs.ours("scan"), 98)
+	c.atLeast("Hot set left after a scan"+label, "%.1f%%", many.ours("scan"), 98)
+	c.atLeast("Hits on a shifting working set", "%.1f%%", rs.ours("shift"), 85)
+	c.atLeast("Hits on a shifting working set"+label, "%.1f%%", many.ours("shift"), 85)
+	return nil
+}
+
+// A keyCache has no values.
+type keyCache = contender.Cache[uint64, struct{}]
+
+func measurePatterns(t turn) (figures, error) {
+	result := figures{}
+	for name, pattern := range map[string]func(keyCache) float64{"scan": afterScan, "shift": whileShifting} {
+		cache, err := contender.New[uint64, struct{}](t.Contender, contender.Config{Capacity: patternCapacity, InStep: true})
+		if err != nil {
+			return nil, err
+		}
+		result[name] = 100 * pattern(cache)
+		cache.Close()
+	}
+	return result, nil
+}
+
+// afterScan returns the share of a hot set that outlives a scan.
+func afterScan(cache keyCache) float64 {
+	const hot = patternCapacity / 2
+	requests := uniform(0, hot)
+	for i := range int32(phase) {
+		requests = append(requests, hot+i)
+	}
+	trace.Replay(requests, cache.Get, cache.Set)
+	return float64(held(cache, hot, func(i int) uint64 { return uint64(i) })) / hot
+}
+
+// whileShifting returns the hit ratio on the working sets after the first.
+func whileShifting(cache keyCache) float64 {
+	const size = patternCapacity * 9 / 10
+	trace.Replay(uniform(0, size), cache.Get, cache.Set)
+	hits := 0
+	for shift := range int32(shifts) {
+		hits += trace.Replay(uniform((shift+1)*size, size), cache.Get, cache.Set)
+	}
+	return float64(hits) / (shifts * phase)
+}
+
+// uniform returns a phase of requests for the n keys from first on.
+func uniform(first, n int32) []int32 {
+	random := rand.New(rand.NewPCG(1, uint64(first)))
+	requests := make([]int32, phase)
+	for i := range requests {
+		requests[i] = first + random.Int32N(n)
+	}
+	return requests
+}
