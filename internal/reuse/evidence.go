@@ -69,10 +69,13 @@ func (e *evidence) nextClass(sampled table.Word) int {
 }
 
 // learn takes the sample to stand for all the stripe's entries since the last one, and now and then
-// folds a class into the model.
+// folds a class into the model. In most stripes it does nothing.
 func (s *Stripe) learn(sample []table.Word, stamp uint32) {
 	e, now := s.evidence.Load(), moment(s.clock.Load())
 	if e == nil {
+		if s.index >= s.learners {
+			return
+		}
 		e = newEvidence(now)
 		s.evidence.Store(e)
 	}
@@ -84,8 +87,7 @@ func (s *Stripe) learn(sample []table.Word, stamp uint32) {
 	}
 	defer s.model.mu.Unlock()
 	class := e.nextClass(sample[0])
-	learners := min(s.model.stripes, maxLearners, 1+(learnFrom-1)/s.capacity) // each ages the model by its share
-	s.model.fold(e, class, now.since(e.folded[class])/turnover/float64(learners))
+	s.model.fold(e, class, now.since(e.folded[class])/turnover/float64(s.learners)) // each ages it by a share
 	e.folded[class] = now
 	// A young model has much to gain from every fold. Later, about one a tick will do.
 	e.pause = min(2+e.folds/64, 4+s.capacity/turnover, 64)

@@ -31,10 +31,6 @@ const (
 	halfLife    = 64   // of evidence, in turnovers
 	trendLife   = 0.05 // the half-life of the trend
 	alarm       = 0.4  // how much faster a surprise makes evidence fade
-
-	// doubt, in hits per turnover, is added to the rank of an entry that has been reused. Where the
-	// model expects nothing of anyone, as deep in a scan, it keeps those that were once wanted.
-	doubt = 0.03
 )
 
 // A Model is what the stripes of one cache have learned.
@@ -61,8 +57,9 @@ func NewModel(stripes int) *Model {
 // first sign that the workload has changed.
 type trend struct{ seen, expected float32 }
 
-// discount falls from 1 toward 0 when newcomers stop coming back, as at the start of a scan.
-func (t trend) discount() float32 { return min(1, (1.5*t.seen+1)/(t.expected+1)) }
+// discount falls from 1 toward 0 when newcomers stop coming back, as at the start of a scan. Here and
+// in surprise, the constants keep noise from counting.
+func (t trend) discount() float32 { return min(1, (1.5*t.seen+0.5)/(t.expected+0.5)) }
 
 // surprise rises from 0 when they come back far more than they did, as when the working set moves.
 func (t trend) surprise() float64 {
@@ -70,24 +67,33 @@ func (t trend) surprise() float64 {
 	return doublings * doublings
 }
 
-// priorWait is the inverse of the hazard that the model assumes until it has seen better. It is
-// hopeful of an entry that has been reused: the more so the more often, and the longer it has been
-// known to wait. It expects little of a newcomer, and least of the newest, so that a cold cache holds
-// on to what it has rather than churn.
-var priorWait = func() (wait grid[float32]) {
-	for band := range bands {
-		age := float64(bandStart(band)+bandStart(band+1)) / 2 / turnover
-		wait[newcomers][band] = float32(turnover / min(0.06*math.Pow(age, 0.3), 2/age))
-		for class := 1; class < classes; class++ {
-			level, gap := float64((class-1)/gaps), float64((class-1)%gaps)
-			wait[class][band] = float32(turnover * math.Pow(age+0.1, 1.3) / ((4 + 2*level) * (1 + gap)))
+// prior returns the hazard, per turnover, that the model assumes until it has seen better. The age is
+// in turnovers too.
+//
+// It expects little of a newcomer, and least of the newest, so that a cold cache holds on to what it
+// has rather than churn. It is hopeful of an entry that has been reused: the more so the more often,
+// and the less if that may have been one short burst.
+func prior(class int, age float64) float64 {
+	if class == newcomers {
+		return min(0.06*math.Pow(age, 0.3), 2/age)
+	}
+	level, gap := (class-1)/gaps, (class-1)%gaps
+	return float64(2+level) * [gaps]float64{1.5, 6, 6}[gap] / math.Pow(age+0.1, 1.3)
+}
+
+// priorExposure is the exposure in which the prior expects priorWeight reuses.
+var priorExposure = func() (exposure grid[float32]) {
+	for class := range classes {
+		for band := range bands {
+			age := float64(bandStart(band)+bandStart(band+1)) / 2 / turnover
+			exposure[class][band] = float32(priorWeight * turnover / prior(class, age))
 		}
 	}
-	return wait
+	return exposure
 }()
 
 func (m *Model) hazard(class, band int) float32 {
-	return (m.reuses[class][band] + priorWeight) / (m.exposure[class][band] + priorWeight*priorWait[class][band])
+	return (m.reuses[class][band] + priorWeight) / (m.exposure[class][band] + priorExposure[class][band])
 }
 
 // fold moves one class's evidence from e into the model, whose own has aged by so many turnovers,
@@ -107,34 +113,4 @@ func (m *Model) fold(e *evidence, class int, turnovers float64) {
 		m.trend = trend{m.trend.seen*keep + latest.seen, m.trend.expected*keep + latest.expected}
 	}
 	m.rank(class)
-}
-
-// A stay is what to expect of holding an entry through a run of bands, or until it is hit.
-type stay struct{ hits, ticks float32 }
-
-func (s stay) then(next stay) stay {
-	return stay{s.hits + (1-s.hits)*next.hits, s.ticks + (1-s.hits)*next.ticks}
-}
-
-func (s stay) beats(other stay) bool { return s.hits*other.ticks > other.hits*s.ticks }
-
-// rank publishes the ranks of a class. It goes from the oldest band to the youngest, with a stack of
-// the best stays ahead. A band's own stay takes in those for as long as they improve it.
-func (m *Model) rank(class int) {
-	scale, floor := float32(1), float32(doubt)
-	if class == newcomers {
-		scale, floor = m.trend.discount(), 0
-	}
-	ahead := make([]stay, 0, bands)
-	for band := bands - 1; band >= 0; band-- {
-		hazard, width := scale*m.hazard(class, band), bandStart(band+1)-bandStart(band)
-		ticks := width / (1 + hazard*width)
-		best := stay{hazard * ticks, ticks}
-		for n := len(ahead) - 1; n >= 0 && ahead[n].beats(best); n-- {
-			best, ahead = best.then(ahead[n]), ahead[:n]
-		}
-		ahead = append(ahead, best)
-		rank := best.hits/best.ticks + floor/(turnover+bandStart(band)/8)
-		m.ranks[class][band].Store(math.Float32bits(rank))
-	}
 }

@@ -27,12 +27,13 @@ type Stripe struct {
 	clock    atomic.Uint64 // a moment
 	step     atomic.Uint64 // how far a new key moves the clock
 	capacity int
-	_        [40]byte
+	learners int // how many of the cache's stripes should learn
+	_        [32]byte
 }
 
 // NewStripe returns the stripe with the index. It keeps the current stamp in tick.
 func (m *Model) NewStripe(index int, tick *atomic.Uint32) *Stripe {
-	return &Stripe{model: m, index: index, tick: tick, capacity: 1}
+	return &Stripe{model: m, index: index, tick: tick}
 }
 
 // advance moves the clock. Hits race to call it, so it reads the stamp before the clock: a stamp that
@@ -65,47 +66,57 @@ func (s *Stripe) Hit(cell *table.Cell) {
 		return
 	}
 	s.countReuse(w, now)
-	if w.State()/gaps < maxReuses && rand.Uint32()%4 == 0 { // writers want the clock's cache line
+	if reusesOf(w) < maxReuses && rand.Uint32()%4 == 0 { // writers want the clock's cache line
 		s.advance(s.step.Load() / 4)
 	}
 }
 
 // Admit returns the word of a new key. The ghosts are those of its hash, or nil; capacity is how many
 // entries the stripe holds when the cache is full, and at least 1.
-func (s *Stripe) Admit(tag table.Word, ghosts *table.Ghosts, capacity int) table.Word {
-	if capacity != s.capacity || s.step.Load() == 0 {
+func (s *Stripe) Admit(hash uint64, ghosts *table.Ghosts, capacity int) table.Word {
+	if capacity != s.capacity {
 		s.capacity = capacity
+		s.learners = min(s.model.stripes, maxLearners, 1+(learnFrom-1)/capacity)
 		s.step.Store(turnover << 32 / uint64(capacity))
 	}
-	now := s.tick.Load()
+	now := s.tick.Load() // from before the step, so that a small cache sees its newest entry's first hit
 	s.advance(s.step.Load())
+	word := newcomer(hash, now)
 	if ghosts != nil {
 		for i, ghost := range ghosts {
-			if ghost.SameTag(tag) && ghost != 0 {
+			if ghost.SameTag(word) && (ghost.State() == word.State() || !isNewcomer(ghost)) {
 				ghosts[i] = 0
 				s.countReuse(ghost, now)
 				return reused(ghost, now)
 			}
 		}
 	}
-	return tag.With(fresh, now)
+	return word
 }
 
 // Victim returns the index in sample, which is not empty, of the entry to evict, or -1 for newest:
 // the stripe's last newcomer, or 0 if it is gone. Of equals it takes the youngest.
-func (s *Stripe) Victim(sample []table.Word, newest table.Word) int {
+//
+// Unless sizes is nil, it holds the size of newest and then those of the sample, and each rank is
+// divided by about the square root of its size. Dividing by the size itself gains few more hits, and
+// loses many more of the bytes.
+func (s *Stripe) Victim(sample []table.Word, newest table.Word, sizes []float32) int {
 	now, ranks := s.tick.Load(), &s.model.ranks
-	if s.index < maxLearners && s.index*s.capacity < learnFrom {
-		s.learn(sample, now)
-	}
+	s.learn(sample, now)
 	// The rank, the age and the place in one number, so that finding the least takes no branch.
-	order := func(w table.Word) uint64 { return uint64(ranks.at(w, now).Load())<<32 | uint64(w.Age(now))<<8 }
+	order := func(w table.Word, place int) uint64 {
+		rank := ranks.at(w, now).Load()
+		if sizes != nil {
+			rank += (math.MaxInt32 - math.Float32bits(sizes[place])) / 2 // a float's bits are near its logarithm
+		}
+		return uint64(rank)<<32 | uint64(w.Age(now))<<8 | uint64(place)
+	}
 	least := uint64(math.MaxUint64)
 	if newest != 0 {
-		least = order(newest)
+		least = order(newest, 0)
 	}
 	for i, w := range sample {
-		least = min(least, order(w)|uint64(i+1))
+		least = min(least, order(w, i+1))
 	}
 	return int(uint8(least)) - 1
 }
@@ -120,7 +131,7 @@ func (s *Stripe) Evicted(word table.Word, ghosts *table.Ghosts) {
 	var oldest uint32
 	for i, ghost := range ghosts {
 		age := ghost.Age(now)
-		if ghost.State() == fresh {
+		if isNewcomer(ghost) {
 			age *= 4
 		}
 		if ghost == 0 {

@@ -1,0 +1,212 @@
+package reuse
+
+import (
+	"math"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"unsafe"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/defter/defter/internal/table"
+)
+
+func newStripe() (*Stripe, *atomic.Uint32) {
+	tick := new(atomic.Uint32)
+	return NewModel(1).NewStripe(0, tick), tick
+}
+
+func cellOf(w table.Word) *table.Cell {
+	cell := new(table.Cell)
+	cell.Revise(0, w)
+	return cell
+}
+
+func TestEveryAgeIsInItsBand(t *testing.T) {
+	for age := range uint32(table.StampMask + 1) {
+		band := int(bandOf(age))
+		if band >= bands || float32(age) < bandStart(band) || float32(age) >= bandStart(band+1) {
+			t.Fatalf("age %d is in band %d", age, band)
+		}
+	}
+}
+
+func TestReusesAreCountedAcrossAWrapOfTheStamp(t *testing.T) {
+	for gap, wait := range map[int]uint32{1: turnover/4 - 1, 2: turnover - 1, 3: turnover} {
+		now := uint32(table.StampMask - 20)
+		w := newcomer(rand.Uint64(), now)
+		require.EqualValues(t, newcomers, classOf[w.State()])
+		for n := 1; n <= 2*maxReuses; n++ {
+			now = (now + wait) & table.StampMask
+			w = reused(w, now)
+			level := int(math.Log2(float64(min(n, maxReuses))))
+			require.EqualValues(t, min(n, maxReuses), reusesOf(w))
+			require.EqualValues(t, level*gaps+gap, classOf[w.State()])
+		}
+	}
+}
+
+func TestRankIsTheBestOverAllTimesToGiveUp(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 100 {
+		m := NewModel(1)
+		for band := range bands {
+			m.reuses[newcomers][band] = float32(math.Exp2(10 * random.Float64()))
+			m.exposure[newcomers][band] = 1e4 * (bandStart(band) + 1)
+		}
+		m.rank(newcomers)
+
+		for from := range bands {
+			var hits, ticks, best float64
+			for step := 2*from + 1; step < 2*bands; step++ {
+				band := step / 2
+				hazard, span := float64(m.hazard(newcomers, band)), float64(bandStart(band+1)-bandStart(band))/2
+				held := (1 - hits) * span / (1 + hazard*span)
+				hits, ticks = hits+hazard*held, ticks+held
+				best = max(best, hits/ticks)
+			}
+			require.InEpsilon(t, best, math.Float32frombits(m.ranks[newcomers][from].Load()), 1e-3)
+		}
+	}
+}
+
+func TestAGhostGivesItsKeyBackItsState(t *testing.T) {
+	s, _ := newStripe()
+	var ghosts table.Ghosts
+	for n := range uint32(5) {
+		w := s.Admit(0xfeedface, &ghosts, 100)
+		assert.Equal(t, n, reusesOf(w))
+		assert.Zero(t, ghosts)
+		s.Evicted(w, &ghosts)
+	}
+}
+
+func TestStrangersAreSeldomTakenForGhosts(t *testing.T) {
+	const keys = 200_000
+	s, _ := newStripe()
+	random := rand.New(rand.NewPCG(1, 2))
+	var ghosts table.Ghosts
+	mistaken := 0
+	for range keys {
+		if w := s.Admit(random.Uint64(), &ghosts, 1000); isNewcomer(w) {
+			s.Evicted(w, &ghosts)
+		} else {
+			mistaken++
+		}
+	}
+	assert.Less(t, mistaken, keys/4000) // the tag alone would give one in 512
+}
+
+func TestHitsAloneMoveTimeAndThenLeaveItStill(t *testing.T) {
+	s, tick := newStripe()
+	cells := make([]*table.Cell, 500)
+	for i := range cells {
+		cells[i] = cellOf(s.Admit(rand.Uint64(), nil, 1000))
+	}
+	readAll := func() (writes int) {
+		for _, cell := range cells {
+			before := cell.Load()
+			if s.Hit(cell); cell.Load() != before {
+				writes++
+			}
+		}
+		return writes
+	}
+
+	before := tick.Load()
+	for range 100 {
+		readAll()
+	}
+	assert.Greater(t, tick.Load(), before)
+	clock := s.clock.Load()
+	assert.Zero(t, readAll())
+	assert.Equal(t, clock, s.clock.Load())
+}
+
+func TestHitLeavesAProtectedEntryAlone(t *testing.T) {
+	s, tick := newStripe()
+	tick.Store(5)
+	cell := cellOf(table.Tag(0xfeedface))
+	s.Hit(cell)
+	assert.Equal(t, table.Tag(0xfeedface), cell.Load())
+}
+
+func TestTheStampNeverGoesBack(t *testing.T) {
+	const workers = 4
+	s, tick := newStripe()
+	var wg sync.WaitGroup
+	for range workers {
+		wg.Go(func() {
+			for range table.StampMask / workers {
+				before := tick.Load()
+				s.advance(1 << 32)
+				assert.Greater(t, tick.Load(), before)
+			}
+		})
+	}
+	wg.Wait()
+}
+
+func TestVictim(t *testing.T) {
+	s, _ := newStripe()
+	once := s.Admit(1, nil, 1000)
+	twice := reused(once, 0)
+	assert.Equal(t, 1, s.Victim([]table.Word{twice, once, twice}, twice, nil))
+	assert.Equal(t, -1, s.Victim([]table.Word{twice, once}, once, nil), "of equals, the newest")
+	assert.Equal(t, 0, s.Victim([]table.Word{twice}, 0, nil))
+	assert.Equal(t, 1, s.Victim([]table.Word{once, once}, once, []float32{100, 100, 200}), "of equals, the largest")
+}
+
+func TestFewStripesLearnAndAllAreSmall(t *testing.T) {
+	for capacity, want := range map[int]int{1: maxLearners, 1024: 4, 1 << 30: 1} {
+		m, learners := NewModel(64), 0
+		for i := range 64 {
+			s := m.NewStripe(i, new(atomic.Uint32))
+			w := s.Admit(1, nil, capacity)
+			require.Nil(t, s.evidence.Load())
+			if s.Victim([]table.Word{w}, 0, nil); s.evidence.Load() != nil {
+				learners++
+			}
+		}
+		assert.Equal(t, want, learners)
+	}
+	// None of this is charged to a cache's MaxBytes.
+	assert.LessOrEqual(t, int(unsafe.Sizeof(Model{})), 5<<10)
+	assert.LessOrEqual(t, int(unsafe.Sizeof(evidence{})), 3456)
+	assert.LessOrEqual(t, int(unsafe.Sizeof(Stripe{})), 128)
+}
+
+// randomWords returns words of every state and of ages up to 16 turnovers, at stamp 0.
+func randomWords(n int) []table.Word {
+	words := make([]table.Word, n)
+	for i := range words {
+		words[i] = table.Tag(rand.Uint64()).With(1+rand.Uint32N(table.States-1), -rand.Uint32N(16*turnover))
+	}
+	return words
+}
+
+func BenchmarkVictim(b *testing.B) {
+	for index, name := range []string{"learning", "other"} {
+		b.Run(name, func(b *testing.B) {
+			s := NewModel(2).NewStripe(index, new(atomic.Uint32))
+			s.Admit(1, nil, learnFrom)
+			words := randomWords(4096 + 17)
+			for i := 0; b.Loop(); i = (i + 17) % 4096 {
+				s.Victim(words[i:i+16], words[i+16], nil)
+			}
+		})
+	}
+}
+
+func BenchmarkFold(b *testing.B) {
+	m, e, words := NewModel(1), newEvidence(0), randomWords(4096)
+	for i := 0; b.Loop(); i++ {
+		w := words[i%len(words)]
+		e.reuses.at(w, 0).Add(1)
+		*e.exposure.at(w, 0) += 1000
+		m.fold(e, i%classes, 0.01)
+	}
+}
