@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"time"
 )
 
@@ -14,7 +13,8 @@ import (
 // Save, OnError and the cache's OnRemove run as part of a flush. They hold no lock, but must not
 // wait for the queue, which is waiting for them.
 type Config[K comparable, V any] struct {
-	// Save writes a batch to the store. Calls never overlap.
+	// Save writes a batch to the store. Calls never overlap. It must not modify the values, which
+	// readers share, nor use the batch after it returns.
 	//
 	// After an error or a panic it is called again with the same batch, so it should write all or
 	// nothing, as a transaction does. Where it cannot, it should delete from the batch each key
@@ -36,8 +36,8 @@ type Config[K comparable, V any] struct {
 	Backoff     time.Duration // the first pause before a retry, which then doubles; 0 means 100 ms
 	MaxBackoff  time.Duration // the longest pause; 0 means 30 seconds, or Backoff if that is longer
 
-	// OnError hears of each failed Save, and of a panic as a *defter.PanicError.
-	// Nil logs them with log/slog.
+	// OnError hears of each failed Save, and of a panic as an error that wraps a
+	// *defter.PanicError. Nil logs them with log/slog.
 	OnError func(err error)
 }
 
@@ -76,8 +76,4 @@ func (c Config[K, V]) withDefaults() Config[K, V] {
 		c.OnError = logError
 	}
 	return c
-}
-
-func logError(err error) {
-	slog.Error("writebehind: error during a flush", "error", err)
 }

@@ -3,11 +3,8 @@ package writebehind
 import (
 	"context"
 	"math/rand/v2"
-	"runtime/debug"
 	"slices"
 	"time"
-
-	"github.com/defter/defter"
 )
 
 // advance starts a save if one is due, and otherwise sets the timer for the next. Whatever could
@@ -94,20 +91,32 @@ func (q *Queue[K, V]) save(ctx context.Context, keys []K, unsaved map[K]V) {
 	defer cancel()
 
 	var err error
-	if panicked := isolate(func() { err = q.cfg.Save(ctx, unsaved) }); panicked != nil {
+	if panicked := isolate("Save", func() { err = q.cfg.Save(ctx, unsaved) }); panicked != nil {
 		err = panicked
 	}
 	if err == nil {
 		unsaved = nil
 	}
 	q.report(err)
-	for _, key := range keys {
-		// An unsaved key stays cached, so that it can be read through an outage.
-		if _, ok := unsaved[key]; !ok {
-			q.report(isolate(func() { q.cache.Delete(key) })) // Delete runs OnRemove
-		}
-	}
+	// An unsaved key stays cached, so that it can be read through an outage.
+	q.uncache(slices.DeleteFunc(keys, func(key K) bool {
+		_, ok := unsaved[key]
+		return ok
+	}))
 	q.settle(unsaved, err)
+}
+
+// uncache deletes keys from the cache. If OnRemove panics, it goes on from the next key.
+func (q *Queue[K, V]) uncache(keys []K) {
+	for len(keys) > 0 {
+		q.report(isolate("the cache's OnRemove", func() {
+			for len(keys) > 0 {
+				key := keys[0]
+				keys = keys[1:]
+				q.cache.Delete(key)
+			}
+		}))
+	}
 }
 
 // settle ends an attempt: saved writes stop being pending, and the others await a retry.
@@ -144,36 +153,4 @@ func (q *Queue[K, V]) settle(unsaved map[K]V, err error) {
 func (q *Queue[K, V]) signal() {
 	close(q.ended)
 	q.ended = make(chan struct{})
-}
-
-func (q *Queue[K, V]) report(err error) {
-	if err == nil {
-		return
-	}
-	if panicked := isolate(func() { q.cfg.OnError(err) }); panicked != nil {
-		logError(panicked)
-	}
-}
-
-// isolate runs user code, and turns a panic or runtime.Goexit into an error.
-// Only a goroutine of its own can contain the second.
-func isolate(fn func()) error {
-	result := make(chan error)
-	go func() {
-		returned := false
-		defer func() {
-			if returned {
-				result <- nil
-				return
-			}
-			value := recover()
-			if value == nil {
-				value = "runtime.Goexit was called"
-			}
-			result <- &defter.PanicError{Value: value, Stack: debug.Stack()}
-		}()
-		fn()
-		returned = true
-	}()
-	return <-result
 }

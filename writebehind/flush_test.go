@@ -143,7 +143,7 @@ func TestSaveThatIgnoresItsContextIsNotOvertaken(t *testing.T) {
 // exits are the ways in which a function can fail to return.
 var exits = map[string]func(){"panic": func() { panic("boom") }, "Goexit": runtime.Goexit}
 
-func TestSaveThatNeverReturnsIsRetried(t *testing.T) {
+func TestSaveThatPanicsOrExitsIsRetried(t *testing.T) {
 	for name, exit := range exits {
 		t.Run(name, func(t *testing.T) {
 			broken := func(context.Context, batch, func(batch)) error { exit(); return nil }
@@ -155,7 +155,7 @@ func TestSaveThatNeverReturnsIsRetried(t *testing.T) {
 				require.Len(t, f.reported(), 1)
 				var panicked *defter.PanicError
 				require.ErrorAs(t, f.reported()[0], &panicked)
-				assert.NotNil(t, panicked.Value)
+				assert.Regexp(t, `^writebehind: Save (panicked: boom|called runtime.Goexit)$`, f.reported()[0].Error())
 				assert.Contains(t, string(panicked.Stack), "flush_test.go")
 			})
 		})

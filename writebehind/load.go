@@ -26,6 +26,7 @@ import (
 //
 // Where the value is not cached and the key is being saved at that moment, GetOrLoad waits for the
 // save to end, and may call load again. With a nil Merge, a pending write is returned at once.
+// A flush may in turn wait for load, so load must not call Flush or wait for room in the queue.
 func (q *Queue[K, V]) GetOrLoad(ctx context.Context, key K, load defter.Loader[K, V]) (V, error) {
 	var zero V
 	if load == nil {
@@ -40,7 +41,7 @@ func (q *Queue[K, V]) GetOrLoad(ctx context.Context, key K, load defter.Loader[K
 		if seen.live != nil && q.cfg.Merge == nil {
 			return q.apply(seen, zero, false), nil
 		}
-		stored, err := q.cache.GetOrLoad(ctx, key, q.afterSave(load))
+		stored, err := q.stored(ctx, key, load)
 		if seen.live == nil || failed(err) {
 			return stored, err
 		}
@@ -55,9 +56,12 @@ func failed(err error) bool {
 	return err != nil && !errors.Is(err, defter.ErrNotFound)
 }
 
-// afterSave makes load keep rule 1.
-func (q *Queue[K, V]) afterSave(load defter.Loader[K, V]) defter.Loader[K, V] {
-	return func(ctx context.Context, key K) (V, error) {
+// stored returns what the store holds for key, through the cache. Its loader keeps rule 1.
+func (q *Queue[K, V]) stored(ctx context.Context, key K, load defter.Loader[K, V]) (V, error) {
+	if value, ok := q.cache.Cached(key); ok {
+		return value, nil
+	}
+	return q.cache.GetOrLoad(ctx, key, func(ctx context.Context, key K) (V, error) {
 		value, err := load(ctx, key)
 		if saved := q.look(key).saveEnded; saved != nil && !failed(err) {
 			select {
@@ -68,7 +72,7 @@ func (q *Queue[K, V]) afterSave(load defter.Loader[K, V]) defter.Loader[K, V] {
 			}
 		}
 		return value, err
-	}
+	})
 }
 
 // A view is a key's record at one moment. It is zero if nothing was pending.

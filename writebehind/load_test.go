@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/defter/defter"
+	"github.com/defter/defter/writebehind"
 )
 
 func TestReadSeesPendingWrites(t *testing.T) {
@@ -79,6 +80,26 @@ func TestCachedKeyIsReadAtOnceDuringAFlush(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestHitDoesNotAllocate(t *testing.T) {
+	cache, err := defter.New(defter.Config[int, int]{MaxEntries: 10})
+	require.NoError(t, err)
+	q, err := writebehind.New(cache, writebehind.Config[int, int]{
+		Merge:    func(older, newer int) int { return older + newer },
+		Save:     func(context.Context, map[int]int) error { return nil },
+		Interval: time.Hour,
+	})
+	require.NoError(t, err)
+	require.NoError(t, q.Write(t.Context(), 1, 2))
+
+	ctx, got := t.Context(), 0
+	assert.Zero(t, testing.AllocsPerRun(100, func() {
+		got, _ = q.GetOrLoad(ctx, 1, func(context.Context, int) (int, error) { return 40, nil })
+	}))
+	assert.Equal(t, 42, got)
+	_, err = q.Close(ctx)
+	assert.NoError(t, err)
 }
 
 func TestReplacingWriteIsReadWithoutTheStore(t *testing.T) {
