@@ -59,7 +59,8 @@ func (f *Filter[K]) MayContain(key K) bool {
 // Add admits key. It takes no lock.
 //
 // Call it after the commit that creates the key. If it is called only before, a Rebuild can begin
-// between the two, too late for the Add and too early for the commit.
+// between the two, too late for the Add and too early for the commit. Where readers can
+// learn of the key the instant it is committed, call it both before and after.
 func (f *Filter[K]) Add(key K) {
 	h := hash(key)
 	// Go round again if a Rebuild began meanwhile, so that it gets the key too.

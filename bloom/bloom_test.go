@@ -290,3 +290,27 @@ func BenchmarkMayContain(b *testing.B) {
 		})
 	}
 }
+
+// Each iteration asks a full filter for one absent key, so set their number: -benchtime 10000000x.
+func BenchmarkFalsePositives(b *testing.B) {
+	for _, rate := range []float64{0.1, 0.01, 0.001, 0.0001} {
+		b.Run(fmt.Sprint("int/", rate), func(b *testing.B) { reportFalsePositives(b, rate, intKey) })
+		b.Run(fmt.Sprint("string/", rate), func(b *testing.B) { reportFalsePositives(b, rate, stringKey) })
+	}
+}
+
+func reportFalsePositives[K bloom.Key](b *testing.B, rate float64, key func(int) K) {
+	const count = 1_000_000
+	f, err := bloom.New[K](count, rate)
+	require.NoError(b, err)
+	for i := range count {
+		f.Add(key(i))
+	}
+	passed := 0
+	for i := count; b.Loop(); i++ {
+		if f.MayContain(key(i)) {
+			passed++
+		}
+	}
+	b.ReportMetric(100*float64(passed)/float64(b.N), "%passed")
+}
