@@ -80,7 +80,8 @@ func serve(t *testing.T, pattern string, h http.Handler) string {
 // withScript adds a script to the page. It goes inside the page's own, the only one allowed to run.
 func withScript(h http.Handler, script string) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		original := request(h, r.Method, r.URL.String())
+		original := httptest.NewRecorder()
+		h.ServeHTTP(original, r)
 		maps.Copy(w.Header(), original.Header())
 		w.WriteHeader(original.Code)
 		_, _ = fmt.Fprint(w, strings.Replace(original.Body.String(), "</script>", script+"</script>", 1))
