@@ -48,6 +48,15 @@ func (v validators) heldBy(request http.Header) bool {
 	return false
 }
 
+// contradictedBy reports whether the answer to a HEAD shows that p is outdated (RFC 9111, 4.3.5).
+func (p *page) contradictedBy(head http.Header) bool {
+	v, length := validatorsOf(head), declaredLength(head)
+	return p.status != http.StatusOK ||
+		v.etag != "" && !sameETag(v.etag, p.etag) ||
+		!v.modified.IsZero() && !v.modified.Equal(p.modified) ||
+		length >= 0 && length != int64(len(p.body))
+}
+
 // sameETag is the weak comparison of RFC 9110, 8.8.3.2.
 func sameETag(a, b string) bool {
 	return a != "" && b != "" && strings.TrimPrefix(a, "W/") == strings.TrimPrefix(b, "W/")

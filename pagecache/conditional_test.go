@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/defter/defter/pagecache"
 )
@@ -139,4 +140,41 @@ func TestRevalidation(t *testing.T) {
 		assert.Equal(t, time.Second, time.Since(began))
 		assert.EqualValues(t, 6, s.renders.Load())
 	})
+}
+
+func TestRevalidationCannotNarrowVary(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newSite(t, unchanged(echo("X-User", forAMinute, `Etag: "1"`, "Vary: X-User"), "Vary: Accept-Encoding"))
+		s.get("/", "X-User: first")
+		time.Sleep(time.Minute)
+		assert.ElementsMatch(t, []string{"Accept-Encoding", "X-User"}, s.get("/", "X-User: first").header["Vary"])
+		for i := range 40 { // enough to come round to the first one's slot
+			require.Equal(t, fmt.Sprint(i), s.get("/", fmt.Sprint("X-User: ", i)).body)
+		}
+	})
+}
+
+func TestHeadHasTheTypeThatGetWouldSniff(t *testing.T) {
+	s := newSite(t, echo("X-Body", forAMinute))
+	s.get("/", "X-Body: <html>")
+	assert.Equal(t, "text/html; charset=utf-8", s.do(request(http.MethodHead, "/")).header.Get("Content-Type"))
+}
+
+func TestHeadThatShowsAChangeDropsThePage(t *testing.T) {
+	const modified = "Last-Modified: Sat, 01 Jan 1994 00:00:00 GMT"
+	for field, next := range map[string]string{
+		`Etag: "1"`: "1", modified: "1", "Content-Length: 1": "1", "X-Other: 1": "1",
+		`Etag: "2"`: "3", "Last-Modified: " + httpDate(0): "3", "Content-Length: 2": "3",
+	} {
+		s := newSite(t, func(w http.ResponseWriter, r *http.Request, n int64) {
+			if r.Method == http.MethodHead {
+				addFields(w.Header(), field)
+				return
+			}
+			numbered(forAMinute, `Etag: "1"`, modified)(w, r, n)
+		})
+		s.get("/")
+		s.do(request(http.MethodHead, "/", "Cache-Control: no-cache"))
+		assert.Equal(t, next, s.get("/").body, field)
+	}
 }

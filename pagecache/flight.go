@@ -90,6 +90,16 @@ func (f *flight) land(p *page) {
 	<-f.done
 }
 
+// ended reports whether the visitors have stopped waiting, as they do at RenderTimeout.
+func (f *flight) ended() bool {
+	select {
+	case <-f.done:
+		return true
+	default:
+		return false
+	}
+}
+
 // shield returns a context that ignores the visitor's leaving for as long as others may be waiting.
 // A deadline is the server's own policy, and stays.
 func (f *flight) shield(visitor context.Context) (ctx context.Context, release func()) {

@@ -38,6 +38,8 @@ func TestUnshareablePageReachesNoWaiter(t *testing.T) {
 	cases := map[string]handler{
 		"Set-Cookie":           echo("X-User", forAMinute, "Set-Cookie: a=b"),
 		"Vary: *":              echo("X-User", forAMinute, "Vary: Accept, *"),
+		"Vary, mistyped":       echo("X-User", forAMinute, "Vary: Accept; X-User"),
+		"Vary, quoted":         echo("X-User", forAMinute, `Vary: "X-User"`),
 		"no directives":        echo("X-User"),
 		"only a validator":     echo("X-User", `Etag: "1"`),
 		"private, second line": echo("X-User", forAMinute, "Cache-Control: private"),

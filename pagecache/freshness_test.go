@@ -88,7 +88,7 @@ func TestRequestDirectives(t *testing.T) {
 		{"", "Cache-Control: no-store", 1, "hit; ttl=59"},
 		{"", "Cache-Control: no-store", 61, "fwd=stale"},
 		{"", "Cache-Control: only-if-cached", 1, "hit; ttl=59"},
-		{"", "Cache-Control: only-if-cached", 61, "detail=only-if-cached"},
+		{"", "Cache-Control: only-if-cached", 61, ""},
 	} {
 		bubble(t, c.request, func(t *testing.T) {
 			s := newSite(t, numbered(forAMinute+", "+c.response))
@@ -97,7 +97,8 @@ func TestRequestDirectives(t *testing.T) {
 			r := s.get("/", c.request)
 			assert.Equal(t, c.want, r.status())
 			assert.Equal(t, strings.HasPrefix(c.want, "fwd"), r.body == "2")
-			assert.Equal(t, strings.HasPrefix(c.want, "detail"), r.code == http.StatusGatewayTimeout)
+			assert.Equal(t, c.want == "", r.code == http.StatusGatewayTimeout)
+			assert.Equal(t, c.want == "", r.header.Get("Cache-Control") == "no-store")
 			assert.Equal(t, strings.HasSuffix(c.want, "stored"), s.get("/", "Cache-Control: only-if-cached").body == "2")
 		})
 	}

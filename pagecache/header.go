@@ -21,12 +21,13 @@ type editOp uint8
 const (
 	opSet editOp = iota
 	opAdd
+	opInclude // adds the values that are missing
 	opDelete
 )
 
 var (
 	// listFields keep what outer middleware sets for a later visitor, though it set none for the first.
-	listFields = []string{"Vary", "Link", "Cache-Status"}
+	listFields = []string{"Link", "Cache-Status"}
 	// unstoredFields describe one connection (RFC 9111, 3.1), or are worked out for each response.
 	unstoredFields = []string{
 		"Connection", "Keep-Alive", "Proxy-Connection", "Te", "Transfer-Encoding", "Upgrade",
@@ -37,6 +38,10 @@ var (
 // editsBetween returns the edits that turned before into after.
 func editsBetween(before, after http.Header) (edits []edit) {
 	for name, values := range after {
+		if name == "Vary" { // it is no visitor's secret, and caches further out need all of it
+			edits = append(edits, edit{name, cloneStrings(values), opInclude})
+			continue
+		}
 		old, existed := before[name]
 		if existed && slices.Equal(old, values) {
 			continue
@@ -81,6 +86,12 @@ func apply(edits []edit, h http.Header) {
 			h[e.name] = slices.Clip(copies[start:])
 		case opAdd:
 			h[e.name] = slices.Concat(h[e.name], e.values)
+		case opInclude:
+			for _, v := range e.values {
+				if !slices.Contains(h[e.name], v) {
+					h[e.name] = append(slices.Clip(h[e.name]), v)
+				}
+			}
 		case opDelete:
 			delete(h, e.name)
 		}

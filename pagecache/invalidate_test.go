@@ -158,8 +158,7 @@ func TestInvalidatedRenderIsNotStored(t *testing.T) {
 		}))
 		a, b := s.startGet("/a"), s.startGet("/b")
 		s.cache.InvalidateTag("/a")
-		assert.Equal(t, "fwd=uri-miss", (<-a).status())
-		assert.Equal(t, "fwd=uri-miss; stored", (<-b).status())
+		assert.Equal(t, []int{200, 200}, []int{(<-a).code, (<-b).code})
 		assert.Equal(t, []bool{false, true}, []bool{s.has("/a"), s.has("/b")})
 	})
 }

@@ -1,17 +1,20 @@
 package pagecache
 
 import (
-	"cmp"
 	"net/http"
 	"net/url"
 	"strings"
 )
 
 // A resource is what a request asks for. Its parts stay apart, so that none can pose as another.
+//
+// Nothing in it is normalized, since a handler can tell the spellings apart. ServeMux has a 404 for
+// "Host: EXAMPLE.com", which must not become the page of example.com.
 type resource struct {
 	scheme, host string
-	target       string // the escaped path and query that the client sent
-	rewritten    string // what outer middleware, such as http.StripPrefix, made of them, if anything
+	target       string // as the client sent it
+	rewritten    string // the path and query of the request's URL, if they differ, as after http.StripPrefix
+	routedTo     string // the host of the request's URL
 	tls          bool   // a client can claim any scheme, but not this
 }
 
@@ -22,19 +25,9 @@ type key struct {
 }
 
 func resourceOf(r *http.Request) resource {
-	res := resource{
-		scheme: cmp.Or(r.URL.Scheme, "http"),
-		host:   strings.ToLower(r.Host),
-		target: r.URL.RequestURI(),
-		tls:    r.TLS != nil,
-	}
-	if res.tls {
-		res.scheme = cmp.Or(r.URL.Scheme, "https")
-	}
-	if res.target != r.RequestURI {
-		if sent := sentURL(r).RequestURI(); sent != res.target {
-			res.target, res.rewritten = sent, res.target
-		}
+	res := resource{scheme: r.URL.Scheme, host: r.Host, target: r.RequestURI, routedTo: r.URL.Host, tls: r.TLS != nil}
+	if seen := r.URL.RequestURI(); seen != res.target {
+		res.rewritten = seen
 	}
 	return res
 }
@@ -51,7 +44,7 @@ func sentURL(r *http.Request) *url.URL {
 
 // owned returns a copy of k that does not keep a request's buffers alive.
 func (k key) owned() key {
-	for _, s := range []*string{&k.scheme, &k.host, &k.target, &k.rewritten} {
+	for _, s := range []*string{&k.scheme, &k.host, &k.target, &k.rewritten, &k.routedTo} {
 		*s = strings.Clone(*s)
 	}
 	return k

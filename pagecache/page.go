@@ -44,21 +44,28 @@ func isFailure(status int) bool {
 		status >= http.StatusBadGateway && status <= http.StatusGatewayTimeout
 }
 
-// admit returns the page, still without edits, body and tags, that a response to r would make, or
-// nil if the response is for that visitor alone (RFC 9111, 3). The header h is canonical, and includes
-// what outer middleware set: a page may well hold a token that goes with an outer Set-Cookie.
-func (c *Cache) admit(r *http.Request, status int, h http.Header, began time.Time) *page {
+// audience returns what sets apart the requests that may share a response to r, or false if it is for
+// that visitor alone (RFC 9111, 3). The header h is canonical, and includes what outer middleware set:
+// a page may well hold a token that goes with an outer Set-Cookie.
+func audience(r *http.Request, h http.Header) (selectors []selector, ok bool) {
 	d := parseDirectives(h["Cache-Control"])
 	if d.noStore || d.private || hasAny(h, "Set-Cookie") {
-		return nil
+		return nil, false
 	}
 	if hasAny(r.Header, "Authorization") && !d.public && !d.sMaxAge.given && !d.mustRevalidate {
-		return nil
+		return nil, false
 	}
-	selectors, ok := selectorsOf(h, r.Header)
+	return selectorsOf(h, r.Header)
+}
+
+// admit returns the page, still without edits, body and tags, that a response to r would make, or
+// nil if the response is not to be stored. The header h is canonical.
+func (c *Cache) admit(r *http.Request, status int, h http.Header, began time.Time) *page {
+	selectors, ok := audience(r, h)
 	if !ok {
 		return nil
 	}
+	d := parseDirectives(h["Cache-Control"])
 	explicit := d.sMaxAge.given || d.maxAge.given || hasAny(h, "Expires")
 	switch {
 	case slices.Contains(cacheableOnRequest, status) && explicit:

@@ -56,6 +56,8 @@ func TestEveryPartOfTheURLIsInTheKey(t *testing.T) {
 	for _, target := range []string{
 		"/", "/?", "/?a=1", "/?a=2", "/?a=1&b=2", "/?b=2&a=1", "/?a=1%26b=2", "/a/b", "/a%2Fb", "/A/b", "/a/b/", "//a/b",
 		"/a?b", "/a%3Fb", "https://example.com/", "http://other.test/", "http://example.com:8080/",
+		// A router or a template can tell these from their twins, so one's page must not stand for the other's.
+		"http://EXAMPLE.com/", "http://example.com", "/<b>", "/%3Cb%3E",
 	} {
 		requests = append(requests, request(http.MethodGet, target))
 	}
@@ -63,7 +65,9 @@ func TestEveryPartOfTheURLIsInTheKey(t *testing.T) {
 	claimsTLS.TLS, oddHost.Host = nil, "example.com/a"
 	byHand, err := http.NewRequest(http.MethodGet, "http://example.com/by-hand", nil)
 	require.NoError(t, err)
-	requests = append(requests, claimsTLS, oddHost, byHand)
+	overTLS, otherCase, rerouted := request(http.MethodGet, "/"), request(http.MethodGet, "/"), request(http.MethodGet, "/")
+	overTLS.TLS, otherCase.Host, rerouted.URL.Host = &tls.ConnectionState{}, "EXAMPLE.com", "tenant.test"
+	requests = append(requests, claimsTLS, oddHost, byHand, overTLS, otherCase, rerouted)
 
 	s := newSite(t, numbered(forAMinute))
 	for range 2 {
@@ -71,10 +75,6 @@ func TestEveryPartOfTheURLIsInTheKey(t *testing.T) {
 			assert.Equal(t, fmt.Sprint(i+1), s.do(r).body, r.RequestURI)
 		}
 	}
-	assert.Equal(t, "1", s.get("http://EXAMPLE.com/").body)
-	overTLS := request(http.MethodGet, "/")
-	overTLS.TLS = &tls.ConnectionState{}
-	assert.Equal(t, s.get("https://example.com/").body, s.do(overTLS).body)
 }
 
 func TestRewrittenURLs(t *testing.T) {
@@ -231,7 +231,6 @@ func TestPageLargerThanTheCacheStillCoalesces(t *testing.T) {
 		s := newSite(t, slow(numbered(forAMinute, "X-Long: "+strings.Repeat("x", 128<<10))),
 			func(cfg *pagecache.Config) { cfg.MaxBytes = 64 << 10 })
 		replies := s.crowd(2)
-		assert.Equal(t, "fwd=uri-miss", replies[0].status())
 		assert.Equal(t, "112", replies[0].body+replies[1].body+s.get("/").body)
 	})
 }

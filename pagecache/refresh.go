@@ -15,7 +15,7 @@ func (v *visit) refreshBehind() {
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(v.r.Context()), v.cache.cfg.RenderTimeout)
 	behind := *v
-	behind.w = &nobody{header: v.w.Header().Clone(), hangUp: cancel}
+	behind.w = &nobody{header: v.w.Header().Clone(), old: v.stored, hangUp: cancel}
 	behind.asked = directives{}
 	behind.r = v.r.Clone(ctx)
 	behind.r.Method, behind.r.Body = http.MethodGet, http.NoBody
@@ -45,6 +45,7 @@ func (v *visit) refreshBehind() {
 // a handler whose response has turned out to be a stream.
 type nobody struct {
 	header http.Header
+	old    *page
 	hangUp context.CancelFunc
 }
 
@@ -52,6 +53,7 @@ func (n *nobody) Header() http.Header { return n.header }
 
 func (n *nobody) WriteHeader(status int) {
 	if !isInterim(status) {
+		n.old.keepVary(n.header) // outer middleware is not here to add its part
 		n.hangUp()
 	}
 }

@@ -83,6 +83,10 @@ func (rn *render) route(status int) io.Writer {
 	case status == http.StatusNotModified && rn.validating:
 		rn.revalidated(h)
 		return io.Discard
+	case status == http.StatusOK && rn.r.Method == http.MethodHead:
+		if rn.stored != nil && rn.stored.contradictedBy(h) {
+			rn.cache.pages.Delete(rn.key)
+		}
 	case isFailure(status):
 		rn.land(nil)
 		if rn.mayServeOnFailure() {
@@ -172,10 +176,13 @@ func (rn *render) revalidated(notModified http.Header) {
 		kept = without(kept, e.name)
 	}
 	apply(append(kept, updates...), h)
+	old.keepVary(h) // the body still depends on those fields, whatever the 304 says
 	rn.deliver(old.status, h, old.body, old.tags)
 }
 
-// deliver offers a complete response to the flight, and then sends it to this visitor.
+// deliver offers a complete response to the flight, and sends it to this visitor. The header goes
+// first, because outer middleware may add to it on its way out, as session managers do with their cookie.
+// The body goes last, so that a slow visitor holds no one up.
 func (rn *render) deliver(status int, h http.Header, body []byte, oldTags []string) {
 	if _, ok := h["Date"]; !ok {
 		h.Set("Date", time.Now().UTC().Format(http.TimeFormat))
@@ -184,18 +191,37 @@ func (rn *render) deliver(status int, h http.Header, body []byte, oldTags []stri
 	if rn.status != status || status == http.StatusOK && v.heldBy(rn.r.Header) {
 		params += fwdStatus(rn.status)
 	}
-	if p := rn.cache.admit(rn.r, status, h, rn.began); p != nil && rn.flight != nil {
-		p.edits, p.body = storedEdits(canonical(rn.outer), h), body
+	var p *page
+	if rn.flight != nil {
+		p = rn.cache.admit(rn.r, status, h, rn.began)
+	}
+	if p != nil && rn.expectsToStore() {
+		params += wasStored
+	}
+	outer, sent := canonical(rn.outer), rn.w.Header()
+	reset(sent, h)
+	declareLength(sent, outer, status, body)
+	report(sent, params)
+	wantsBody := sendHeader(rn.w, rn.r, status, v)
+
+	if selectors, ok := audience(rn.r, canonical(sent)); ok && p != nil {
+		// Outer middleware may narrow the audience, but not widen it.
+		p.selectors = mergeSelectors(p.selectors, selectors)
+		p.edits, p.body = storedEdits(outer, h), body
 		p.tags = rn.tags.union(append([]string{rn.urlTag}, oldTags...))
 		rn.cache.learnVary(rn.key, p, rn.r.Header)
-		if rn.land(p); rn.cache.holds(rn.key, p) {
-			params += wasStored
-		}
+		rn.land(p)
 	}
 	rn.decline()
-	reset(rn.w.Header(), h)
-	report(rn.w.Header(), params)
-	send(rn.w, rn.r, status, v, body)
+	if wantsBody {
+		_, _ = rn.w.Write(body) // it fails only when the visitor has left
+	}
+}
+
+// expectsToStore is for Cache-Status, which leaves before the outcome is known. After a response that
+// could not be shared, it promises nothing.
+func (rn *render) expectsToStore() bool {
+	return !rn.flight.ended() && rn.ctx.Err() == nil && (rn.found == nil || !rn.found.isMarker())
 }
 
 // land ends the flight, unless it has ended.

@@ -23,7 +23,6 @@ const (
 	notCollapsed = "; collapsed=?0"
 
 	detailStaleIfError = "; detail=stale-if-error"
-	detailOnlyIfCached = "; detail=only-if-cached"
 )
 
 func fwdStatus(status int) string { return "; fwd-status=" + strconv.Itoa(status) }
@@ -36,6 +35,7 @@ func report(h http.Header, params string) {
 // reuse answers r with a page that was rendered for someone else.
 func (p *page) reuse(w http.ResponseWriter, r *http.Request, now time.Time, params string) {
 	h := w.Header()
+	declareLength(h, h, p.status, p.body)
 	apply(p.edits, h)
 	age := int64(p.age(now) / time.Second)
 	h["Age"] = []string{strconv.FormatInt(age, 10)}
@@ -45,23 +45,29 @@ func (p *page) reuse(w http.ResponseWriter, r *http.Request, now time.Time, para
 	if v.modified.IsZero() && hasAny(r.Header, "If-Modified-Since") {
 		v.modified, _ = http.ParseTime(h.Get("Date")) // RFC 9111, 4.3.2
 	}
-	send(w, r, p.status, v, p.body)
+	if _, typed := h["Content-Type"]; !typed && r.Method == http.MethodHead && len(p.body) > 0 && !hasAny(h, "Content-Encoding") {
+		h.Set("Content-Type", http.DetectContentType(p.body)) // as net/http does for a GET
+	}
+	if p.status == http.StatusOK && r.Method == http.MethodGet && hasAny(r.Header, "Range") && !v.heldBy(r.Header) {
+		http.ServeContent(w, r, "", v.modified, bytes.NewReader(p.body))
+	} else if sendHeader(w, r, p.status, v) {
+		_, _ = w.Write(p.body) // it fails only when the visitor has left
+	}
 }
 
-// send writes as much of a whole response as r asks for. Its fields are already in w's header.
-func send(w http.ResponseWriter, r *http.Request, status int, v validators, body []byte) {
-	switch {
-	case status == http.StatusOK && v.heldBy(r.Header):
-		sendNotModified(w)
-	case status == http.StatusOK && r.Method == http.MethodGet && hasAny(r.Header, "Range"):
-		http.ServeContent(w, r, "", v.modified, bytes.NewReader(body))
-	case status == http.StatusNoContent:
-		w.WriteHeader(status)
-	default:
-		w.Header()["Content-Length"] = []string{strconv.Itoa(len(body))}
-		w.WriteHeader(status)
-		if r.Method != http.MethodHead {
-			_, _ = w.Write(body) // it fails only when the visitor has left
-		}
+// declareLength sets Content-Length in h, unless outer middleware is going to encode the body.
+func declareLength(h, outer http.Header, status int, body []byte) {
+	if status != http.StatusNoContent && !hasAny(outer, "Content-Encoding") {
+		h["Content-Length"] = []string{strconv.Itoa(len(body))}
 	}
+}
+
+// sendHeader sends w's header with the status, or with a 304 if the visitor has this version.
+func sendHeader(w http.ResponseWriter, r *http.Request, status int, v validators) (wantsBody bool) {
+	if status == http.StatusOK && v.heldBy(r.Header) {
+		sendNotModified(w)
+		return false
+	}
+	w.WriteHeader(status)
+	return status != http.StatusNoContent && r.Method != http.MethodHead
 }

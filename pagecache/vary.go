@@ -4,6 +4,7 @@ import (
 	"hash/maphash"
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -15,22 +16,36 @@ const (
 	indexSlot   = -1
 )
 
+// notInNames are the delimiters of RFC 9110, 5.6.2, and white space.
+const notInNames = "\"(),/:;<=>?@[\\]{} \t"
+
 // A selector is a request field that Vary names, as it was when a page was rendered.
 type selector struct {
 	name   string
 	values []string
 }
 
-// selectorsOf reads the Vary of a response. It fails for "*", which no request matches.
+// selectorsOf reads the Vary of a response. It fails for "*", which no request matches, and for a
+// mistyped name, which every request would.
 func selectorsOf(response, request http.Header) (selectors []selector, ok bool) {
 	for name := range members(response["Vary"], ",") {
-		if name == "*" {
+		if name == "*" || strings.ContainsAny(name, notInNames) {
 			return nil, false
 		}
 		name = http.CanonicalHeaderKey(name)
 		selectors = append(selectors, selector{name, cloneStrings(request[name])})
 	}
 	return selectors, true
+}
+
+// mergeSelectors returns a, and those of b that name other fields.
+func mergeSelectors(a, b []selector) []selector {
+	for _, s := range b {
+		if !slices.ContainsFunc(a, func(known selector) bool { return known.name == s.name }) {
+			a = append(a, s)
+		}
+	}
+	return a
 }
 
 // matches reports whether p is the variant for a request with these fields.
@@ -41,6 +56,16 @@ func (p *page) matches(request http.Header) bool {
 		}
 	}
 	return true
+}
+
+// keepVary adds to h's Vary the fields that p was chosen by.
+func (p *page) keepVary(h http.Header) {
+	for _, s := range p.selectors {
+		named := slices.Collect(members(h["Vary"], ","))
+		if !slices.ContainsFunc(named, func(name string) bool { return strings.EqualFold(name, s.name) }) {
+			h.Add("Vary", s.name)
+		}
+	}
 }
 
 // An index assigns slots to the variants of one resource. It is only a hint: every page is matched

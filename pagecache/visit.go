@@ -32,7 +32,7 @@ func (v *visit) serve() {
 			return
 		}
 		if v.asked.onlyIfCached {
-			v.giveUp(detailOnlyIfCached)
+			v.giveUp()
 			return
 		}
 		if !v.wantsWholePage() {
@@ -111,7 +111,7 @@ func (v *visit) fetch() (answered bool) {
 		return v.follow(f.page, f.err)
 	case <-v.r.Context().Done():
 		if !v.serveOnFailure(v.fwd) {
-			v.giveUp(v.fwd + notCollapsed)
+			v.giveUp()
 		}
 	}
 	return true
@@ -156,8 +156,9 @@ func (v *visit) serveOnFailure(params string) bool {
 	return ok
 }
 
-// giveUp answers a visitor who has no stored page, and will not wait for one.
-func (v *visit) giveUp(params string) {
-	report(v.w.Header(), params)
+// giveUp answers a visitor who has no stored page, and will not wait for one. A response that the
+// cache makes up has no Cache-Status (RFC 9211, 2), and must not get a page's lifetime from outer middleware.
+func (v *visit) giveUp() {
+	v.w.Header().Set("Cache-Control", "no-store")
 	http.Error(v.w, http.StatusText(http.StatusGatewayTimeout), http.StatusGatewayTimeout)
 }

@@ -1,0 +1,114 @@
+package pagecache_test
+
+import (
+	"compress/gzip"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// around puts middleware outside the cache that replaces the ResponseWriter.
+func (s *site) around(outer func(next http.Handler, w http.ResponseWriter, r *http.Request)) *site {
+	inner := s.Handler
+	s.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { outer(inner, w, r) })
+	return s
+}
+
+// lateWriter adds a field as the status goes out, which is when session managers set their cookie.
+type lateWriter struct {
+	http.ResponseWriter
+	field string
+}
+
+func (w lateWriter) WriteHeader(status int) {
+	addFields(w.Header(), w.field)
+	w.ResponseWriter.WriteHeader(status)
+}
+
+func late(field string) func(http.Handler, http.ResponseWriter, *http.Request) {
+	return func(next http.Handler, w http.ResponseWriter, r *http.Request) {
+		next.ServeHTTP(lateWriter{w, field}, r)
+	}
+}
+
+func TestLateOuterFieldsCanForbidSharing(t *testing.T) {
+	for _, field := range []string{"Set-Cookie: a=b", "Cache-Control: private", "Cache-Control: no-store", "Vary: X-User"} {
+		bubble(t, field, func(t *testing.T) {
+			s := newSite(t, slow(echo("X-User", forAMinute))).around(late(field))
+			for i, r := range append(s.crowd(3), s.get("/", "X-User: 3")) {
+				assert.Equal(t, fmt.Sprint(i), r.body)
+				if i > 0 && !strings.HasPrefix(field, "Vary") {
+					assert.NotContains(t, r.status(), "stored")
+				}
+			}
+		})
+	}
+}
+
+func TestLateVaryOutlivesABackgroundRender(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newSite(t, echo("X-User", forAMinute+", stale-while-revalidate=60")).around(late("Vary: X-User"))
+		s.get("/", "X-User: first")
+		time.Sleep(time.Minute)
+		s.get("/", "X-User: first")
+		synctest.Wait()
+		require.EqualValues(t, 2, s.renders.Load())
+		for i := range 40 { // enough to come round to the first one's slot
+			require.Equal(t, fmt.Sprint(i), s.get("/", fmt.Sprint("X-User: ", i)).body)
+		}
+	})
+}
+
+func TestLateOuterFieldsAreNotStored(t *testing.T) {
+	s := newSite(t, numbered(forAMinute)).around(late("X-Took: 1ms"))
+	s.get("/")
+	r := s.get("/")
+	assert.Equal(t, "1", r.body)
+	assert.Equal(t, []string{"1ms"}, r.header["X-Took"])
+}
+
+func TestHitKeepsAVaryThatOuterMiddlewareHadSetToo(t *testing.T) {
+	s := newSite(t, numbered(forAMinute, "Vary: Origin")).behind(func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("X-User") == "0" {
+			addFields(w.Header(), "Vary: Origin")
+		}
+	})
+	s.get("/", "X-User: 0")
+	r := s.get("/")
+	assert.Equal(t, "1 Origin", r.body+" "+r.header.Get("Vary"))
+}
+
+// zipWriter is the simplest compression, which knows nothing of Content-Length.
+type zipWriter struct {
+	http.ResponseWriter
+	zip *gzip.Writer
+}
+
+func (w zipWriter) Write(p []byte) (int, error) { return w.zip.Write(p) }
+
+func TestOuterCompression(t *testing.T) {
+	s := newSite(t, numbered(forAMinute)).around(func(next http.Handler, w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Encoding", "gzip")
+		zip := gzip.NewWriter(w)
+		next.ServeHTTP(zipWriter{w, zip}, r)
+		_ = zip.Close()
+	})
+	server := httptest.NewServer(s)
+	defer server.Close()
+	for range 2 {
+		res, err := server.Client().Get(server.URL)
+		require.NoError(t, err)
+		body, err := io.ReadAll(res.Body)
+		require.NoError(t, err)
+		require.NoError(t, res.Body.Close())
+		assert.Equal(t, "1", string(body))
+	}
+}
