@@ -1,13 +1,10 @@
 package defter
 
 import (
-	"errors"
-	"fmt"
 	"iter"
 	"math/bits"
 	"math/rand/v2"
 	"runtime"
-	"sync/atomic"
 
 	"github.com/defter/defter/internal/reuse"
 	"github.com/defter/defter/internal/table"
@@ -65,17 +62,6 @@ func (c *Cache[K, V]) protects(e *entry[K, V]) bool {
 	}
 }
 
-// protection is the room that protected entries hold.
-type protection struct {
-	tally
-	overhead atomic.Int64 // the most of Cache.overhead that they could need by themselves
-}
-
-// worstOverhead returns the most overhead that an entry with the tags can need.
-func (c *Cache[K, V]) worstOverhead(tags *tagLink[K]) int64 {
-	return table.MaxItemBytes + c.newTagBytes(nil, tags)
-}
-
 // stripeCapacity estimates how many entries a stripe holds when the cache is full.
 func (c *Cache[K, V]) stripeCapacity() int {
 	const most = 1 << 30
@@ -88,74 +74,6 @@ func (c *Cache[K, V]) stripeCapacity() int {
 }
 
 func (c *Cache[K, V]) stripeBits() int { return bits.TrailingZeros(uint(len(c.shards))) }
-
-// reserve gets the room that the change needs into the purses, or says what is in the way. If
-// exhausted, a search of every stripe has just found nothing to evict. It needs s.mu.
-func (m *mutation[K, V]) reserve(s *shard[K, V], ch *change[K, V], old *entry[K, V], exhausted bool) obstacle {
-	var need, forgotten usage
-	if ch.by != byTouch {
-		forgotten = s.absences.Load().usageOf(ch.hash, ch.key)
-	}
-	var overhead int64
-	if m.scale != nil {
-		overhead = m.newTagBytes(s.tags, ch.tags())
-		if old == nil && ch.value != nil {
-			overhead += s.values.Growth(ch.hash)
-		}
-	}
-	if ch.value != nil {
-		need = m.usageOf(ch.value)
-		if why := m.fits(ch, old, overhead, exhausted); why != none {
-			return why
-		}
-	} else {
-		need = ch.absence.Value.usage()
-		if !need.within(m.absent.limit.load()) {
-			return noVictims
-		}
-		if !m.absentPurse.cover(&m.absent, need.minus(forgotten)) {
-			return noShare
-		}
-	}
-	if old != nil && (ch.value != nil || ch.erase) {
-		need = need.minus(m.usageOf(old))
-	}
-	need.bytes += overhead
-	if !m.roomPurse.cover(&m.room, need.minus(forgotten)) {
-		return noRoom
-	}
-	return none
-}
-
-// fits decides, before anything is evicted, whether evicting could make room for the value.
-func (m *mutation[K, V]) fits(ch *change[K, V], old *entry[K, V], growth int64, exhausted bool) obstacle {
-	stays := m.protected.load()
-	if m.scale == nil {
-		if old == nil && stays.entries >= m.room.limit.entries.Load() {
-			return noVictims
-		}
-		return none
-	}
-
-	size := m.usageOf(ch.value)
-	if old != nil && growth == 0 && size.bytes <= *weightOf(old) {
-		return none
-	}
-	stays = stays.plus(size)
-	if old != nil && m.protects(old) {
-		stays = stays.minus(m.usageOf(old))
-	}
-	// The tables shrink as they empty, so only part of today's overhead need stay.
-	overhead := m.overhead.Load() + growth
-	if !exhausted {
-		overhead = min(overhead, m.protected.overhead.Load()+m.newTagBytes(nil, ch.tags()))
-	}
-	stays.bytes += overhead
-	if !stays.within(m.room.limit.load()) {
-		return noVictims
-	}
-	return none
-}
 
 // evictHere frees some room in the writer's own stripe, whose lock it holds, unless the stripe has
 // less than its share.
@@ -259,69 +177,4 @@ func (m *mutation[K, V]) evictValue(s *shard[K, V], ch *change[K, V]) bool {
 	m.remove(s, hash, slot)
 	m.report(s, victim, Evicted)
 	return true
-}
-
-// SetMaxEntries changes the MaxEntries that New was given, and evicts down to it. If more than n
-// entries may not be evicted, it returns ErrFull and leaves everything as it was.
-func (c *Cache[K, V]) SetMaxEntries(n int) error {
-	switch {
-	case c.cfg.MaxEntries == 0:
-		return errors.New("defter: SetMaxEntries needs a cache that was made with MaxEntries")
-	case n == Unlimited:
-		return c.resize(func(limit *usage) { limit.entries = noLimit })
-	case n <= 0:
-		return fmt.Errorf("defter: MaxEntries is %d; it must be positive or Unlimited", n)
-	}
-	return c.resize(func(limit *usage) { limit.entries = int64(n) })
-}
-
-// SetMaxBytes changes the MaxBytes that New was given, and evicts down to it. If more than n bytes
-// may not be evicted, it returns ErrFull and leaves everything as it was.
-func (c *Cache[K, V]) SetMaxBytes(n int64) error {
-	switch {
-	case c.cfg.MaxBytes == 0:
-		return errors.New("defter: SetMaxBytes needs a cache that was made with MaxBytes")
-	case n <= 0:
-		return fmt.Errorf("defter: MaxBytes is %d; it must be positive", n)
-	}
-	return c.resize(func(limit *usage) { limit.bytes = n })
-}
-
-func (c *Cache[K, V]) resize(edit func(limit *usage)) error {
-	if c.closed.Load() {
-		return ErrClosed
-	}
-	m := mutation[K, V]{Cache: c}
-	defer m.finish()
-	c.resizing.Lock()
-	defer c.resizing.Unlock()
-
-	before := c.room.limit.load()
-	limit := before
-	edit(&limit)
-	for m.sweepSome() {
-		m.refund()
-	}
-	stays := func(overhead int64) usage { return c.protected.load().plus(usage{bytes: overhead}) }
-	if !stays(min(c.overhead.Load(), c.protected.overhead.Load())).within(limit) {
-		return ErrFull
-	}
-
-	c.setLimit(limit)
-	for c.absent.overdrawn() || c.room.overdrawn() {
-		if !m.evictAnywhere(nil, !c.absent.overdrawn()) {
-			if !stays(c.overhead.Load()).within(limit) { // protected entries came in meanwhile
-				c.setLimit(before)
-				return ErrFull
-			}
-			runtime.Gosched()
-		}
-		m.refund()
-	}
-	return nil
-}
-
-func (c *Cache[K, V]) setLimit(limit usage) {
-	c.room.limit.store(limit)
-	c.absent.limit.store(absentShare(limit))
 }
