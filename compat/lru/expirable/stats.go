@@ -1,0 +1,27 @@
+package expirable
+
+import "github.com/defter/defter"
+
+// The methods in this file are additions to the original's. With them, defter's dashboard and metrics
+// packages accept the cache.
+
+// Stats counts the hits and misses of Get, the evictions, the expirations and the entries.
+func (c *LRU[K, V]) Stats() defter.Stats {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.list.Stats()
+}
+
+// Config gives the present size and the TTL in defter's terms.
+func (c *LRU[K, V]) Config() defter.Config[K, V] {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	size := c.list.Size()
+	if size == unlimited {
+		size = defter.Unlimited
+	}
+	return defter.Config[K, V]{MaxEntries: size, TTL: max(c.ttl, 0), Policy: defter.LRU, Shards: 1}
+}
+
+// Observe tells o of each miss of Get, until stop is called.
+func (c *LRU[K, V]) Observe(o defter.Observer[K]) (stop func()) { return c.observers.Add(o) }
