@@ -1,7 +1,9 @@
 package compat
 
 import (
+	"bytes"
 	"math/rand/v2"
+	"runtime"
 	"strconv"
 	"testing"
 	"time"
@@ -23,6 +25,12 @@ var payload = make([]byte, 64)
 
 type subject struct{ get, set func(key string) }
 
+func (s subject) fill(keys []string) {
+	for _, key := range keys {
+		s.set(key)
+	}
+}
+
 func lruSubject(c interface {
 	Get(string) (int, bool)
 	Add(string, int) bool
@@ -36,7 +44,8 @@ func goCacheSubject(c goCache) subject {
 }
 
 func localSubject(c rediscache.LocalCache) subject {
-	return subject{func(k string) { c.Get(k) }, func(k string) { c.Set(k, payload) }}
+	// go-redis/cache hands over a new buffer each time.
+	return subject{func(k string) { c.Get(k) }, func(k string) { c.Set(k, bytes.Clone(payload)) }}
 }
 
 func BenchmarkLRU(b *testing.B) {
@@ -75,9 +84,7 @@ func compare(b *testing.B, evicts bool, original, dropIn func() subject) {
 		measure := func(open func() subject) func(*testing.B) {
 			return func(b *testing.B) {
 				s := open()
-				for _, key := range keys[:entries] {
-					s.set(key)
-				}
+				s.fill(keys[:entries])
 				b.ReportAllocs()
 				b.ResetTimer()
 				b.RunParallel(func(pb *testing.PB) {
@@ -101,4 +108,28 @@ func compare(b *testing.B, evicts bool, original, dropIn func() subject) {
 	if evicts {
 		run("evict", keys, 10)
 	}
+	b.Run("memory/original", weigh(original, keys[:entries]))
+	b.Run("memory/defter", weigh(dropIn, keys[:entries]))
+}
+
+// weigh reports the heap that a full cache keeps alive for each entry, the bytes of its key aside.
+func weigh(open func() subject, keys []string) func(*testing.B) {
+	return func(b *testing.B) {
+		before := liveHeap()
+		s := open()
+		s.fill(keys)
+		b.ReportMetric((liveHeap()-before)/float64(len(keys)), "B/entry")
+		b.ReportMetric(0, "ns/op")
+		runtime.KeepAlive(s)
+	}
+}
+
+func liveHeap() float64 {
+	// It takes further rounds to free an earlier cache that has a finalizer or a pool.
+	for range 3 {
+		runtime.GC()
+	}
+	var stats runtime.MemStats
+	runtime.ReadMemStats(&stats)
+	return float64(stats.HeapAlloc)
 }

@@ -14,7 +14,8 @@ import (
 	"github.com/defter/defter/compat/lru"
 )
 
-// bench/compat compares every method with the original. These cover what that cannot.
+// bench/compat compares every method with the original. These cover what that cannot. They keep to
+// two types of cache, since each is compiled anew.
 
 func Example() {
 	c, err := lru.NewWithEvict(2, func(key string, _ int) { fmt.Println("evicted", key) })
@@ -33,7 +34,7 @@ func Example() {
 
 func TestOneRacerAddsEachKey(t *testing.T) {
 	const keys = 5000
-	c, err := lru.New[int, int](keys)
+	c, err := lru.New[any, int](keys)
 	require.NoError(t, err)
 	var added atomic.Int64
 	var wg sync.WaitGroup
@@ -53,9 +54,9 @@ func TestOneRacerAddsEachKey(t *testing.T) {
 func TestEveryValueLeavesOnceUnderRaces(t *testing.T) {
 	const racers, each = 4, 3000
 	var left [racers * each]atomic.Int32
-	var c *lru.Cache[int, int]
-	c, err := lru.NewWithEvict(8, func(key, _ int) {
-		left[key].Add(1)
+	var c *lru.Cache[any, int]
+	c, err := lru.NewWithEvict(8, func(key any, _ int) {
+		left[key.(int)].Add(1)
 		assert.False(t, c.Contains(key))
 	})
 	require.NoError(t, err)
@@ -88,8 +89,8 @@ func TestEveryValueLeavesOnceUnderRaces(t *testing.T) {
 
 func TestEvictedNaNsAreForgotten(t *testing.T) {
 	var left []int
-	c, err := lru.NewWithEvict(2, func(key float64, value int) {
-		assert.True(t, math.IsNaN(key))
+	c, err := lru.NewWithEvict(2, func(key any, value int) {
+		assert.True(t, math.IsNaN(key.(float64)))
 		left = append(left, value)
 	})
 	require.NoError(t, err)

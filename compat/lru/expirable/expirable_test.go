@@ -80,7 +80,7 @@ func TestCallbackMayAddWhatExpired(t *testing.T) {
 func TestNaNsExpireEvenAfterOneNanosecond(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var left []int
-		c := expirable.NewLRU(0, func(_ float64, value int) { left = append(left, value) }, time.Nanosecond)
+		c := expirable.NewLRU(0, func(_ any, value int) { left = append(left, value) }, time.Nanosecond)
 		c.Add(math.NaN(), 1)
 		c.Add(math.NaN(), 2)
 		require.Equal(t, 2, c.Len())
@@ -94,7 +94,7 @@ func TestEveryValueLeavesOnceUnderRaces(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const racers, each, ttl = 4, 2000, 10 * time.Millisecond
 		var left [racers * each]atomic.Int32
-		c := expirable.NewLRU(24, func(key, _ int) { left[key].Add(1) }, ttl)
+		c := expirable.NewLRU(24, func(key any, _ int) { left[key.(int)].Add(1) }, ttl)
 		var wg sync.WaitGroup
 		for racer := range racers {
 			wg.Go(func() {
