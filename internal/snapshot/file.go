@@ -53,6 +53,22 @@ func ReplaceFile(path string, write func(io.Writer) error) error {
 	return syncDir(dir)
 }
 
+// ReadFile passes the file to read, which must leave none of it unread.
+func ReadFile(path string, read func(io.Reader) error) error {
+	f, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = f.Close() }()
+	if err := read(f); err != nil {
+		return err
+	}
+	if n, _ := f.Read(make([]byte, 1)); n > 0 {
+		return fmt.Errorf("%w: the file goes on after its end", ErrCorrupt)
+	}
+	return nil
+}
+
 // resolve follows links to a regular file, or to where one would be: unlike
 // filepath.EvalSymlinks it accepts a link whose target is not yet written.
 func resolve(path string) (string, fs.FileInfo, error) {

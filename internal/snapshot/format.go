@@ -52,8 +52,7 @@ type Type struct {
 type Record struct {
 	Key, Value []byte
 	Deadline   time.Time     // zero: never
-	Sliding    bool          // hits renew the deadline
-	TTL        time.Duration // what they renew it to; 0 if there is nothing to renew
+	Slide      time.Duration // what a hit renews the deadline to; 0: it does not
 	Pinned     bool
 	Tags       []string
 }
@@ -61,9 +60,8 @@ type Record struct {
 // The bits of a record's first byte.
 const (
 	flagPinned = 1 << iota
-	flagSliding
 	hasDeadline
-	hasTTL
+	hasSlide
 	hasTags
 	knownFlags = 1<<iota - 1
 )

@@ -12,18 +12,15 @@ func (r *Record) appendTo(buf []byte) []byte {
 	if r.Pinned {
 		buf[flags] |= flagPinned
 	}
-	if r.Sliding {
-		buf[flags] |= flagSliding
-	}
 	if !r.Deadline.IsZero() {
 		// In two parts, since a long TTL ends past the reach of UnixNano.
 		buf[flags] |= hasDeadline
 		buf = binary.AppendUvarint(buf, uint64(r.Deadline.Unix()))
 		buf = binary.AppendUvarint(buf, uint64(r.Deadline.Nanosecond()))
 	}
-	if r.TTL > 0 {
-		buf[flags] |= hasTTL
-		buf = binary.AppendUvarint(buf, uint64(r.TTL))
+	if r.Slide > 0 {
+		buf[flags] |= hasSlide
+		buf = binary.AppendUvarint(buf, uint64(r.Slide))
 	}
 	if len(r.Tags) > 0 {
 		buf[flags] |= hasTags
@@ -47,12 +44,12 @@ type parser struct {
 
 func (p *parser) record(r *Record) {
 	flags := p.uint(knownFlags)
-	*r = Record{Pinned: flags&flagPinned != 0, Sliding: flags&flagSliding != 0}
+	*r = Record{Pinned: flags&flagPinned != 0}
 	if flags&hasDeadline != 0 {
 		r.Deadline = time.Unix(int64(p.uint(math.MaxUint64)), int64(p.uint(1e9-1)))
 	}
-	if flags&hasTTL != 0 {
-		r.TTL = time.Duration(p.uint(math.MaxInt64))
+	if flags&hasSlide != 0 {
+		r.Slide = time.Duration(p.uint(math.MaxInt64))
 	}
 	if flags&hasTags != 0 {
 		r.Tags = make([]string, p.length())

@@ -24,7 +24,7 @@ var (
 	samples = []Record{
 		{Key: []byte{}, Value: []byte{}},
 		{Key: []byte("k"), Value: []byte("v"), Pinned: true, Tags: []string{"", "a", "\xff"}},
-		{Key: []byte("slides"), Value: []byte{0}, Deadline: time.Unix(1<<34, 999_999_999), Sliding: true, TTL: math.MaxInt64},
+		{Key: []byte("slides"), Value: []byte{0}, Deadline: time.Unix(1<<34, 999_999_999), Slide: math.MaxInt64},
 		{Key: []byte("1969"), Value: []byte{1}, Deadline: time.Unix(-1, 1)},
 	}
 )
@@ -90,7 +90,7 @@ func TestRoundTrip(t *testing.T) {
 func TestBytesAreAsDocumented(t *testing.T) {
 	parts := []string{
 		"\x89defter\r\n\n" + "\x01\x00" + "\x00\x01\x00\x00\x00\x00\x00\x00\x00" + "\x01\xff\xff\xff\xff\xff\xff\xff\xff",
-		"\x0c\x00\x00\x00" + "\x1f" + "\x02\x03" + "\x04" + "\x01\x01t" + "\x01k" + "\x02vv",
+		"\x0c\x00\x00\x00" + "\x0f" + "\x02\x03" + "\x04" + "\x01\x01t" + "\x01k" + "\x02vv",
 		"\x00\x00\x00\x00",
 	}
 	var want []byte
@@ -100,7 +100,7 @@ func TestBytesAreAsDocumented(t *testing.T) {
 		want = binary.LittleEndian.AppendUint64(append(want, part...), xxhash.Sum64String(hashed))
 	}
 	assert.Equal(t, want, write(t, testHeader, []Record{{
-		Key: []byte("k"), Value: []byte("vv"), Deadline: time.Unix(2, 3), Sliding: true, TTL: 4, Pinned: true, Tags: []string{"t"},
+		Key: []byte("k"), Value: []byte("vv"), Deadline: time.Unix(2, 3), Slide: 4, Pinned: true, Tags: []string{"t"},
 	}}))
 }
 
@@ -160,12 +160,12 @@ func TestOtherFilesAreNamed(t *testing.T) {
 
 func TestMalformedRecords(t *testing.T) {
 	for name, block := range map[string]string{
-		"unknown flag":  "\x20\x00\x00",
-		"no value":      "\x00\x00",
-		"long key":      "\x00\x05k",
-		"nanoseconds":   "\x04\x01\x80\x94\xeb\xdc\x03\x00\x00",
-		"negative TTL":  "\x08\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01\x00\x00",
-		"too many tags": "\x10\xff\xff\xff\x7f\x00\x00",
+		"unknown flag":   "\x10\x00\x00",
+		"no value":       "\x00\x00",
+		"long key":       "\x00\x05k",
+		"nanoseconds":    "\x02\x01\x80\x94\xeb\xdc\x03\x00\x00",
+		"negative slide": "\x04\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01\x00\x00",
+		"too many tags":  "\x08\xff\xff\xff\x7f\x00\x00",
 	} {
 		data := withBlocks(t, []byte(block))
 		assert.Less(t, allocated(func() {

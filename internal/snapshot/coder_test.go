@@ -1,0 +1,104 @@
+package snapshot
+
+import (
+	"encoding/json"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/defter/defter/internal/codec"
+)
+
+type jsonCodec struct{}
+
+func (jsonCodec) Marshal(v any) ([]byte, error)      { return json.Marshal(v) }
+func (jsonCodec) Unmarshal(data []byte, v any) error { return json.Unmarshal(data, v) }
+
+// A thrifty codec reuses the buffer that it returns, and keeps the one that it is given.
+type thrifty struct{ buf [1]byte }
+
+func (c *thrifty) Marshal(v any) ([]byte, error) {
+	c.buf[0] = v.(*[1]byte)[0]
+	return c.buf[:], nil
+}
+
+func (*thrifty) Unmarshal(data []byte, v any) error {
+	*v.(**[1]byte) = (*[1]byte)(data)
+	return nil
+}
+
+func coderOf[K comparable, V any](t testing.TB, c Codec) *Coder[K, V] {
+	t.Helper()
+	coder, err := NewCoder[K, V](c)
+	require.NoError(t, err)
+	return coder
+}
+
+func TestKeyMustEqualItsCopy(t *testing.T) {
+	var r Record
+	for _, key := range []any{nil, 1, "a", time.Unix(1, 0).UTC()} {
+		assert.NoError(t, coderOf[any, int](t, codec.Default{}).Encode(&r, &key, new(0)), key)
+	}
+	for _, err := range []error{
+		coderOf[*int, int](t, codec.Default{}).Encode(&r, new(new(1)), new(0)),
+		coderOf[time.Time, int](t, codec.Default{}).Encode(&r, new(time.Now()), new(0)),
+		coderOf[any, int](t, jsonCodec{}).Encode(&r, new(any(1)), new(0)),
+	} {
+		assert.ErrorContains(t, err, "would not equal its copy")
+	}
+}
+
+func TestUnhashableKeyIsAnError(t *testing.T) {
+	_, _, err := coderOf[any, int](t, jsonCodec{}).Decode(&Record{Key: []byte("[1]"), Value: []byte("1")})
+	assert.ErrorContains(t, err, "cannot be hashed")
+}
+
+func TestCheckNamesTheDifference(t *testing.T) {
+	type cents int
+	exact, custom := coderOf[string, int](t, codec.Default{}), coderOf[string, int](t, jsonCodec{})
+	assert.NoError(t, exact.Check(exact.Header()))
+	assert.NoError(t, custom.Check(custom.Header()))
+	assert.ErrorContains(t, exact.Check(custom.Header()), "this cache has none")
+	assert.ErrorContains(t, custom.Check(exact.Header()), "saved with the default codec")
+	assert.ErrorContains(t, exact.Check(coderOf[int, int](t, codec.Default{}).Header()), "keys are not of type string")
+	assert.ErrorContains(t, custom.Check(coderOf[string, cents](t, jsonCodec{}).Header()), "values are not of type int")
+}
+
+func TestCodecErrorsAreReturned(t *testing.T) {
+	coder := coderOf[string, any](t, jsonCodec{})
+	assert.ErrorContains(t, coder.Encode(new(Record), new(""), new(any(t.Name))), "encoding a value: json")
+	_, _, err := coder.Decode(&Record{Key: []byte(`""`), Value: []byte("{")})
+	assert.ErrorContains(t, err, "decoding a value")
+	_, _, err = coder.Decode(&Record{Key: []byte("1"), Value: []byte("1")})
+	assert.ErrorContains(t, err, "decoding a key: json")
+}
+
+func TestCodecSharesNoBuffer(t *testing.T) {
+	var f field[*[1]byte]
+	c := new(thrifty)
+	require.NoError(t, f.init(c))
+	data, err := f.encode(new(&[1]byte{1}))
+	require.NoError(t, err)
+	c.buf[0] = 2
+	got, err := f.decode(data)
+	require.NoError(t, err)
+	data[0] = 3
+	assert.Equal(t, [1]byte{1}, *got)
+}
+
+func TestDecodedValuesShareNothing(t *testing.T) {
+	for _, c := range []Codec{codec.Default{}, jsonCodec{}} {
+		coder := coderOf[int, []int](t, c)
+		var got [][]int
+		for _, value := range [][]int{{1, 2}, {3}, nil} {
+			var r Record
+			require.NoError(t, coder.Encode(&r, new(0), &value))
+			_, value, err := coder.Decode(&r)
+			require.NoError(t, err)
+			got = append(got, value)
+		}
+		assert.Equal(t, [][]int{{1, 2}, {3}, nil}, got)
+	}
+}
