@@ -379,10 +379,10 @@ func TestRestoreFileErrors(t *testing.T) {
 func TestRestoreRefusesNaN(t *testing.T) {
 	coder, err := snapshot.NewCoder[any, int](codec.Default{})
 	require.NoError(t, err)
-	var record snapshot.Record
+	nan := snapshot.Record{Key: []byte("\x0e\xff\xff\xff\xff\xff\xff\xff\xff"), Value: []byte{0}} // Save would refuse it
 	var data bytes.Buffer
 	w, err := snapshot.NewWriter(&data, coder.Header())
-	require.NoError(t, errors.Join(err, coder.Encode(&record, new(any(math.NaN())), new(1)), w.Write(&record), w.Close()))
+	require.NoError(t, errors.Join(err, w.Write(&nan), w.Close()))
 
 	c := mustNew(t, Config[any, int]{MaxEntries: 10})
 	assert.ErrorIs(t, c.Restore(&data), ErrInvalidKey)
