@@ -15,6 +15,9 @@ type BulkLoader[K comparable, V any] = func(ctx context.Context, keys []K) (map[
 type Loaded[V any] struct {
 	Value   V
 	Options Options
+	// Err fails this key alone. With ErrNotFound, Options can tag the negative entry and shorten its
+	// life.
+	Err error
 }
 
 // GetOrLoadMany returns the values of the keys that exist. It asks once for all the keys that are
@@ -45,7 +48,7 @@ func plainBulk[K comparable, V any](load BulkLoader[K, V]) source[K, V] {
 }
 
 func bulkWithOptions[K comparable, V any](load BulkLoader[K, Loaded[V]]) source[K, V] {
-	return bulkSource(load, func(l Loaded[V]) answer[V] { return answer[V]{value: l.Value, opts: &l.Options} })
+	return bulkSource(load, func(l Loaded[V]) answer[V] { return answer[V]{l.Value, &l.Options, l.Err} })
 }
 
 // bulkSource returns nil for a nil loader.

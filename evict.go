@@ -83,10 +83,10 @@ func (m *mutation[K, V]) evictHere(s *shard[K, V], ch *change[K, V]) bool {
 			return true
 		}
 	}
-	if m.tiny() && (ch.value == nil || m.absent.used.entries.Load() > 0) {
+	if m.c.tiny() && (ch.value == nil || m.c.absent.used.entries.Load() > 0) {
 		return false
 	}
-	share := m.fairShare()
+	share := m.c.fairShare()
 	return s.evictable.Load() >= share-share/32 && m.evictValue(s, ch)
 }
 
@@ -99,13 +99,13 @@ func (c *Cache[K, V]) fairShare() int64 {
 func (m *mutation[K, V]) overcome(why obstacle, ch *change[K, V]) bool {
 	if ch.value == nil {
 		// An absence is only worth keeping if there is room to be had.
-		if why == noVictims || !m.evictAnywhere(ch, why == noRoom && !m.tiny()) {
+		if why == noVictims || !m.evictAnywhere(ch, why == noRoom && !m.c.tiny()) {
 			ch.absence = nil
 		}
 		return true
 	}
 	if why == noVictims {
-		if m.scale != nil && *weightOf(ch.value)+m.newTagBytes(nil, ch.tags()) > m.room.limit.bytes.Load() {
+		if m.c.scale != nil && *weightOf(ch.value)+m.c.newTagBytes(nil, ch.tags()) > m.c.room.limit.bytes.Load() {
 			ch.refuse(ErrTooLarge)
 		} else if !m.sweepSome() {
 			ch.refuse(ErrFull)
@@ -123,7 +123,7 @@ func (m *mutation[K, V]) overcome(why obstacle, ch *change[K, V]) bool {
 
 // evictAnywhere evicts one entry other than the change's own: a value if allowed, or else an absence.
 func (m *mutation[K, V]) evictAnywhere(ch *change[K, V], values bool) bool {
-	if !values || m.tiny() {
+	if !values || m.c.tiny() {
 		if m.evictAbsence(ch) {
 			return true
 		}
@@ -131,8 +131,8 @@ func (m *mutation[K, V]) evictAnywhere(ch *change[K, V], values bool) bool {
 			return false
 		}
 	}
-	for _, least := range [...]int64{max(1, m.fairShare()), 1} {
-		for s := range m.shardsFrom(rand.Uint64()) {
+	for _, least := range [...]int64{max(1, m.c.fairShare()), 1} {
+		for s := range m.c.shardsFrom(rand.Uint64()) {
 			if s.evictable.Load() < least {
 				continue
 			}
@@ -171,7 +171,7 @@ func (m *mutation[K, V]) evictValue(s *shard[K, V], ch *change[K, V]) bool {
 	if victim == nil {
 		return false
 	}
-	hash := m.hash(victim.Key)
+	hash := m.c.hash(victim.Key)
 	_, slot := s.values.Find(hash, victim.Key)
 	s.policy.evicted(hash, slot.Cell().Load())
 	m.remove(s, hash, slot)

@@ -188,7 +188,7 @@ func TestF3ATagReachesALoadThatNamesItLater(t *testing.T) {
 	bulk := func(c *Cache[int, int], db *database, tags []string) (int, error) {
 		entries, err := c.GetOrLoadManyWith(context.Background(), []int{0}, func(ctx context.Context, _ []int) (map[int]Loaded[int], error) {
 			if value, err := db.load(ctx, 0); err == nil {
-				return map[int]Loaded[int]{0: {value, Options{Tags: tags}}}, nil
+				return map[int]Loaded[int]{0: {Value: value, Options: Options{Tags: tags}}}, nil
 			}
 			return nil, nil
 		})
@@ -301,6 +301,18 @@ func TestF4AFailedBatchReturnsWhatItHas(t *testing.T) {
 	})
 	require.ErrorIs(t, err, errDown)
 	assert.Equal(t, map[int]int{1: 1, 2: 2}, values)
+	assert.Zero(t, c.Stats().Negatives)
+}
+
+func TestF4AKeyOfABatchCanFailAlone(t *testing.T) {
+	c := mustNew(t, Config[int, int]{MaxEntries: 100, NegativeTTL: time.Hour})
+	entries, err := c.GetOrLoadManyWith(t.Context(), []int{1, 2, 3}, func(context.Context, []int) (map[int]Loaded[int], error) {
+		return map[int]Loaded[int]{1: {Value: 1}, 2: {Err: errDown}, 3: {Err: ErrNotFound, Options: Options{Tags: []string{"t"}}}}, nil
+	})
+	require.ErrorIs(t, err, errDown)
+	assert.Equal(t, map[int]Entry[int, int]{1: {Key: 1, Value: 1}}, entries)
+	assert.Equal(t, 1, c.Stats().Negatives)
+	c.InvalidateTag("t")
 	assert.Zero(t, c.Stats().Negatives)
 }
 

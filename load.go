@@ -166,7 +166,7 @@ func (c *Cache[K, V]) loadable(key K) error {
 // A call is one use of a loading method. It gathers the keys that it must load into one job, and
 // those that it reloads in the background into another.
 type call[K comparable, V any] struct {
-	*Cache[K, V]
+	c      *Cache[K, V]
 	ctx    context.Context
 	ended  error      // of ctx, when the call began
 	since  uint64     // the tag log's position then
@@ -176,7 +176,7 @@ type call[K comparable, V any] struct {
 }
 
 func (c *Cache[K, V]) newCall(ctx context.Context) call[K, V] {
-	return call[K, V]{Cache: c, ctx: ctx, ended: ctx.Err(), parent: c.jobOf(ctx)}
+	return call[K, V]{c: c, ctx: ctx, ended: ctx.Err(), parent: c.jobOf(ctx)}
 }
 
 func (c *Cache[K, V]) fetchOne(ctx context.Context, l *lookup[K, V], load source[K, V]) {
@@ -212,28 +212,28 @@ func (c *Cache[K, V]) fetch(ctx context.Context, lookups []*lookup[K, V], load s
 
 // begin looks again under the lock. It answers the lookup, or gives it a flight to wait for.
 func (cl *call[K, V]) begin(l *lookup[K, V]) {
-	s := cl.shardOf(l.hash)
+	s := cl.c.shardOf(l.hash)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 
 	e, _ := s.values.Find(l.hash, l.key)
-	failure := cl.remembered(l.hash, l.key)
-	switch live := cl.within(e, 0); {
-	case live || cl.within(e, cl.cfg.StaleWhileRevalidate):
+	failure := cl.c.remembered(l.hash, l.key)
+	switch live := cl.c.within(e, 0); {
+	case live || cl.c.within(e, cl.c.cfg.StaleWhileRevalidate):
 		if l.serve(e, staleHit); live {
 			l.serve(e, hit)
 		}
-		if cl.wantsReload(l) && failure == nil && s.flights.get(l.key) == nil {
-			cl.behind = cl.addFlight(cl.behind, s, l.hash, l.key).job
+		if cl.c.wantsReload(l) && failure == nil && s.flights.get(l.key) == nil {
+			cl.behind = cl.c.addFlight(cl.behind, s, l.hash, l.key).job
 		}
 	case failure == nil:
 		l.reject(nil, miss)
-		l.fallback = l.fallback || l.flight == nil && cl.within(e, cl.cfg.StaleIfError)
+		l.fallback = l.fallback || l.flight == nil && cl.c.within(e, cl.c.cfg.StaleIfError)
 		if cl.board(s, l) {
 			s.counts.coalesced++
 		}
 		return
-	case cl.within(e, cl.cfg.StaleIfError):
+	case cl.c.within(e, cl.c.cfg.StaleIfError):
 		l.serve(e, staleHit)
 	default:
 		l.reject(failure, negativeHit)
@@ -250,11 +250,11 @@ func (cl *call[K, V]) board(s *shard[K, V], l *lookup[K, V]) (joined bool) {
 		l.err = cl.ended
 	case cl.parent.awaits(l.key):
 		l.err = ErrLoadCycle
-	case f != nil && cl.join(f.job, cl.parent != nil):
+	case f != nil && cl.c.join(f.job, cl.parent != nil):
 		l.flight = f
 		return true
 	default:
-		l.flight = cl.addFlight(cl.ahead, s, l.hash, l.key)
+		l.flight = cl.c.addFlight(cl.ahead, s, l.hash, l.key)
 		cl.ahead = l.flight.job
 	}
 	return false
@@ -262,10 +262,10 @@ func (cl *call[K, V]) board(s *shard[K, V], l *lookup[K, V]) (joined bool) {
 
 func (cl *call[K, V]) launch(load source[K, V]) {
 	if cl.ahead != nil {
-		cl.submit(cl.ctx, cl.ahead, load, cl.parent, len(cl.ahead.flights))
+		cl.c.submit(cl.ctx, cl.ahead, load, cl.parent, len(cl.ahead.flights))
 	}
 	if cl.behind != nil {
-		cl.submit(cl.ctx, cl.behind, load, nil, 0)
+		cl.c.submit(cl.ctx, cl.behind, load, nil, 0)
 	}
 }
 
@@ -284,13 +284,13 @@ func (cl *call[K, V]) await(l *lookup[K, V]) bool {
 			}
 			l.result = f.result
 		default:
-			cl.leave(f.job)
+			cl.c.leave(f.job)
 			l.err = cl.ctx.Err()
 		}
 	}
 	if l.fallback {
 		cl.fallBack(l)
-		cl.count(l)
+		cl.c.count(l)
 	}
 	return true
 }

@@ -119,7 +119,7 @@ func (m *mutation[K, V]) remember(s *shard[K, V], hash uint64, item *absence[K])
 	if a == nil {
 		a = new(absences[K])
 		a.table.Config = &table.Config[K, failure[K]]{
-			Hash: m.hash,
+			Hash: m.c.hash,
 			Due:  func(item *absence[K]) int64 { return item.Deadline },
 		}
 		s.absences.Store(a)
@@ -127,7 +127,7 @@ func (m *mutation[K, V]) remember(s *shard[K, V], hash uint64, item *absence[K])
 	m.accountAbsence(s, &item.Value, +1)
 	a.queue.push(&item.Value)
 	a.table.Insert(hash, item, 0, item.Deadline)
-	m.sweepBy(s, item.Deadline)
+	m.c.sweepBy(s, item.Deadline)
 }
 
 func (m *mutation[K, V]) forget(s *shard[K, V], hash uint64, key K) {
@@ -153,7 +153,7 @@ func (m *mutation[K, V]) forgetOldest(s *shard[K, V]) bool {
 		return false
 	}
 	key := *a.queue.oldest.key
-	m.forget(s, m.hash(key), key)
+	m.forget(s, m.c.hash(key), key)
 	return true
 }
 
@@ -163,8 +163,8 @@ func (m *mutation[K, V]) evictAbsence(ch *change[K, V]) bool {
 	if ch != nil {
 		first = ch.hash
 	}
-	for _, least := range [...]int64{max(1, m.absent.used.entries.Load()>>m.stripeBits()/2), 1} {
-		for s := range m.shardsFrom(first) {
+	for _, least := range [...]int64{max(1, m.c.absent.used.entries.Load()>>m.c.stripeBits()/2), 1} {
+		for s := range m.c.shardsFrom(first) {
 			if a := s.absences.Load(); a == nil || a.count.Load() < least {
 				continue
 			}
@@ -187,7 +187,7 @@ func (m *mutation[K, V]) sweepAbsences(s *shard[K, V]) {
 		s.mu.Lock()
 		due, from = a.table.Overdue(from, m.time(), sweepAll, due[:0])
 		for _, item := range due {
-			m.forget(s, m.hash(item.Key), item.Key)
+			m.forget(s, m.c.hash(item.Key), item.Key)
 		}
 		s.mu.Unlock()
 		m.refund()

@@ -22,10 +22,10 @@ func (cl *call[K, V]) fallBack(l *lookup[K, V]) {
 	if l.err == nil || canceled || errors.Is(l.err, ErrNotFound) || errors.Is(l.err, ErrLoadCycle) {
 		return
 	}
-	switch e, _ := cl.shardOf(l.hash).values.Find(l.hash, l.key); {
-	case cl.within(e, 0):
+	switch e, _ := cl.c.shardOf(l.hash).values.Find(l.hash, l.key); {
+	case cl.c.within(e, 0):
 		l.serve(e, hit)
-	case cl.within(e, cl.cfg.StaleIfError):
+	case cl.c.within(e, cl.c.cfg.StaleIfError):
 		l.serve(e, staleHit)
 	}
 }

@@ -20,7 +20,7 @@ func (m *mutation[K, V]) report(s *shard[K, V], e *entry[K, V], cause Cause) {
 	} else if cause == Evicted {
 		s.counts.evictions++
 	}
-	if m.cfg.OnRemove != nil {
+	if m.c.cfg.OnRemove != nil {
 		m.removed = append(m.removed, removal[K, V]{e, cause})
 	}
 }
@@ -53,5 +53,5 @@ func (m *mutation[K, V]) finishUnattended() {
 func (m *mutation[K, V]) notifyNext() {
 	r := m.removed[0]
 	m.removed = m.removed[1:]
-	m.cfg.OnRemove(r.entry.Key, r.entry.Value, r.cause)
+	m.c.cfg.OnRemove(r.entry.Key, r.entry.Value, r.cause)
 }

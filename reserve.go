@@ -25,31 +25,31 @@ func (m *mutation[K, V]) reserve(s *shard[K, V], ch *change[K, V], old *entry[K,
 		forgotten = s.absences.Load().usageOf(ch.hash, ch.key)
 	}
 	var overhead int64
-	if m.scale != nil {
-		overhead = m.newTagBytes(s.tags, ch.tags())
+	if m.c.scale != nil {
+		overhead = m.c.newTagBytes(s.tags, ch.tags())
 		if old == nil && ch.value != nil {
 			overhead += s.values.Growth(ch.hash)
 		}
 	}
 	if ch.value != nil {
-		need = m.usageOf(ch.value)
+		need = m.c.usageOf(ch.value)
 		if why := m.fits(ch, old, overhead, exhausted); why != none {
 			return why
 		}
 	} else {
 		need = ch.absence.Value.usage()
-		if !need.within(m.absent.limit.load()) {
+		if !need.within(m.c.absent.limit.load()) {
 			return noVictims
 		}
-		if !m.absentPurse.cover(&m.absent, need.minus(forgotten)) {
+		if !m.absentPurse.cover(&m.c.absent, need.minus(forgotten)) {
 			return noShare
 		}
 	}
 	if old != nil && (ch.value != nil || ch.erase) {
-		need = need.minus(m.usageOf(old))
+		need = need.minus(m.c.usageOf(old))
 	}
 	need.bytes += overhead
-	if !m.roomPurse.cover(&m.room, need.minus(forgotten)) {
+	if !m.roomPurse.cover(&m.c.room, need.minus(forgotten)) {
 		return noRoom
 	}
 	return none
@@ -57,29 +57,29 @@ func (m *mutation[K, V]) reserve(s *shard[K, V], ch *change[K, V], old *entry[K,
 
 // fits decides, before anything is evicted, whether evicting could make room for the value.
 func (m *mutation[K, V]) fits(ch *change[K, V], old *entry[K, V], growth int64, exhausted bool) obstacle {
-	stays := m.protected.load()
-	if m.scale == nil {
-		if old == nil && stays.entries >= m.room.limit.entries.Load() {
+	stays := m.c.protected.load()
+	if m.c.scale == nil {
+		if old == nil && stays.entries >= m.c.room.limit.entries.Load() {
 			return noVictims
 		}
 		return none
 	}
 
-	size := m.usageOf(ch.value)
+	size := m.c.usageOf(ch.value)
 	if old != nil && growth == 0 && size.bytes <= *weightOf(old) {
 		return none
 	}
 	stays = stays.plus(size)
-	if old != nil && m.protects(old) {
-		stays = stays.minus(m.usageOf(old))
+	if old != nil && m.c.protects(old) {
+		stays = stays.minus(m.c.usageOf(old))
 	}
 	// The tables shrink as they empty, so only part of today's overhead need stay.
-	overhead := m.overhead.Load() + growth
+	overhead := m.c.overhead.Load() + growth
 	if !exhausted {
-		overhead = min(overhead, m.protected.overhead.Load()+m.newTagBytes(nil, ch.tags()))
+		overhead = min(overhead, m.c.protected.overhead.Load()+m.c.newTagBytes(nil, ch.tags()))
 	}
 	stays.bytes += overhead
-	if !stays.within(m.room.limit.load()) {
+	if !stays.within(m.c.room.limit.load()) {
 		return noVictims
 	}
 	return none

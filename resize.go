@@ -36,7 +36,7 @@ func (c *Cache[K, V]) resize(edit func(limit *usage)) error {
 	if c.closed.Load() {
 		return ErrClosed
 	}
-	m := mutation[K, V]{Cache: c}
+	m := mutation[K, V]{c: c}
 	defer m.finish()
 	c.resizing.Lock()
 	defer c.resizing.Unlock()

@@ -38,7 +38,7 @@ func (s *shard[K, V]) noteUse(e *entry[K, V], cell *table.Cell) {
 // A mutation is the one path by which entries change. It decides and acts under a stripe's lock,
 // holding one lock at a time, and keeps the callbacks for finish, which runs them under none.
 type mutation[K comparable, V any] struct {
-	*Cache[K, V]
+	c           *Cache[K, V]
 	now         int64 // 0 until it is needed
 	roomPurse   purse
 	absentPurse purse
@@ -47,14 +47,14 @@ type mutation[K comparable, V any] struct {
 
 // mutate applies one change, and runs its callbacks.
 func (c *Cache[K, V]) mutate(ch *change[K, V]) {
-	m := mutation[K, V]{Cache: c}
+	m := mutation[K, V]{c: c}
 	m.apply(ch)
 	m.finish()
 }
 
 // eachShard runs one mutation over all the stripes, calling visit under the lock of each.
 func (c *Cache[K, V]) eachShard(visit func(*mutation[K, V], *shard[K, V])) {
-	m := mutation[K, V]{Cache: c}
+	m := mutation[K, V]{c: c}
 	for i := range c.shards {
 		s := &c.shards[i]
 		s.mu.Lock()
@@ -77,7 +77,7 @@ const (
 
 // apply makes the change, refuses it, or finds that its conditions do not hold.
 func (m *mutation[K, V]) apply(ch *change[K, V]) {
-	s := m.shardOf(ch.hash)
+	s := m.c.shardOf(ch.hash)
 	for exhausted := false; ; {
 		s.mu.Lock()
 		why := m.try(s, ch, exhausted)
@@ -94,7 +94,7 @@ func (m *mutation[K, V]) apply(ch *change[K, V]) {
 
 // try is apply for as far as it can go without evicting. It needs s.mu.
 func (m *mutation[K, V]) try(s *shard[K, V], ch *change[K, V], exhausted bool) obstacle {
-	if m.closed.Load() && (ch.value != nil || ch.absence != nil || ch.err != nil) {
+	if m.c.closed.Load() && (ch.value != nil || ch.absence != nil || ch.err != nil) {
 		ch.err = ErrClosed
 		return none
 	}
@@ -130,7 +130,7 @@ func (m *mutation[K, V]) try(s *shard[K, V], ch *change[K, V], exhausted bool) o
 		m.report(s, ch.value, Expired)
 	case ch.erase && old != nil:
 		// A caller who is told that a write failed may count on a protected value's being there.
-		if ch.err == nil || ch.by != byWrite || !ch.wasLive || !m.protects(old) {
+		if ch.err == nil || ch.by != byWrite || !ch.wasLive || !m.c.protects(old) {
 			m.remove(s, ch.hash, slot)
 			m.report(s, old, Deleted)
 		}
@@ -170,10 +170,10 @@ func (m *mutation[K, V]) insert(s *shard[K, V], hash uint64, e *entry[K, V]) {
 	if m.account(s, e, +1) {
 		word = s.policy.admit(hash, e)
 	}
-	before, due := s.values.Bytes(), m.dueOf(e)
+	before, due := s.values.Bytes(), m.c.dueOf(e)
 	s.values.Insert(hash, e, word, due)
 	m.accountOverhead(s.values.Bytes() - before)
-	m.sweepBy(s, due)
+	m.c.sweepBy(s, due)
 }
 
 func (m *mutation[K, V]) replace(s *shard[K, V], ch *change[K, V], old *entry[K, V], slot table.Slot[K, V]) {
@@ -189,9 +189,9 @@ func (m *mutation[K, V]) replace(s *shard[K, V], ch *change[K, V], old *entry[K,
 	}
 	slot.Replace(e)
 	if deadlineOf(e) < deadlineOf(old) {
-		due := m.dueOf(e)
+		due := m.c.dueOf(e)
 		slot.Hasten(due)
-		m.sweepBy(s, due)
+		m.c.sweepBy(s, due)
 	}
 	m.reportReplaced(s, ch, old)
 }
@@ -218,16 +218,16 @@ func (m *mutation[K, V]) removeAll(s *shard[K, V]) {
 
 // account books an entry in (+1) or out (-1), and reports whether the policy may evict it.
 func (m *mutation[K, V]) account(s *shard[K, V], e *entry[K, V], sign int64) (evictable bool) {
-	u := m.usageOf(e).times(sign)
+	u := m.c.usageOf(e).times(sign)
 	m.roomPurse.fill(u)
 	tags := tagsOf(e)
 	if tags != nil {
 		m.indexTags(s, tags, sign)
 	}
-	if m.protects(e) {
-		m.protected.add(u)
-		if m.scale != nil {
-			m.protected.overhead.Add(sign * m.worstOverhead(tags))
+	if m.c.protects(e) {
+		m.c.protected.add(u)
+		if m.c.scale != nil {
+			m.c.protected.overhead.Add(sign * m.c.worstOverhead(tags))
 		}
 		return false
 	}
@@ -236,14 +236,14 @@ func (m *mutation[K, V]) account(s *shard[K, V], e *entry[K, V], sign int64) (ev
 }
 
 func (m *mutation[K, V]) accountOverhead(bytes int64) {
-	if bytes != 0 && m.scale != nil {
+	if bytes != 0 && m.c.scale != nil {
 		m.roomPurse.fill(usage{bytes: bytes})
-		m.overhead.Add(bytes)
+		m.c.overhead.Add(bytes)
 	}
 }
 
 // refund gives back the room that the mutation holds.
 func (m *mutation[K, V]) refund() {
-	m.roomPurse.refund(&m.room)
-	m.absentPurse.refund(&m.absent)
+	m.roomPurse.refund(&m.c.room)
+	m.absentPurse.refund(&m.c.absent)
 }

@@ -216,7 +216,7 @@ func (c *Cache[K, V]) land(j *job[K, V], out *outcome[K, V], began int64) {
 	defer close(j.done)
 
 	// Every flight lands before any callback runs, so a callback cannot wait for this job.
-	m := mutation[K, V]{Cache: c}
+	m := mutation[K, V]{c: c}
 	for i, f := range j.flights {
 		l := &out.landings[i]
 		f.result = l.result

@@ -120,7 +120,7 @@ func (c *Cache[K, V]) newTagBytes(x *tagIndex[K], tags *tagLink[K]) (bytes int64
 func (m *mutation[K, V]) indexTags(s *shard[K, V], tags *tagLink[K], sign int64) {
 	for l := tags; l != nil; l = l.sibling {
 		if s.tags == nil {
-			s.tags = newTagIndex[K](m.seed)
+			s.tags = newTagIndex[K](m.c.seed)
 		}
 		heads := &s.tags.heads
 		hash := heads.Config.Hash(l.name)
@@ -128,14 +128,14 @@ func (m *mutation[K, V]) indexTags(s *shard[K, V], tags *tagLink[K], sign int64)
 		if sign < 0 {
 			if head.Value.remove(l); head.Value.oldest == nil {
 				heads.Remove(hash, slot)
-				m.accountOverhead(-m.headBytes(l.name))
+				m.accountOverhead(-m.c.headBytes(l.name))
 			}
 			continue
 		}
 		if head == nil {
 			head = &tagHead[K]{Key: strings.Clone(l.name)}
 			heads.Insert(hash, head, 0, never)
-			m.accountOverhead(m.headBytes(l.name))
+			m.accountOverhead(m.c.headBytes(l.name))
 		}
 		l.name = head.Key // the entry is not published yet
 		head.Value.push(l)

@@ -17,17 +17,17 @@ const never = clock.Never
 // time reads the clock at most once for a mutation, and not at all if no deadline is involved.
 func (m *mutation[K, V]) time() int64 {
 	if m.now == 0 {
-		m.now = m.clock.Now()
+		m.now = m.c.clock.Now()
 	}
 	return m.now
 }
 
-func (m *mutation[K, V]) reached(t int64) bool { return !m.clock.Distant(t) && t <= m.time() }
+func (m *mutation[K, V]) reached(t int64) bool { return !m.c.clock.Distant(t) && t <= m.time() }
 
 func (m *mutation[K, V]) expired(e *entry[K, V]) bool { return m.reached(deadlineOf(e)) }
 
 // overdue reports whether the entry is past its last stale window too.
-func (m *mutation[K, V]) overdue(e *entry[K, V]) bool { return m.reached(m.dueOf(e)) }
+func (m *mutation[K, V]) overdue(e *entry[K, V]) bool { return m.reached(m.c.dueOf(e)) }
 
 // dueOf returns when the entry is of no more use.
 func (c *Cache[K, V]) dueOf(e *entry[K, V]) int64 { return clock.Add(deadlineOf(e), c.retention) }
@@ -36,15 +36,15 @@ func (c *Cache[K, V]) dueOf(e *entry[K, V]) int64 { return clock.Add(deadlineOf(
 func (m *mutation[K, V]) resolve(opts *Options) traits {
 	t := traits{pinned: opts.Pinned, tags: opts.Tags}
 	if opts.ExpiresAt.IsZero() {
-		t.deadline, t.slide = m.lifetime(opts.TTL, opts.Sliding || m.cfg.Sliding)
+		t.deadline, t.slide = m.lifetime(opts.TTL, opts.Sliding || m.c.cfg.Sliding)
 	} else {
-		t.deadline = m.clock.At(opts.ExpiresAt)
+		t.deadline = m.c.clock.At(opts.ExpiresAt)
 	}
 	return t
 }
 
 func (c *Cache[K, V]) traitsFor(opts *Options) traits {
-	m := mutation[K, V]{Cache: c}
+	m := mutation[K, V]{c: c}
 	return m.resolve(opts)
 }
 
@@ -62,7 +62,7 @@ func (c *Cache[K, V]) renewed(old traits) traits {
 
 // lifetime turns a TTL, read as Options.TTL is, into a deadline and the period by which it slides.
 func (m *mutation[K, V]) lifetime(ttl time.Duration, sliding bool) (deadline int64, slide time.Duration) {
-	switch ttl = m.jittered(cmp.Or(ttl, m.cfg.TTL)); {
+	switch ttl = m.c.jittered(cmp.Or(ttl, m.c.cfg.TTL)); {
 	case ttl == 0 || ttl == Forever:
 		return never, 0
 	case ttl < 0:
@@ -141,7 +141,7 @@ func (c *Cache[K, V]) sweep() {
 	c.sweeper.next.Store(never)
 	c.sweeper.mu.Unlock()
 
-	m := mutation[K, V]{Cache: c}
+	m := mutation[K, V]{c: c}
 	for i := range c.shards {
 		s := &c.shards[i]
 		m.sweepShard(s, false)
@@ -152,8 +152,8 @@ func (c *Cache[K, V]) sweep() {
 
 // sweepSome is for a writer that would be refused. It reports whether it removed anything.
 func (m *mutation[K, V]) sweepSome() bool {
-	for i := range m.shards {
-		if m.sweepShard(&m.shards[i], true) {
+	for i := range m.c.shards {
+		if m.sweepShard(&m.c.shards[i], true) {
 			return true
 		}
 	}
@@ -191,7 +191,7 @@ const sweepAll = 1 << 30
 func (m *mutation[K, V]) sweepSegment(s *shard[K, V], hash uint64, enough int) (swept bool, next uint64) {
 	due, next := s.values.Overdue(hash, m.time(), enough, nil)
 	for _, e := range due {
-		hash := m.hash(e.Key)
+		hash := m.c.hash(e.Key)
 		_, slot := s.values.Find(hash, e.Key)
 		m.remove(s, hash, slot)
 		m.report(s, e, Expired)

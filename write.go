@@ -15,7 +15,7 @@ func (c *Cache[K, V]) SetWith(key K, value V, opts Options) error {
 	if !validKey(key) {
 		return ErrInvalidKey
 	}
-	m := mutation[K, V]{Cache: c}
+	m := mutation[K, V]{c: c}
 	t := m.resolve(&opts)
 	c.store(&ch, value, &t)
 	m.apply(&ch)
@@ -90,7 +90,7 @@ func (c *Cache[K, V]) Touch(key K, ttl time.Duration) bool {
 		if e == nil {
 			break
 		}
-		m := mutation[K, V]{Cache: c}
+		m := mutation[K, V]{c: c}
 		t := traitsOf(e)
 		t.deadline, t.slide = m.lifetime(ttl, t.slide != 0)
 		ch := change[K, V]{key: key, hash: hash, by: byTouch, only: ifLive, seen: e}

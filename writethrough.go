@@ -37,7 +37,7 @@ func (c *Cache[K, V]) writeThrough(ctx context.Context, key K, value V, opts *Op
 		return errors.New("defter: save is nil")
 	}
 	// Callbacks wait until the turn is over, so that they may write the key through themselves.
-	m := mutation[K, V]{Cache: c}
+	m := mutation[K, V]{c: c}
 	defer m.finish()
 
 	s := c.shardOf(hash)
