@@ -98,7 +98,7 @@ func (r *restoration[K, V]) add(record *snapshot.Record) error {
 // apply is mutation.apply for a change that gives way, and that evicts only if it is told to.
 func (r *restoration[K, V]) apply(ch *change[K, V], evict bool) {
 	r.readTagLog() // which leaves little to read under the lock
-	m := mutation[K, V]{Cache: r.cache}
+	m := mutation[K, V]{c: r.cache}
 	defer m.finish()
 	s := r.cache.shardOf(ch.hash)
 	for exhausted := false; ; {
