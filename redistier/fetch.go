@@ -1,0 +1,246 @@
+package redistier
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/defter/defter"
+)
+
+const (
+	// An instance that waits for another's load asks again after a pause that doubles between these.
+	firstPause, longestPause = 2 * time.Millisecond, 50 * time.Millisecond
+	// maxTurns is how many other loads of a key may come to nothing, or records prove useless, before
+	// an instance loads for itself. Without it, a storm of deletes could starve a waiter.
+	maxTurns = 4
+)
+
+// A request is one key's way through a fetch.
+type request[V any] struct {
+	key              string
+	defter.Loaded[V] // the loader's answer, and in the end the one for L1
+	Err              error
+	done             bool
+
+	head      string    // of the record last read, or empty if there was none
+	firstHead *string   // of the first
+	previous  *entry[V] // a record that is valid but due for a reload
+	holder    string    // the lease that it last waited for
+	turns     int
+}
+
+func (r *request[V]) failed() bool { return r.Err != nil && !errors.Is(r.Err, defter.ErrNotFound) }
+
+// A source is any kind of loader. It puts its answers in the requests.
+type source[V any] func(ctx context.Context, requests []*request[V])
+
+// A fetch is the loader that the local cache runs. So the cache's flights, limits and timeouts cover
+// the work in Redis too, and an announcement supersedes it like any load.
+type fetch[V any] struct {
+	*Tier[V]
+	source source[V]
+	plain  bool // the loader gives no Options, so a reload keeps the entry's tags and pin
+}
+
+// run answers the requests, and reorders the slice. It never waits while it holds a lease, so
+// overlapping batches on different instances cannot deadlock.
+func (f *fetch[V]) run(ctx context.Context, open []*request[V]) {
+	isDone := func(r *request[V]) bool { return r.done }
+	for pause := firstPause; f.readable() && f.read(ctx, open) == nil; pause = min(2*pause, longestPause) {
+		if open = slices.DeleteFunc(open, isDone); len(open) == 0 {
+			return
+		}
+		if f.contend(ctx, open) != nil {
+			break
+		}
+		if open = slices.DeleteFunc(open, isDone); len(open) == 0 {
+			return
+		}
+		sleep(ctx, pause)
+	}
+	if err := ctx.Err(); err != nil {
+		for _, r := range open {
+			r.Err = err
+		}
+		return
+	}
+	f.load(ctx, open, nil)
+}
+
+// read answers the requests whose records will do.
+func (f *fetch[V]) read(ctx context.Context, open []*request[V]) error {
+	commands := make([]command, len(open))
+	for i, r := range open {
+		commands[i] = command{script: readScript, keys: []string{f.keys.record(r.key), f.keys.guard(bucketOf(r.key))}}
+	}
+	asked := time.Now() // Redis counts a record's life from later than this
+	replies, err := f.link.call(ctx, commands...)
+	if err != nil {
+		return err
+	}
+
+	var tags []string
+	records := make([]record, len(open))
+	for i, r := range open {
+		r.previous, records[i] = f.examine(r, replies[i], asked)
+		tags = append(tags, records[i].tags...)
+	}
+	tokens, err := f.tokensOf(ctx, tags, func(tag string) command {
+		return command{script: tokenScript, keys: []string{f.keys.tag(tag)}}
+	})
+	for i, r := range open {
+		if !slices.EqualFunc(records[i].tags, records[i].tokens, func(tag, token string) bool { return tokens[tag] == token }) {
+			r.previous = nil
+		}
+		if err == nil && r.previous != nil && f.suffices(r) {
+			f.stats.sharedHits.Add(1)
+			f.answer(r, r.previous)
+		}
+	}
+	return err
+}
+
+// examine returns the entry in a reply, unless there is none that is readable and under its guard.
+func (f *fetch[V]) examine(r *request[V], reply any, asked time.Time) (*entry[V], record) {
+	const missing, persistent = -2, -1 // what PTTL says of such keys
+	life, data, guard := field[int64](reply, 0), field[string](reply, 1), field[string](reply, 2)
+	head := data[:min(len(data), headSize)]
+	seen := r.firstHead != nil && r.head == head
+	if r.head = head; r.firstHead == nil {
+		r.firstHead = &head
+	}
+	if life == missing {
+		return nil, record{}
+	}
+	e, rec, err := f.decode(data, asked.Add(time.Duration(min(life, millis(4*maxLife)))*time.Millisecond))
+	if err == nil && life == persistent {
+		err = errors.New("it has no expiry")
+	}
+	if err != nil && !seen {
+		f.stats.note(&f.stats.unreadable, fmt.Errorf("redistier: a record cannot be read: %w", err))
+	}
+	if err != nil || rec.guard != guard {
+		return nil, record{}
+	}
+	return &e, rec
+}
+
+// suffices reports whether a valid record is fresh enough for the request.
+func (f *fetch[V]) suffices(r *request[V]) bool {
+	left := time.Until(r.previous.deadline)
+	if left > f.localCfg.RefreshBefore || r.head != *r.firstHead { // or it is the load that was waited for
+		return true
+	}
+	// If L1 holds the key, this is a refresh, and the same record again would be no use.
+	_, refreshing := f.local.Peek(r.key)
+	return left > 0 && !refreshing
+}
+
+// contend bids for the requests' leases, and loads the keys that it wins or has waited too long for.
+func (f *fetch[V]) contend(ctx context.Context, open []*request[V]) error {
+	owner := nonce()
+	bids := make([]bid, len(open))
+	for i, r := range open {
+		bids[i] = bid{key: r.key, head: r.head, tagged: !f.plain || r.previous != nil && len(r.previous.tags) > 0}
+	}
+	leases, err := f.claim(ctx, owner, bids...)
+	if err != nil {
+		return err
+	}
+
+	var won, starved []*request[V]
+	var held []lease
+	for i, r := range open {
+		switch l := leases[i]; {
+		case l.ownedBy(owner):
+			won, held = append(won, r), append(held, l)
+		case l.value != "" && l.value == r.holder:
+		case r.turns == maxTurns:
+			starved = append(starved, r)
+		default:
+			if r.turns++; l.value == "" {
+				break
+			}
+			if r.holder == "" {
+				f.stats.leaseWaits.Add(1)
+			}
+			r.holder = l.value
+		}
+	}
+	if mine := slices.Concat(won, starved); len(mine) > 0 {
+		f.load(ctx, mine, held)
+	}
+	return nil
+}
+
+// load asks the source, and shares the answers of the first requests, one for each lease.
+func (f *fetch[V]) load(ctx context.Context, requests []*request[V], leases []lease) {
+	drafts := make([]*draft, len(leases))
+	if len(leases) > 0 {
+		stop := f.hold(ctx, leases)
+		defer func() { // also if the loader panics
+			stop()
+			var unused []lease
+			for i, d := range drafts {
+				if d == nil || !d.stored {
+					unused = append(unused, leases[i])
+				}
+			}
+			f.release(ctx, unused)
+		}()
+	}
+	f.stats.loads.Add(uint64(len(requests)))
+	f.source(ctx, requests)
+
+	var shared []*draft
+	for i, r := range requests {
+		if err := checkNames("a tag", r.Options.Tags...); err != nil {
+			r.Err = err
+		}
+		if r.done = true; r.failed() {
+			continue
+		}
+		e := f.newEntry(r.Value, r.Err != nil, f.optionsOf(r))
+		if f.answer(r, &e); i >= len(leases) {
+			continue
+		}
+		d, err := f.newDraft(&e)
+		if err != nil {
+			f.stats.note(&f.stats.unshared, err)
+			continue
+		}
+		// A loader that finds no row seldom knows the tags that the row would have had.
+		d.lease, d.anyTag = leases[i], e.absent && !f.plain && len(e.tags) == 0
+		drafts[i], shared = d, append(shared, d)
+	}
+	_ = f.commit(ctx, shared...) // L1 may keep what Redis did not get: announcements still reach it
+
+	for i, d := range drafts {
+		if d != nil && d.outdated {
+			// It goes to those who wait, and is too old for L1 to keep even as stale.
+			requests[i].Options.ExpiresAt = time.Now().Add(-f.staleWindow() - time.Second)
+		}
+	}
+}
+
+func (f *fetch[V]) optionsOf(r *request[V]) defter.Options {
+	switch reloads := f.staleWindow() > 0 || f.localCfg.RefreshBefore > 0; {
+	case !f.plain:
+		return r.Options
+	case r.previous != nil:
+		return defter.Options{Tags: r.previous.tags, Pinned: r.previous.pinned}
+	case r.firstHead == nil && reloads:
+		return defter.Options{Tags: []string{unknownTags}}
+	}
+	return defter.Options{}
+}
+
+func (f *fetch[V]) answer(r *request[V], e *entry[V]) {
+	r.Value, r.Options, r.done = e.value, f.localOptions(e), true
+	if e.absent && r.Err == nil {
+		r.Err = defter.ErrNotFound
+	}
+}

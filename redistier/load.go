@@ -1,0 +1,136 @@
+package redistier
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/defter/defter"
+)
+
+var errNilLoader = errors.New("redistier: the loader is nil")
+
+// GetOrLoad returns the key's value from L1, or else from Redis, or else from the loader of one
+// instance, which the others wait for. Trouble with Redis is never an error here: it leaves the loader.
+// In all else it is the local cache's GetOrLoad.
+func (t *Tier[V]) GetOrLoad(ctx context.Context, key string, load defter.Loader[string, V]) (value V, err error) {
+	if load == nil {
+		return value, errNilLoader
+	}
+	if !t.closed.Load() {
+		if value, ok := t.local.Cached(key); ok { // before any closure is made
+			return value, nil
+		}
+	}
+	e, err := t.loadOne(ctx, key, true, func(ctx context.Context, key string) (V, defter.Options, error) {
+		value, err := load(ctx, key)
+		return value, defter.Options{}, err
+	})
+	return e.Value, err
+}
+
+// GetOrLoadWith is GetOrLoad with a loader that chooses the entry's options, as for Set. It also tells
+// the caller when the value expires from L1, and whether it is stale.
+func (t *Tier[V]) GetOrLoadWith(ctx context.Context, key string, load defter.LoaderWith[string, V]) (defter.Entry[string, V], error) {
+	if load == nil {
+		return defter.Entry[string, V]{}, errNilLoader
+	}
+	return t.loadOne(ctx, key, false, load)
+}
+
+func (t *Tier[V]) loadOne(ctx context.Context, key string, plain bool, load defter.LoaderWith[string, V]) (defter.Entry[string, V], error) {
+	if err := t.admit(key); err != nil {
+		return defter.Entry[string, V]{}, err
+	}
+	return t.local.GetOrLoadWith(ctx, key, func(ctx context.Context, key string) (V, defter.Options, error) {
+		r := &request[V]{key: key}
+		f := fetch[V]{Tier: t, plain: plain, source: func(ctx context.Context, _ []*request[V]) {
+			r.Value, r.Options, r.Err = load(ctx, key)
+		}}
+		f.run(ctx, []*request[V]{r})
+		return r.Value, r.Options, r.Err
+	})
+}
+
+// GetOrLoadMany is GetOrLoad for many keys, with each step in Redis pipelined. It returns the values
+// of the keys that exist, and with an error still returns those that it has.
+//
+// The loader is asked for the keys that no instance has or is loading. It is called again only for
+// keys that another instance began and did not finish.
+func (t *Tier[V]) GetOrLoadMany(ctx context.Context, keys []string, load defter.BulkLoader[string, V]) (map[string]V, error) {
+	if load == nil {
+		return nil, errNilLoader
+	}
+	entries, err := t.loadMany(ctx, keys, true, func(ctx context.Context, keys []string) (map[string]defter.Loaded[V], error) {
+		values, err := load(ctx, keys)
+		loaded := make(map[string]defter.Loaded[V], len(values))
+		for key, value := range values {
+			loaded[key] = defter.Loaded[V]{Value: value}
+		}
+		return loaded, err
+	})
+	values := make(map[string]V, len(entries))
+	for key, e := range entries {
+		values[key] = e.Value
+	}
+	return values, err
+}
+
+// GetOrLoadManyWith is GetOrLoadMany with a loader that chooses each entry's options.
+func (t *Tier[V]) GetOrLoadManyWith(ctx context.Context, keys []string, load defter.BulkLoader[string, defter.Loaded[V]]) (map[string]defter.Entry[string, V], error) {
+	if load == nil {
+		return nil, errNilLoader
+	}
+	return t.loadMany(ctx, keys, false, load)
+}
+
+func (t *Tier[V]) loadMany(ctx context.Context, keys []string, plain bool, load defter.BulkLoader[string, defter.Loaded[V]]) (map[string]defter.Entry[string, V], error) {
+	if err := t.admit(keys...); err != nil {
+		return nil, err
+	}
+	return t.local.GetOrLoadManyWith(ctx, keys, func(ctx context.Context, keys []string) (map[string]defter.Loaded[V], error) {
+		requests := make([]*request[V], len(keys))
+		for i, key := range keys {
+			requests[i] = &request[V]{key: key}
+		}
+		f := fetch[V]{Tier: t, plain: plain, source: bulkSource(load)}
+		f.run(ctx, slices.Clone(requests))
+
+		var failure error // for the local cache's Stats
+		answers := make(map[string]defter.Loaded[V], len(keys))
+		for _, r := range requests {
+			if r.Err == nil {
+				answers[r.key] = r.Loaded
+			} else if r.failed() {
+				failure = r.Err
+			}
+		}
+		return answers, failure
+	})
+}
+
+func bulkSource[V any](load defter.BulkLoader[string, defter.Loaded[V]]) source[V] {
+	return func(ctx context.Context, requests []*request[V]) {
+		keys := make([]string, len(requests))
+		for i, r := range requests {
+			keys[i] = r.key
+		}
+		loaded, err := load(ctx, keys)
+		if err == nil {
+			err = defter.ErrNotFound
+		}
+		for _, r := range requests {
+			var ok bool
+			if r.Loaded, ok = loaded[r.key]; !ok {
+				r.Err = err
+			}
+		}
+	}
+}
+
+func (m *member) admit(keys ...string) error {
+	if m.closed.Load() {
+		return defter.ErrClosed
+	}
+	return checkNames("a key", keys...)
+}

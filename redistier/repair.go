@@ -1,0 +1,130 @@
+package redistier
+
+import (
+	"context"
+	"maps"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// retryPause is random, so that a fleet does not return to a server all at once.
+func retryPause() time.Duration { return 50*time.Millisecond + rand.N(100*time.Millisecond) }
+
+func (m *member) askRepair() {
+	select {
+	case m.repairs <- struct{}{}:
+	default:
+	}
+}
+
+// repairLoop is the repairer. It ends outages and empties the backlog, until Close.
+func (m *member) repairLoop() {
+	for {
+		select {
+		case <-m.repairs:
+		case <-m.life.Done():
+			return
+		}
+		for m.repair(m.life) != nil && sleep(m.life, retryPause()) {
+			continue
+		}
+	}
+}
+
+func (m *member) repair(ctx context.Context) error {
+	if m.link.outage.Load() != nil {
+		// A rollback must be noticed before any record is read, or any announcement hides it.
+		if _, _, err := m.readJournal(ctx); err != nil {
+			return err
+		}
+	}
+	if err := m.link.probe(ctx); err != nil {
+		return err
+	}
+	return m.flush(ctx)
+}
+
+// flush sends what the backlog holds now.
+func (m *member) flush(ctx context.Context) error {
+	for k, entries := range m.backlog.snapshot() {
+		inv := invalidation{kind: k}
+		for name := range entries {
+			inv.names = append(inv.names, name)
+		}
+		if err := m.spread(ctx, m.link.insist, inv); err != nil {
+			return err
+		}
+		m.backlog.remove(k, entries)
+	}
+	return nil
+}
+
+// A backlog holds the invalidations that Redis has yet to get. A failed Set waits here as a Delete,
+// which stays right however late it arrives.
+type backlog struct {
+	limit int
+	busy  atomic.Bool // it is not empty; written under mu
+
+	mu      sync.Mutex
+	serial  uint64
+	pending map[kind]serials // ofAll has one name, the empty one
+}
+
+// serials say when each name was last added, so that one added again during a flush is sent again.
+type serials map[string]uint64
+
+func (b *backlog) empty() bool { return !b.busy.Load() }
+
+func (b *backlog) len() int {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.count()
+}
+
+// count needs b.mu.
+func (b *backlog) count() int {
+	return len(b.pending[ofKeys]) + len(b.pending[ofTags]) + len(b.pending[ofAll])
+}
+
+func (b *backlog) add(inv invalidation) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.busy.Store(true)
+	b.serial++
+	if b.pending == nil {
+		b.pending = make(map[kind]serials)
+	}
+	if b.pending[inv.kind] == nil {
+		b.pending[inv.kind] = make(serials)
+	}
+	for _, name := range inv.names {
+		if b.pending[inv.kind][name] = b.serial; b.count() > b.limit {
+			break
+		}
+	}
+	if inv.kind == ofAll || b.count() > b.limit {
+		b.pending = map[kind]serials{ofAll: {"": b.serial}}
+	}
+}
+
+func (b *backlog) snapshot() map[kind]serials {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	all := make(map[kind]serials, len(b.pending))
+	for k, entries := range b.pending {
+		all[k] = maps.Clone(entries)
+	}
+	return all
+}
+
+func (b *backlog) remove(k kind, sent serials) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	maps.DeleteFunc(b.pending[k], func(name string, serial uint64) bool { return sent[name] == serial })
+	if len(b.pending[k]) == 0 {
+		delete(b.pending, k)
+	}
+	b.busy.Store(b.count() > 0)
+}
