@@ -98,7 +98,7 @@ func BenchmarkGrowth(b *testing.B) {
 	for _, who := range []contender.Contender{contender.Defter, contender.Otter, contender.Xsync} {
 		b.Run(who.Name, func(b *testing.B) {
 			cfg := contender.Config{Capacity: 1 << 30, TTL: workload.LargeTTL.TTL, Grow: true}
-			cache, err := contender.New[uint64, uint64](who, cfg)
+			cache, err := contender.NewNumbers(who, cfg)
 			require.NoError(b, err)
 			defer cache.Close()
 			runtime.GC()

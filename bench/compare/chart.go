@@ -111,7 +111,9 @@ func (c chart) drawGroups(p *plot.Plot) error {
 		p.Add(bars)
 		p.Legend.Add(s.name, bars)
 	}
-	p.Legend.Top = true
+	// With the swatches before the names, a viewer whose font is wider cannot run the two together.
+	p.Legend.Top, p.Legend.Left, p.Legend.XOffs = true, true, chartWidth-125
+	p.Legend.ThumbnailWidth, p.Legend.Padding, p.Legend.TextStyle.Font.Size = 10, 3, 10
 	p.NominalX(c.groups...)
 	p.X.Max = float64(len(c.groups)) + 0.5
 	return nil

@@ -17,20 +17,21 @@ const million = 1_000_000
 var growthStops = []int{1 * million, 2 * million, 4 * million, 7 * million, 10 * million}
 
 func (c *comparison) growth() error {
-	growing := []contender.Contender{contender.Defter, contender.Otter, contender.Theine, contender.Ristretto, contender.Xsync}
+	growing := []contender.Contender{contender.Defter, contender.Otter, contender.OtterCoarse, contender.Xsync}
 	rs, err := c.interleave(turn{Measure: "growth"}, growing, 1)
 	if err != nil {
 		return err
 	}
-	// The rivals queue writes, so their stalls are more than resizing; one of them shows enough.
-	stalls, err := c.interleave(turn{Measure: "stalls"}, []contender.Contender{contender.Defter, contender.Otter, contender.Xsync}, 1)
+	// otter queues writes, so its stalls are more than resizing.
+	stalls, err := c.interleave(turn{Measure: "stalls"}, []contender.Contender{contender.Defter, contender.Xsync}, 1)
 	if err != nil {
 		return err
 	}
 
 	c.heading("Growth from 1M to 10M entries")
-	c.paragraph(`One goroutine sets new uint64 pairs, with a TTL, in a cache that has room for all and was not presized. The plain LRUs
-are left out, since the fast ones allocate everything in advance. This is the live heap, in bytes per entry:`)
+	c.paragraph(`One goroutine sets new uint64 pairs, with a TTL, in a cache that has room for all and was not presized. otter stands
+for the rivals. The plain LRUs are left out, since the fast ones allocate everything in advance. Each contender grows once, so
+these times have no spread to show, and are rough. This is the live heap, in bytes per entry:`)
 	var columns []column
 	var sizes []float64
 	for _, stop := range growthStops {
@@ -40,8 +41,8 @@ are left out, since the fast ones allocate everything in advance. This is the li
 	c.table(rs.table(columns...))
 	c.paragraph(`The times include a reading of the clock, and whatever the collector and the machine did meanwhile. The collector's share
 is its processor time during the growth. The last column is the time that one collection takes at 10M entries.`)
-	c.table(rs.table(column{"Set, ns", "set", "%.0f"}, column{"Slowest Set, ms", "slowest", "%.1f"},
-		column{"Get at 10M, ns", "get", "%.0f"}, column{"Collector, ns per Set", "gc", "%.0f"}, column{"One collection, ms", "collection", "%.0f"}))
+	c.compete("Growth", rs, lowest, column{"Set, ns", "set", "%.0f"}, column{"Slowest Set, ms", "slowest", "%.1f"},
+		column{"Get at 10M, ns", "get", "%.0f"}, column{"Collector, ns per Set", "gc", "%.0f"}, column{"One collection, ms", "collection", "%.0f"})
 	c.paragraph(`To tell resizing from the pauses of the collector and the machine, the growth is repeated %d times with the collector off,
 and cut into stretches of %d Sets. A table that resizes at a given size stalls in the same stretch every time, and the
 machine does not. So each stretch counts with the least of its slowest Sets.`, stallPasses, stretch)
@@ -62,7 +63,7 @@ type grower struct {
 
 // newGrower leaves a margin, since some caches evict a little before they are full.
 func newGrower(who contender.Contender) (*grower, error) {
-	cache, err := contender.New[uint64, uint64](who, contender.Config{Capacity: 11 * million, TTL: time.Hour, Grow: true})
+	cache, err := contender.NewNumbers(who, contender.Config{Capacity: 11 * million, TTL: time.Hour, Grow: true})
 	return &grower{Cache: cache}, err
 }
 

@@ -9,7 +9,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/defter/defter"
 	"github.com/defter/defter/bench/internal/contender"
 	"github.com/defter/defter/bench/internal/trace"
 )
@@ -17,18 +16,23 @@ import (
 // manyProcs gives defter the stripes that it would have on a large machine.
 const manyProcs = 64
 
-func (c *comparison) hitRatios() error {
-	c.heading("Hit ratio on recorded traffic")
-	if c.traces == "" {
-		c.show("\nNot measured: -traces was not given.\n")
-		return nil
-	}
-	baseline, err := trace.ReadBaseline(c.traces)
+// checkTraces finds a wrong folder before the sections that precede this one have taken minutes.
+func checkTraces(folder string) error {
+	baseline, err := trace.ReadBaseline(folder)
 	if err != nil {
 		return err
 	}
 	if len(baseline.Peers) == 0 {
 		return errors.New(trace.BaselineFile + " has no peer's hit ratios to compare with")
+	}
+	_, err = baseline.Files(folder)
+	return err
+}
+
+func (c *comparison) hitRatios() error {
+	baseline, err := trace.ReadBaseline(c.traces)
+	if err != nil {
+		return err
 	}
 	t := turn{Measure: "traces", Contender: contender.Defter, Traces: c.traces}
 	here, err := c.play(t)
@@ -49,6 +53,7 @@ func (c *comparison) hitRatios() error {
 		points = append(points, ratios{p, slices.Concat([]float64{here[id], many[id]}, p.Peers, []float64{here["optimal "+id]})})
 	}
 
+	c.heading("Hit ratio on recorded traffic")
 	c.paragraph(`Hits in per cent, when one goroutine gets each key of a trace and sets it on a miss. defter is replayed twice, the
 second time with the stripes that it has at GOMAXPROCS=%d. Optimal is Belady's bound. The peers' columns are not from
 this run: they are read from the folder's baseline.tsv. [Replaying traffic](replay.md) describes and credits the
@@ -59,6 +64,15 @@ traces, and says how those columns were measured. Lead is defter's ratio less th
 		worst := slices.MinFunc(points, func(a, b ratios) int { return cmp.Compare(a.lead(i), b.lead(i)) })
 		c.atLeast(fmt.Sprintf("Mean hit ratio at %d points%s", len(points), label), "%.2f%%", means(points)[i], 57.2)
 		c.atLeast(fmt.Sprintf("Least lead over the best peer%s (%s)", label, pointID(worst.Point)), "%+.2f", worst.lead(i), -2)
+	}
+	behind := slices.DeleteFunc(slices.Clone(points), func(p ratios) bool { return p.lead(0) >= 0 })
+	if len(behind) > 0 {
+		worst := slices.MinFunc(behind, func(a, b ratios) int { return cmp.Compare(a.lead(0), b.lead(0)) })
+		best := slices.Max(worst.Peers)
+		c.Lost = append(c.Lost, loss{
+			fmt.Sprintf("Hits at %d of the %d points, worst on %s, %%", len(behind), len(points), pointID(worst.Point)),
+			number("%.2f", worst.all[0]), baseline.Peers[slices.Index(worst.Peers, best)], number("%.2f", best),
+		})
 	}
 	return nil
 }
@@ -136,7 +150,7 @@ func measureTraces(t turn) (figures, error) {
 		for i, p := range points {
 			group.Go(func() (err error) {
 				optimal[i] = recorded.Optimal(p.Capacity)
-				reached[i], err = recorded.HitRatio(defter.Adaptive, p.Capacity, func(int) {})
+				reached[i], err = recorded.HitRatio(trace.Player{Who: t.Contender}, p.Capacity, func(int) {})
 				return err
 			})
 		}

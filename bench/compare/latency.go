@@ -18,8 +18,8 @@ func (c *comparison) latency() error {
 	c.heading("Latency under churn")
 	c.paragraph(`The time of one request in churn-ttl: a Get, with its Set if it misses, and one reading of the clock.
 Each goroutine sends its next request when the last has returned, so a stall counts once, however long it is.`)
-	c.table(rs.table(column{"p50, µs", "p50", "%.2f"}, column{"p99, µs", "p99", "%.2f"},
-		column{"p99.9, µs", "p99.9", "%.2f"}, column{"p99.99, µs", "p99.99", "%.1f"}))
+	c.compete("Latency", rs, lowest, column{"p50, µs", "p50", "%.2f"}, column{"p99, µs", "p99", "%.2f"},
+		column{"p99.9, µs", "p99.9", "%.2f"}, column{"p99.99, µs", "p99.99", "%.1f"})
 	c.chart(chart{
 		file: "latency", title: "p99.9 of a request under churn (lower is better)", unit: "µs",
 		series: rs.bars(lowest, "p99.9"),

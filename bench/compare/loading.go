@@ -15,10 +15,10 @@ func (c *comparison) loading() error {
 	c.paragraph(`In an uncontended miss, one goroutine asks a full cache of 32K entries for new keys, and the loader returns at once.
 golang.org/x/sync/singleflight keeps nothing, so it neither stores nor evicts. defter runs each loader on a goroutine of its
 own, so that a caller can leave without ending the load; the other two run it on the caller's.`)
-	c.table(rs.table(column{"Uncontended miss, ns", "miss", "%.0f"}, column{"Allocations", "allocations", "%.1f"}))
+	c.compete("Load", rs, lowest, column{"Uncontended miss, ns", "miss", "%.0f"}, column{"Allocations", "allocations", "%.1f"})
 	c.paragraph(`In the stampede, 100,000 goroutines ask for one absent key, and the loader waits until all have arrived. Gathering includes
 starting the goroutines. Release runs from the end of the load until the last caller has its value.`)
-	c.table(rs.table(column{"Loads", "loads", "%.0f"}, column{"Gathering, ms", "gather", "%.0f"}, column{"Release, ms", "release", "%.0f"}))
+	c.compete("Stampede", rs, lowest, column{"Loads", "loads", "%.0f"}, column{"Gathering, ms", "gather", "%.0f"}, column{"Release, ms", "release", "%.0f"})
 	return nil
 }
 

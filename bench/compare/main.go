@@ -3,7 +3,8 @@
 //	go run ./bench/compare -sections throughput -workloads read-ttl -contenders defter,otter
 //	go run ./bench/compare -traces FOLDER -write docs
 //
-// The second form writes docs/benchmarks.md and its charts.
+// The second form writes docs/benchmarks.md and its charts. With -sections it replaces those sections,
+// and keeps the others.
 package main
 
 import (
@@ -35,6 +36,7 @@ var sections = []section{
 	{"cap", (*comparison).byteCap},
 	{"growth", (*comparison).growth},
 	{"loading", (*comparison).loading},
+	{"features", (*comparison).features},
 }
 
 // A comparison is one run of the command.
@@ -45,7 +47,7 @@ type comparison struct {
 	traces, docs                    string
 
 	progress io.Writer
-	report
+	report   // of the section under way
 }
 
 func main() {
@@ -62,24 +64,44 @@ func main() {
 }
 
 func run(args []string, stdout, stderr io.Writer) error {
-	c := comparison{progress: stderr, report: report{terminal: stdout}}
+	c := comparison{progress: stderr}
 	if err := c.parse(args); err != nil {
 		return err
 	}
-	start := time.Now()
+	var measured, written page
+	if c.docs != "" {
+		var err error
+		if written, err = readPage(c.docs); err != nil {
+			return err
+		}
+	}
+	this := newSitting(c.rounds, c.duration)
 	for _, s := range sections {
 		if !c.sections.has(s.name) {
 			continue
 		}
-		_, _ = fmt.Fprintf(c.progress, "[%s] measuring %s\n", time.Since(start).Round(time.Second), s.name)
+		if s.name == "traces" && c.traces == "" {
+			_, _ = fmt.Fprintln(c.progress, "leaving out traces: -traces was not given")
+			continue
+		}
+		start := time.Now()
+		_, _ = fmt.Fprintf(c.progress, "[%s] measuring %s\n", start.Sub(this.Began).Round(time.Second), s.name)
+		c.report = report{Section: s.name, Sitting: this, terminal: stdout}
 		if err := s.run(&c); err != nil {
 			return fmt.Errorf("%s: %w", s.name, err)
 		}
+		c.Took = time.Since(start)
+		measured = append(measured, c.report)
+		// A failure in a later section does not lose this one.
+		if c.docs != "" {
+			written = written.with(c.report)
+			if err := written.write(c.docs); err != nil {
+				return err
+			}
+		}
 	}
-	if _, err := fmt.Fprintf(stdout, "\n%s", c.verdicts()); err != nil || c.docs == "" {
-		return err
-	}
-	return c.writePage(time.Since(start))
+	_, err := fmt.Fprintf(stdout, "\n%s\n%s", measured.Verdicts(), measured.Losses())
+	return err
 }
 
 func (c *comparison) parse(args []string) error {
@@ -89,16 +111,16 @@ func (c *comparison) parse(args []string) error {
 	for _, w := range workload.All {
 		c.workloads.known = append(c.workloads.known, w.Name)
 	}
-	c.contenders.known = libraries(slices.Concat(workload.ReadTTL.Contenders(), workload.Loaders))
+	c.contenders.known = libraries(slices.Concat(workload.ReadTTL.Contenders(), workload.Loaders, featureContenders))
 
 	flags := flag.NewFlagSet("compare", flag.ExitOnError)
 	flags.Var(&c.sections, "sections", c.sections.usage())
 	flags.Var(&c.workloads, "workloads", c.workloads.usage())
 	flags.Var(&c.contenders, "contenders", c.contenders.usage())
-	flags.DurationVar(&c.duration, "duration", 300*time.Millisecond, "the length of a timed turn")
+	flags.DurationVar(&c.duration, "duration", 250*time.Millisecond, "the length of a timed turn")
 	flags.IntVar(&c.rounds, "rounds", 5, "the timed turns that each contender takes")
 	flags.StringVar(&c.traces, "traces", "", "a `folder` of traces with a baseline.tsv; without it, none is replayed")
-	flags.StringVar(&c.docs, "write", "", "write benchmarks.md and its charts to this `folder`")
+	flags.StringVar(&c.docs, "write", "", "write the measured sections to benchmarks.md in this `folder`, and keep its others")
 	if err := flags.Parse(args); err != nil {
 		return err
 	}
@@ -108,8 +130,12 @@ func (c *comparison) parse(args []string) error {
 		return fmt.Errorf("unexpected argument %q", flags.Arg(0))
 	case c.rounds < 1 || c.duration <= 0:
 		return errors.New("-rounds and -duration must be positive")
-	case c.docs != "" && len(c.sections.chosen)+len(c.workloads.chosen)+len(c.contenders.chosen) > 0:
-		return errors.New("-write needs the whole comparison: leave out -sections, -workloads and -contenders")
+	case c.docs != "" && len(c.workloads.chosen)+len(c.contenders.chosen) > 0:
+		return errors.New("-write needs whole sections: leave out -workloads and -contenders")
+	case c.traces != "":
+		return checkTraces(c.traces)
+	case slices.Contains(c.sections.chosen, "traces"):
+		return errors.New("the section traces needs -traces")
 	}
 	return nil
 }

@@ -37,6 +37,7 @@ against the powers of two at which most tables grow.`)
 		file: "memory", title: "Heap per uint64 pair with a TTL (lower is better)", unit: "bytes",
 		series: rs.bars(lowest, "mean"),
 	})
+	c.contest(rs, lowest, column{"Heap per uint64 pair, bytes", "mean", "%.1f"})
 	c.atMost("Heap per pair over the leanest rival's", "%.2f×", rs.ours("mean")/rs.class(contender.Rival, "mean", lowest).median("mean"), 0.55)
 	return nil
 }
@@ -49,7 +50,7 @@ func measurePairs(t turn) (figures, error) {
 	result := figures{}
 	for _, capacity := range pairCapacities {
 		before := liveHeap()
-		cache, err := contender.New[uint64, uint64](t.Contender, contender.Config{Capacity: capacity, TTL: time.Hour})
+		cache, err := contender.NewNumbers(t.Contender, contender.Config{Capacity: capacity, TTL: time.Hour})
 		if err != nil {
 			return nil, err
 		}
@@ -88,6 +89,7 @@ MaxBytes. The rivals are told that an entry weighs its 125 bytes, and ristretto 
 So they hold more entries, in more memory than they were given. The plain LRUs have no such cap.`)
 	c.table(rs.table(column{"Heap, MiB", "heap", "%.1f"}, column{"× the cap", "times", "%.2f"},
 		column{"Entries", "entries", "%.0f"}, column{"Bytes per entry", "each", "%.0f"}))
+	c.contest(rs, lowest, column{"Heap per entry under a cap of 64 MiB, bytes", "each", "%.0f"})
 	c.atMost("Heap of a 64 MiB cache over its cap", "%.2f×", rs.ours("times"), 1.05)
 	return nil
 }
@@ -95,7 +97,7 @@ So they hold more entries, in more memory than they were given. The plain LRUs h
 func measureByteCap(t turn) (figures, error) {
 	const entryBytes = workload.KeyBytes + valueBytes
 	before := liveHeap()
-	cache, err := contender.New[string, string](t.Contender, contender.Config{
+	cache, err := contender.NewStrings(t.Contender, contender.Config{
 		MaxBytes: byteCap, EntryBytes: entryBytes, Capacity: byteCap / entryBytes, TTL: time.Hour, Grow: true,
 	})
 	if err != nil {

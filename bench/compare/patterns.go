@@ -33,8 +33,9 @@ func (c *comparison) patterns() error {
 	c.paragraph(`Two patterns that pull a policy in opposite directions, in a cache of 10,000 entries, over %d rounds. In the scan, a
 hot set of half the capacity gets 100,000 uniform requests, and then 100,000 other keys are read once each. In the shift,
 a working set of 0.9 times the capacity is read uniformly and replaced every 100,000 requests; the %d sets after the first
-count. The rivals apply each write before the next request.`, rounds, shifts)
-	c.table(rs.table(column{"Hot set left after the scan, %", "scan", "%.1f"}, column{"Hits on a shifting set, %", "shift", "%.1f"}))
+count. The rivals apply each write before the next request. Of the plain LRUs only golang-lru is exact: the other two give
+each shard a fixed share of the capacity.`, rounds, shifts)
+	c.compete("Patterns", rs, highest, column{"Hot set left after the scan, %", "scan", "%.1f"}, column{"Hits on a shifting set, %", "shift", "%.1f"})
 	c.atLeast("Hot set left after a scan", "%.1f%%", rs.ours("scan"), 98)
 	c.atLeast("Hot set left after a scan"+label, "%.1f%%", many.ours("scan"), 98)
 	c.atLeast("Hits on a shifting working set", "%.1f%%", rs.ours("shift"), 85)
@@ -42,13 +43,12 @@ count. The rivals apply each write before the next request.`, rounds, shifts)
 	return nil
 }
 
-// A keyCache has no values.
-type keyCache = contender.Cache[uint64, struct{}]
+type keyCache = contender.Cache[uint64, uint64]
 
 func measurePatterns(t turn) (figures, error) {
 	result := figures{}
 	for name, pattern := range map[string]func(keyCache) float64{"scan": afterScan, "shift": whileShifting} {
-		cache, err := contender.New[uint64, struct{}](t.Contender, contender.Config{Capacity: patternCapacity, InStep: true})
+		cache, err := contender.NewNumbers(t.Contender, contender.Config{Capacity: patternCapacity, InStep: true})
 		if err != nil {
 			return nil, err
 		}
@@ -65,17 +65,17 @@ func afterScan(cache keyCache) float64 {
 	for i := range int32(phase) {
 		requests = append(requests, hot+i)
 	}
-	trace.Replay(requests, cache.Get, cache.Set)
+	trace.Replay(requests, cache)
 	return float64(held(cache, hot, func(i int) uint64 { return uint64(i) })) / hot
 }
 
 // whileShifting returns the hit ratio on the working sets after the first.
 func whileShifting(cache keyCache) float64 {
 	const size = patternCapacity * 9 / 10
-	trace.Replay(uniform(0, size), cache.Get, cache.Set)
+	trace.Replay(uniform(0, size), cache)
 	hits := 0
 	for shift := range int32(shifts) {
-		hits += trace.Replay(uniform((shift+1)*size, size), cache.Get, cache.Set)
+		hits += trace.Replay(uniform((shift+1)*size, size), cache)
 	}
 	return float64(hits) / (shifts * phase)
 }

@@ -5,14 +5,23 @@ import (
 	"io"
 	"math"
 	"strings"
+	"time"
 	"unicode/utf8"
+
+	"github.com/defter/defter/bench/internal/contender"
 )
 
-// A report gathers the page. Its headings and tables also go to the terminal as they come.
+// A report gathers one section of the page. Its headings and tables also go to the terminal as they
+// come. The exported fields are kept in a comment on the page, so that a later run can keep the section.
 type report struct {
+	Section string
+	Sitting sitting
+	Took    time.Duration
+	Targets []target
+	Lost    []loss
+
 	terminal io.Writer
-	body     strings.Builder
-	targets  []target
+	body     string
 	charts   []chart
 }
 
@@ -20,12 +29,12 @@ func (r *report) heading(title string) { r.show("\n## " + title + "\n") }
 func (r *report) table(t table)        { r.show("\n" + t.String()) }
 
 func (r *report) show(text string) {
-	r.body.WriteString(text)
+	r.body += text
 	_, _ = io.WriteString(r.terminal, text) // the verdicts are written last, and their error is reported
 }
 
 func (r *report) paragraph(format string, args ...any) {
-	r.body.WriteString("\n" + fmt.Sprintf(format, args...) + "\n")
+	r.body += "\n" + fmt.Sprintf(format, args...) + "\n"
 }
 
 func (r *report) chart(c chart) {
@@ -35,8 +44,8 @@ func (r *report) chart(c chart) {
 
 // A target is a bound that defter aims to keep, and the figure that it reached.
 type target struct {
-	what, goal, measured string
-	met                  bool
+	What, Goal, Measured string
+	Met                  bool
 }
 
 func (r *report) atLeast(what, verb string, measured, bound float64) {
@@ -50,21 +59,28 @@ func (r *report) atMost(what, verb string, measured, bound float64) {
 // judge leaves out a target whose contenders were not selected.
 func (r *report) judge(what, relation, verb string, measured, bound float64, met bool) {
 	if !math.IsNaN(measured) {
-		r.targets = append(r.targets, target{what, relation + " " + number(verb, bound), number(verb, measured), met})
+		r.Targets = append(r.Targets, target{what, relation + " " + number(verb, bound), number(verb, measured), met})
 	}
 }
 
-func (r *report) verdicts() string {
-	t, met := table{{"Measure", "Target", "defter", "Verdict"}}, 0
-	for _, target := range r.targets {
-		verdict := "**missed**"
-		if target.met {
-			verdict = "met"
-			met++
-		}
-		t = append(t, []string{target.what, target.goal, target.measured, verdict})
+// A loss is a figure in which another cache did better than defter, whether or not it has a target.
+type loss struct{ What, Ours, Winner, Theirs string }
+
+// contest records a loss to the best of the rivals and plain LRUs, if there is one.
+func (r *report) contest(rs results, better order, col column) {
+	best := rs.best(col.figure, better, func(r result) bool { return r.Class == contender.Rival || r.Class == contender.PlainLRU })
+	ours, theirs := number(col.verb, rs.ours(col.figure)), number(col.verb, best.median(col.figure))
+	if better(best.median(col.figure), rs.ours(col.figure)) && ours != theirs {
+		r.Lost = append(r.Lost, loss{col.title, ours, best.Name, theirs})
 	}
-	return fmt.Sprintf("## Targets\n\ndefter met %d of %d targets in this run.\n\n%s", met, len(r.targets), t)
+}
+
+// compete shows the table of some columns, and contests each under the name of the measurement.
+func (r *report) compete(name string, rs results, better order, columns ...column) {
+	r.table(rs.table(columns...))
+	for _, col := range columns {
+		r.contest(rs, better, column{name + ": " + col.title, col.figure, col.verb})
+	}
 }
 
 // A table is rows of cells, the first of them its header.

@@ -1,8 +1,10 @@
 package main
 
 import (
+	"bytes"
 	"fmt"
 	"runtime"
+	"runtime/debug"
 	"time"
 
 	"github.com/defter/defter/bench/internal/contender"
@@ -26,7 +28,11 @@ func (c *comparison) throughput() error {
 		if !c.workloads.has(w.Name) {
 			continue
 		}
-		rs, err := c.interleave(turn{Measure: "throughput", Workload: w, Duration: c.duration}, w.Contenders(), c.rounds)
+		rounds := c.rounds
+		if w == workload.LargeTTL {
+			rounds = (rounds + 1) / 2 // filling takes far longer than the turn
+		}
+		rs, err := c.interleave(turn{Measure: "throughput", Workload: w, Duration: c.duration}, w.Contenders(), rounds)
 		if err != nil {
 			return err
 		}
@@ -36,7 +42,9 @@ func (c *comparison) throughput() error {
 	c.heading("Throughput")
 	c.paragraph(`Keys and values are 25-byte strings. Requests come from a Zipf(1.01) stream drawn in advance, in which
 every key is a copy of the stored one. There is one goroutine per core, and a miss is followed by a Set. The TTL is an
-hour, except in read, which has none. The last two columns divide defter's speed by that of the fastest of each kind.`)
+hour, except in read, which has none. A client that reaches the end of the stream begins it again, and Keys drawn is
+how many of the keys occur in it. The last two columns divide defter's speed by that of the fastest of each kind.
+large-ttl takes half as many rounds as the others, rounded up.`)
 	c.table(c.speedRatios(workloads, measured))
 
 	speeds, bars := table{{"Million requests a second"}}, chart{
@@ -61,10 +69,11 @@ hour, except in read, which has none. The last two columns divide defter's speed
 the turns of churn-ttl, in every configuration:`)
 		c.table(rs.table(column{"Million requests a second", "speed", "%.1f"}, column{"Hits, %", "hits", "%.1f"},
 			column{"Bytes allocated per request", "garbage", "%.0f"}))
+		c.contest(rs, highest, column{"churn-ttl: hits, %", "hits", "%.1f"})
 	}
 	if rs := measured[workload.ReadTTL]; rs != nil {
 		stats := rs.library(contender.DefterStats.Library, "speed", highest)
-		c.paragraph("With its statistics on, defter serves %s million requests a second in read-ttl.", stats.samples["speed"].format("%.1f"))
+		c.show(fmt.Sprintf("\nWith its statistics on, defter serves %s million requests a second in read-ttl.\n", stats.samples["speed"].format("%.1f")))
 		c.atMost("read-ttl: cost of statistics", "%.1f%%", 100*(1-stats.median("speed")/rs.ours("speed")), 20)
 	}
 	return nil
@@ -72,7 +81,7 @@ the turns of churn-ttl, in every configuration:`)
 
 // speedRatios judges the speed targets.
 func (c *comparison) speedRatios(workloads []workload.Workload, measured map[workload.Workload]results) table {
-	t := table{{"Workload", "Keys", "Capacity", "Overwrites", "× fastest rival", "× fastest plain LRU"}}
+	t := table{{"Workload", "Keys", "Stream", "Keys drawn", "Capacity", "Overwrites", "× fastest rival", "× fastest plain LRU"}}
 	for _, w := range workloads {
 		ratio := func(class contender.Class, kind string, goal float64) string {
 			fastest := measured[w].class(class, "speed", highest)
@@ -82,21 +91,38 @@ func (c *comparison) speedRatios(workloads []workload.Workload, measured map[wor
 			}
 			return number("%.2f ("+fastest.Name+")", times)
 		}
+		c.contest(measured[w], highest, column{w.Name + ": million requests a second", "speed", "%.1f"})
+		stream := w.Stream()
 		t = append(t, []string{
-			w.Name, fmt.Sprintf("%dK", w.Keys>>10), fmt.Sprintf("%dK", w.Capacity>>10), fmt.Sprintf("%d%%", 25*w.Overwrites),
+			w.Name, count(w.Keys), count(stream.Len()), count(stream.Distinct()), count(w.Capacity), fmt.Sprintf("%d%%", 25*w.Overwrites),
 			ratio(contender.Rival, "rival", speedTargets[w].rival), ratio(contender.PlainLRU, "plain LRU", speedTargets[w].plain),
 		})
 	}
 	return t
 }
 
+// count writes a number in units of 1,024, or of its square if that loses nothing.
+func count(n int) string {
+	if n%(1<<20) == 0 {
+		return fmt.Sprintf("%dM", n>>20)
+	}
+	return fmt.Sprintf("%dK", n>>10)
+}
+
 // warmClients returns the clients of a cache that has filled and seen some of its traffic.
 func warmClients(t turn) ([]*workload.Client, error) {
+	percent := debug.SetGCPercent(-1) // collecting during the set-up would only take time
 	_, clients, err := t.Workload.Stream().Start(t.Contender)
 	if err != nil {
 		return nil, err
 	}
+	// The heap will double before the next collection. Touching that much now keeps the page faults
+	// of a new process out of the turn, where only the caches that allocate would pay for them.
+	if w := t.Workload; w.Overwrites > 0 || w.Keys > w.Capacity {
+		runtime.KeepAlive(bytes.Repeat([]byte{1}, int(memStats().HeapAlloc)))
+	}
 	runtime.GC()
+	debug.SetGCPercent(percent)
 	workload.Together(clients, func(c *workload.Client) { c.Send(1 << 19 / len(clients)) })
 	return clients, nil
 }

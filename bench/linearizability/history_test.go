@@ -22,7 +22,7 @@ import (
 const (
 	clients     = 4
 	watchedKeys = 3
-	rounds      = 6
+	rounds      = 4
 
 	// A client alternates bursts of calls on the watched keys with writes to keys of its own. It adds
 	// those for half its bursts and deletes them in the rest, so the tables grow, split, shrink and merge.

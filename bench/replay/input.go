@@ -57,7 +57,7 @@ func find(paths []string) ([]input, error) {
 func (in input) rows(t trace.Trace, capacities []int) []row {
 	var rows []row
 	points := in.baseline.Of(trace.Name(in.path))
-	if capacities == nil && points != nil {
+	if capacities == nil && len(points) > 0 {
 		for _, p := range points {
 			rows = append(rows, row{capacity: p.Capacity, peerNames: in.baseline.Peers, peers: p.Peers})
 		}

@@ -19,6 +19,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/defter/defter"
+	"github.com/defter/defter/bench/internal/contender"
 	"github.com/defter/defter/bench/internal/trace"
 )
 
@@ -30,8 +31,19 @@ gzipped. A folder's baseline.tsv chooses the capacities for its traces.
 
 `
 
-// The other policies differ only for entries with deadlines, which a trace does not have.
-var policies = map[string]defter.Policy{"adaptive": defter.Adaptive, "lru": defter.LRU, "lfu": defter.LFU}
+// defter's other policies differ only for entries with deadlines, which a trace does not have.
+var policies = map[string]trace.Player{
+	"adaptive": {Who: contender.Defter, Policy: defter.Adaptive},
+	"lru":      {Who: contender.Defter, Policy: defter.LRU},
+	"lfu":      {Who: contender.Defter, Policy: defter.LFU},
+
+	"otter":      {Who: contender.Otter},
+	"theine":     {Who: contender.Theine},
+	"ristretto":  {Who: contender.Ristretto},
+	"golang-lru": {Who: contender.GolangLRU},
+}
+
+const policyNames = "adaptive, lru, lfu, otter, theine, ristretto or golang-lru"
 
 type options struct {
 	paths      []string
@@ -105,7 +117,7 @@ func parse(args []string) (options, error) {
 		_, _ = io.WriteString(flags.Output(), usage)
 		flags.PrintDefaults()
 	}
-	names := flags.String("policies", "adaptive,lru,lfu", "the `list` of policies")
+	names := flags.String("policies", "adaptive,lru,lfu", "a `list` of policies, or of other caches: "+policyNames)
 	capacities := flags.String("capacities", "", "a `list` of capacities in entries, such as 1000,50000 (default 1% to 50% of the keys)")
 
 	var opts options
@@ -123,7 +135,7 @@ func parse(args []string) (options, error) {
 	for name := range strings.SplitSeq(strings.ToLower(*names), ",") {
 		name = strings.TrimSpace(name)
 		if _, ok := policies[name]; !ok {
-			return opts, fmt.Errorf("-policies: %q is not adaptive, lru or lfu", name)
+			return opts, fmt.Errorf("-policies: %q is not %s", name, policyNames)
 		}
 		opts.policies = append(opts.policies, name)
 	}

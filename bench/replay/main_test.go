@@ -39,6 +39,13 @@ func TestLog(t *testing.T) {
 	assert.Contains(t, output(t, "keys.log"), "capacity adaptive lru lfu optimal 1 ")
 }
 
+func TestPeers(t *testing.T) {
+	inFolder(t, map[string]string{"keys.log": loop})
+	assert.Contains(t, output(t, "-policies=otter,theine,ristretto,golang-lru", "-capacities=2000000000", "keys.log"),
+		"capacity otter theine ristretto golang-lru optimal 2000000000 96.00 96.00 96.00 96.00 96.00")
+	assert.Contains(t, output(t, "-policies=golang-lru", "-capacities=3", "keys.log"), "optimal 3 0.00 72.00")
+}
+
 func TestFolder(t *testing.T) {
 	inFolder(t, map[string]string{"a.log": loop, "b.log": "x\nx\n", "README.md": "", ".hidden": "", "old/c.log": ""})
 	assert.Contains(t, output(t, "-policies=lru", "-capacities=4", "."), "Mean of the 2 rows above lru optimal mean 73.00 73.00")

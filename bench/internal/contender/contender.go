@@ -5,6 +5,8 @@ package contender
 import (
 	"fmt"
 	"time"
+
+	"github.com/defter/defter"
 )
 
 // A Class says what a contender is compared as.
@@ -28,7 +30,6 @@ type Contender struct {
 // The contenders. Those named after their library are its usual configuration.
 var (
 	Defter      = Contender{"defter", "defter", Ours}
-	DefterStats = Contender{"defter-stats", "defter-stats", Ours}
 	Otter       = Contender{"otter", "otter", Rival}
 	OtterCoarse = Contender{"otter-coarse", "otter", Rival}
 	Theine      = Contender{"theine", "theine", Rival}
@@ -38,6 +39,13 @@ var (
 	FreeLRU     = Contender{"freelru", "freelru", PlainLRU}
 	GolangLRU   = Contender{"golang-lru", "golang-lru", PlainLRU}
 	Xsync       = Contender{"xsync", "xsync", Limit}
+)
+
+// Other configurations of defter. Each is a library of its own, so that defter is never credited with it.
+var (
+	DefterStats  = Contender{"defter-stats", "defter-stats", Ours}   // counts hits and misses
+	DefterIdle   = Contender{"defter-idle", "defter-idle", Ours}     // has features that the measured entries do not use
+	DefterTagged = Contender{"defter-tagged", "defter-tagged", Ours} // gives every entry a tag and a sliding TTL
 )
 
 // Caches lists the usual configuration of every library that evicts.
@@ -56,6 +64,8 @@ type Config struct {
 	EntryBytes int
 	Grow       bool // do not allocate for Capacity in advance
 	InStep     bool // apply each write to the policy before the next, which gives the best hit ratio
+
+	Policy defter.Policy // defter's; the others have no choice
 }
 
 // A Cache is a contender at work. Get and Set cost every contender one indirect call.
@@ -66,11 +76,17 @@ type Cache[K Key, V any] struct {
 	Close  func()
 }
 
-// New starts a cache.
-func New[K Key, V any](c Contender, cfg Config) (Cache[K, V], error) {
+// These start a cache. They are variables so that the libraries' generic code is compiled here, once,
+// and not again in every package that calls them.
+var (
+	NewStrings = newCache[string, string]
+	NewNumbers = newCache[uint64, uint64]
+)
+
+func newCache[K Key, V any](c Contender, cfg Config) (Cache[K, V], error) {
 	switch c {
-	case Defter, DefterStats:
-		return newDefter[K, V](cfg, c == DefterStats)
+	case Defter, DefterStats, DefterIdle, DefterTagged:
+		return newDefter[K, V](cfg, c)
 	case Otter, OtterCoarse:
 		return newOtter[K, V](cfg, c == OtterCoarse)
 	case Theine, TheinePool:

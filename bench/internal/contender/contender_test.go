@@ -14,9 +14,9 @@ import (
 // A contender that kept nothing, or everything, would win for the wrong reason.
 func TestContendersKeepWhatFitsAndNoMore(t *testing.T) {
 	const capacity = 1 << 14
-	for _, who := range append(workload.ChurnTTL.Contenders(), contender.DefterStats) {
+	for _, who := range append(workload.ChurnTTL.Contenders(), contender.DefterStats, contender.DefterIdle, contender.DefterTagged) {
 		for _, ttl := range []time.Duration{0, time.Hour} {
-			cache, err := contender.New[uint64, uint64](who, contender.Config{Capacity: capacity, TTL: ttl})
+			cache, err := contender.NewNumbers(who, contender.Config{Capacity: capacity, TTL: ttl})
 			require.NoError(t, err)
 			kept := func(keys int) (n int) {
 				cache.Fill(keys, func(i int) (uint64, uint64) { return uint64(i), uint64(i) + 1 })

@@ -1,25 +1,63 @@
 package contender
 
-import "github.com/defter/defter"
+import (
+	"strconv"
+	"time"
 
-func newDefter[K Key, V any](cfg Config, stats bool) (Cache[K, V], error) {
-	config := defter.Config[K, V]{MaxBytes: cfg.MaxBytes, TTL: cfg.TTL, DisableStats: !stats}
+	"github.com/defter/defter"
+)
+
+func newDefter[K Key, V any](cfg Config, who Contender) (Cache[K, V], error) {
+	config := defter.Config[K, V]{MaxBytes: cfg.MaxBytes, TTL: cfg.TTL, Policy: cfg.Policy, DisableStats: who != DefterStats}
 	if cfg.MaxBytes == 0 {
 		config.MaxEntries = cfg.Capacity
+	}
+	if who == DefterIdle {
+		config.RefreshBefore, config.StaleWhileRevalidate, config.StaleIfError = cfg.TTL/10, time.Minute, time.Hour
+		config.NegativeTTL, config.ErrorBackoff = time.Minute, time.Second
+		config.Guard = func(K) bool { return true }
 	}
 	c, err := defter.New(config)
 	if err != nil {
 		return Cache[K, V]{}, err
 	}
-	return Cache[K, V]{
-		Get: func(key K) (V, bool) { return c.Get(key) },
-		Set: func(key K, value V) {
-			// No measurement gives cause for a refusal, and one would pass for a fast write.
-			if err := c.Set(key, value); err != nil {
-				panic(err)
-			}
-		},
+	cache := Cache[K, V]{
+		Get:    func(key K) (V, bool) { return c.Get(key) },
+		Set:    func(key K, value V) { accepted(c.Set(key, value)) },
 		Settle: nothing,
 		Close:  func() { _ = c.Close() },
-	}, nil
+	}
+
+	opts := defter.Options{Tags: []string{"catalog"}, Sliding: true}
+	switch who {
+	case DefterTagged:
+		cache.Set = func(key K, value V) { accepted(c.SetWith(key, value, opts)) }
+	case DefterIdle:
+		opts.Pinned = true
+		for i := range Bystanders {
+			accepted(c.SetWith(bystander[K](i), *new(V), opts))
+		}
+	}
+	return cache, nil
+}
+
+// accepted stops at a refusal. No measurement gives cause for one, and it would pass for a fast write.
+func accepted(err error) {
+	if err != nil {
+		panic(err)
+	}
+}
+
+// Bystanders is how many entries of DefterIdle are tagged, sliding and pinned.
+const Bystanders = 100
+
+// bystander returns a key that no measurement asks for.
+func bystander[K Key](i int) (key K) {
+	switch key := any(&key).(type) {
+	case *string:
+		*key = "bystander:" + strconv.Itoa(i)
+	case *uint64:
+		*key = ^uint64(i)
+	}
+	return key
 }

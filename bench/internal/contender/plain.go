@@ -12,7 +12,8 @@ import (
 )
 
 // lruShards is more than the sharded LRUs' default of 16 a core, since their readers take a lock.
-func lruShards() uint32 { return uint32(64 * runtime.GOMAXPROCS(0)) }
+// phuslu has at most 512.
+func lruShards() uint32 { return uint32(min(64*runtime.GOMAXPROCS(0), 512)) }
 
 func newPhuslu[K Key, V any](cfg Config) Cache[K, V] {
 	cache := Cache[K, V]{Settle: nothing, Close: nothing}

@@ -8,6 +8,9 @@ import (
 	"github.com/maypok86/otter/v2"
 )
 
+// CoarseTick is the resolution of OtterCoarse's clock.
+const CoarseTick = 100 * time.Millisecond
+
 func newOtter[K Key, V any](cfg Config, coarse bool) (Cache[K, V], error) {
 	var opts otter.Options[K, V]
 	if cfg.MaxBytes > 0 {
@@ -27,7 +30,7 @@ func newOtter[K Key, V any](cfg Config, coarse bool) (Cache[K, V], error) {
 	}
 	stopClock := nothing
 	if coarse {
-		clock := otter.NewCoarseClock(100 * time.Millisecond)
+		clock := otter.NewCoarseClock(CoarseTick)
 		opts.Clock, stopClock = clock, clock.Stop
 	}
 	c, err := otter.New(&opts)

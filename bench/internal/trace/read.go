@@ -108,7 +108,7 @@ func (t *Trace) readLines(in io.Reader) error {
 	numbers := map[string]int32{}
 	lines := bufio.NewScanner(transform.NewReader(in, unicode.BOMOverride(transform.Nop)))
 	lines.Buffer(nil, maxLine+1)
-	lines.Split(splitLines)
+	lines.Split(splitLines())
 	for lines.Scan() {
 		key := bytes.TrimSpace(lines.Bytes())
 		if len(key) == 0 {
@@ -125,11 +125,20 @@ func (t *Trace) readLines(in io.Reader) error {
 }
 
 // splitLines ends a line at CR or LF. The blank line that this finds within CRLF does no harm.
-func splitLines(data []byte, atEOF bool) (advance int, line []byte, err error) {
-	if i := bytes.IndexAny(data, "\r\n"); i >= 0 {
-		return i + 1, data[:i], nil
+func splitLines() bufio.SplitFunc {
+	searched := 0 // a long line arrives in small pieces, and searching it anew for each would be quadratic
+	return func(data []byte, atEOF bool) (advance int, line []byte, err error) {
+		if i := bytes.IndexAny(data[searched:], "\r\n"); i >= 0 {
+			end := searched + i
+			searched = 0
+			return end + 1, data[:end], nil
+		}
+		if atEOF {
+			return 0, data, bufio.ErrFinalToken
+		}
+		searched = len(data)
+		return 0, nil, nil
 	}
-	return bufio.ScanLines(data, atEOF)
 }
 
 func add[K comparable](t *Trace, numbers map[K]int32, key K) error {

@@ -4,40 +4,41 @@ import (
 	"slices"
 
 	"github.com/defter/defter"
+	"github.com/defter/defter/bench/internal/contender"
 )
 
 // Replay gets each key in turn, and sets it if it misses. It returns the hits.
-func Replay(requests []int32, get func(uint64) (struct{}, bool), set func(uint64, struct{})) (hits int) {
+func Replay(requests []int32, cache contender.Cache[uint64, uint64]) (hits int) {
 	for _, key := range requests {
-		if _, ok := get(uint64(key)); ok {
+		if _, ok := cache.Get(uint64(key)); ok {
 			hits++
 		} else {
-			set(uint64(key), struct{}{})
+			cache.Set(uint64(key), 0)
 		}
 	}
 	return hits
 }
 
-// HitRatio replays the trace through a new defter cache, and returns its hits in per cent.
+// A Player is a kind of cache to replay a trace through.
+type Player struct {
+	Who    contender.Contender
+	Policy defter.Policy // if Who is defter; it must be able to evict entries that have no deadline
+}
+
+// HitRatio replays the trace through a new cache, and returns its hits in per cent.
 // Now and then it tells progress how many more requests it has made.
-func (t Trace) HitRatio(policy defter.Policy, capacity int, progress func(requests int)) (float64, error) {
-	cache, err := defter.New(defter.Config[uint64, struct{}]{MaxEntries: capacity, Policy: policy})
+func (t Trace) HitRatio(p Player, capacity int, progress func(requests int)) (float64, error) {
+	// Some peers allocate for their whole capacity at once, and room beyond the keys is never used.
+	capacity = min(capacity, max(2*t.Distinct, 1000))
+	cache, err := contender.NewNumbers(p.Who, contender.Config{Capacity: capacity, Policy: p.Policy, InStep: true})
 	if err != nil {
 		return 0, err
 	}
-	defer cache.Close() //nolint:errcheck // there is nothing to lose
+	defer cache.Close()
 
 	hits := 0
-	set := func(key uint64, value struct{}) {
-		if refusal := cache.Set(key, value); refusal != nil {
-			err = refusal
-		}
-	}
 	for part := range slices.Chunk(t.Requests, 1<<16) {
-		hits += Replay(part, cache.Get, set)
-		if err != nil {
-			return 0, err
-		}
+		hits += Replay(part, cache)
 		progress(len(part))
 	}
 	return t.percent(hits), nil

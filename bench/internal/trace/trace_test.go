@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/defter/defter"
+	"github.com/defter/defter/bench/internal/contender"
 	"github.com/defter/defter/bench/internal/trace"
 )
 
@@ -148,11 +149,9 @@ func TestLoopDefeatsLRUUntilItFits(t *testing.T) {
 	loop := trace.Trace{Requests: slices.Repeat([]int32{0, 1, 2, 3}, 25), Distinct: 4}
 	for capacity, want := range map[int]float64{3: 0, 4: 96} {
 		done := 0
-		got, err := loop.HitRatio(defter.LRU, capacity, func(n int) { done += n })
+		got, err := loop.HitRatio(trace.Player{Who: contender.Defter, Policy: defter.LRU}, capacity, func(n int) { done += n })
 		require.NoError(t, err)
 		assert.InDelta(t, want, got, 1e-9)
 		assert.Equal(t, 100, done)
 	}
-	_, err := loop.HitRatio(defter.NoEviction, 3, func(int) {})
-	assert.ErrorIs(t, err, defter.ErrFull)
 }

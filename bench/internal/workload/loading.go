@@ -19,7 +19,7 @@ import (
 var Singleflight = contender.Contender{Name: "singleflight", Library: "singleflight", Class: contender.Limit}
 
 // Loaders lists the contenders that NewReadThrough knows.
-var Loaders = []contender.Contender{contender.Defter, contender.Otter, Singleflight}
+var Loaders = []contender.Contender{contender.Defter, contender.Otter, contender.OtterCoarse, Singleflight}
 
 // A ReadThrough returns a key's value, from its source if need be.
 type ReadThrough func(key string) (string, error)
@@ -32,12 +32,16 @@ func NewReadThrough(who contender.Contender, source func(key string) string) (Re
 	case contender.Defter:
 		c, err := defter.New(defter.Config[string, string]{MaxEntries: ChurnTTL.Capacity, TTL: time.Hour, DisableStats: true})
 		return func(key string) (string, error) { return c.GetOrLoad(ctx, key, load) }, err
-	case contender.Otter:
-		c, err := otter.New(&otter.Options[string, string]{
+	case contender.Otter, contender.OtterCoarse:
+		opts := otter.Options[string, string]{
 			MaximumSize:      ChurnTTL.Capacity,
 			InitialCapacity:  ChurnTTL.Capacity,
 			ExpiryCalculator: otter.ExpiryWriting[string, string](time.Hour),
-		})
+		}
+		if who == contender.OtterCoarse {
+			opts.Clock = otter.NewCoarseClock(contender.CoarseTick) // it stops when the cache is collected
+		}
+		c, err := otter.New(&opts)
 		loader := otter.LoaderFunc[string, string](load)
 		return func(key string) (string, error) { return c.Get(ctx, key, loader) }, err
 	case Singleflight:

@@ -69,12 +69,31 @@ type Stream struct {
 
 // Stream draws the requests, which are the same every time.
 func (w Workload) Stream() Stream {
-	zipf := rand.NewZipf(rand.New(rand.NewPCG(1, 1)), 1.01, 1, uint64(w.Keys-1))
+	const part = 1 << 18
 	requests := make([]string, max(1<<20, w.Capacity))
-	for i := range requests {
-		requests[i] = Key(w.scatter(int(zipf.Uint64())))
+	var wg sync.WaitGroup
+	for first := 0; first < len(requests); first += part {
+		wg.Go(func() {
+			zipf := rand.NewZipf(rand.New(rand.NewPCG(1, uint64(first))), 1.01, 1, uint64(w.Keys-1))
+			for i := first; i < first+part; i++ {
+				requests[i] = Key(w.scatter(int(zipf.Uint64())))
+			}
+		})
 	}
+	wg.Wait()
 	return Stream{w, requests}
+}
+
+// Len returns the number of requests, after which a client begins again.
+func (s Stream) Len() int { return len(s.requests) }
+
+// Distinct counts the keys that the stream asks for. Many of the unpopular ones are never drawn.
+func (s Stream) Distinct() int {
+	seen := map[string]bool{}
+	for _, key := range s.requests {
+		seen[key] = true
+	}
+	return len(seen)
 }
 
 // scatter permutes the keys, so that the popular ones are not stored side by side.
@@ -93,7 +112,7 @@ type Client struct {
 // Start fills a contender's cache and returns a client for each core, spread evenly over the stream.
 // The caller closes the cache.
 func (s Stream) Start(who contender.Contender) (contender.Cache[string, string], []*Client, error) {
-	cache, err := contender.New[string, string](who, contender.Config{Capacity: s.Capacity, TTL: s.TTL})
+	cache, err := contender.NewStrings(who, contender.Config{Capacity: s.Capacity, TTL: s.TTL})
 	if err != nil {
 		return cache, nil, err
 	}
