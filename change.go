@@ -18,6 +18,8 @@ type change[K comparable, V any] struct {
 	seen  *entry[K, V]
 	claim *claim // if set, only while the claim stands
 
+	freeRoomOnly bool // try evicts nothing for it
+
 	// What came of it.
 	applied bool  // its conditions held
 	wasLive bool  // and the key had a live value

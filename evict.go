@@ -77,7 +77,7 @@ func (c *Cache[K, V]) stripeBits() int { return bits.TrailingZeros(uint(len(c.sh
 
 // evictHere frees some room in the writer's own stripe, whose lock it holds, unless the stripe has
 // less than its share.
-func (m *mutation[K, V]) evictHere(s *shard[K, V], ch *change[K, V]) bool {
+func (m *mutation[K, V]) evictHere(s *shard[K, V], ch *change[K, V], old *entry[K, V]) bool {
 	if due := s.due.Load(); due != never && due <= m.time() {
 		if swept, _ := m.sweepSegment(s, ch.hash, 1); swept {
 			return true
@@ -87,7 +87,7 @@ func (m *mutation[K, V]) evictHere(s *shard[K, V], ch *change[K, V]) bool {
 		return false
 	}
 	share := m.c.fairShare()
-	return s.evictable.Load() >= share-share/32 && m.evictValue(s, ch)
+	return s.evictable >= share-share/32 && m.evictValue(s, old)
 }
 
 // fairShare returns the evictable entries of an average stripe.
@@ -97,6 +97,9 @@ func (c *Cache[K, V]) fairShare() int64 {
 
 // overcome works on an obstacle with no lock held, and reports whether it got anywhere.
 func (m *mutation[K, V]) overcome(why obstacle, ch *change[K, V]) bool {
+	if why == outdated {
+		return true
+	}
 	if ch.value == nil {
 		// An absence is only worth keeping if there is room to be had.
 		if why == noVictims || !m.evictAnywhere(ch, why == noRoom && !m.c.tiny()) {
@@ -133,11 +136,12 @@ func (m *mutation[K, V]) evictAnywhere(ch *change[K, V], values bool) bool {
 	}
 	for _, least := range [...]int64{max(1, m.c.fairShare()), 1} {
 		for s := range m.c.shardsFrom(rand.Uint64()) {
-			if s.evictable.Load() < least {
-				continue
-			}
+			var spare *entry[K, V]
 			s.mu.Lock()
-			evicted := m.evictValue(s, ch)
+			if ch != nil && s == m.c.shardOf(ch.hash) {
+				spare, _ = s.values.Find(ch.hash, ch.key)
+			}
+			evicted := s.evictable >= least && m.evictValue(s, spare)
 			s.mu.Unlock()
 			if evicted {
 				return true
@@ -158,14 +162,10 @@ func (c *Cache[K, V]) shardsFrom(hash uint64) iter.Seq[*shard[K, V]] {
 	}
 }
 
-// evictValue evicts the stripe's victim, which is never the key of ch, if there is a ch. It needs s.mu.
-func (m *mutation[K, V]) evictValue(s *shard[K, V], ch *change[K, V]) bool {
-	if s.evictable.Load() == 0 {
+// evictValue evicts the stripe's victim, which is never spare. It needs s.mu.
+func (m *mutation[K, V]) evictValue(s *shard[K, V], spare *entry[K, V]) bool {
+	if s.evictable == 0 {
 		return false
-	}
-	var spare *entry[K, V]
-	if ch != nil {
-		spare, _ = s.values.Find(ch.hash, ch.key)
 	}
 	victim := s.policy.victim(spare)
 	if victim == nil {

@@ -59,7 +59,7 @@ func (c *Cache[K, V]) auditShard(a *audit, s *shard[K, V]) {
 			evictable++
 		}
 	}
-	a.agree("evictable", evictable, s.evictable.Load())
+	a.agree("evictable", evictable, s.evictable)
 	if c.ordered {
 		a.agree("in the policy's order", int64(auditOrder(a, s.policy)), evictable)
 	}

@@ -3,6 +3,7 @@ package defter
 import (
 	"context"
 	"errors"
+	"hash/maphash"
 	"time"
 
 	"github.com/defter/defter/internal/clock"
@@ -61,14 +62,16 @@ func (c *Cache[K, V]) GetOrLoad(ctx context.Context, key K, load Loader[K, V]) (
 // refresh is called for; otherwise it counts nothing, and the caller should go on to a loading
 // method. It is for hot paths whose loader is a closure, which Go allocates even for a hit.
 func (c *Cache[K, V]) Cached(key K) (V, bool) {
-	hash := c.hash(key)
+	hash := maphash.Comparable(c.seed, key) & c.hashMask // as in Get
 	s := c.shardOf(hash)
 	e, slot := s.values.Find(hash, key)
-	if e != nil && c.cfg.RefreshBefore == 0 && c.clock.Distant(e.Deadline) {
-		s.noteUse(e, slot.Cell())
-	} else if e = c.use(hash, e, slot); e == nil || c.wantsRefresh(deadlineOf(e)) {
-		var zero V
-		return zero, false
+	if e == nil || c.cfg.RefreshBefore != 0 || !c.clock.Distant(e.Deadline) {
+		if e = c.use(hash, e, slot); e == nil || c.wantsRefresh(deadlineOf(e)) {
+			var zero V
+			return zero, false
+		}
+	} else if s.isNews(slot.Cell()) {
+		s.policy.use(e, slot.Cell())
 	}
 	c.lookups.Add(hit)
 	return e.Value, true

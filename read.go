@@ -1,6 +1,7 @@
 package defter
 
 import (
+	"hash/maphash"
 	"iter"
 
 	"github.com/defter/defter/internal/clock"
@@ -9,15 +10,17 @@ import (
 
 // Get returns the key's value. It never loads, and never returns a stale value.
 func (c *Cache[K, V]) Get(key K) (V, bool) {
-	hash := c.hash(key)
+	hash := maphash.Comparable(c.seed, key) & c.hashMask // c.hash is too long to be inlined
 	s := c.shardOf(hash)
 	e, slot := s.values.Find(hash, key)
-	if e != nil && c.clock.Distant(e.Deadline) {
-		s.noteUse(e, slot.Cell())
-	} else if e = c.use(hash, e, slot); e == nil {
-		c.countMiss(key)
-		var zero V
-		return zero, false
+	if e == nil || !c.clock.Distant(e.Deadline) {
+		if e = c.use(hash, e, slot); e == nil {
+			c.countMiss(key)
+			var zero V
+			return zero, false
+		}
+	} else if s.isNews(slot.Cell()) {
+		s.policy.use(e, slot.Cell())
 	}
 	c.lookups.Add(hit)
 	return e.Value, true
@@ -32,7 +35,9 @@ func (c *Cache[K, V]) use(hash uint64, e *entry[K, V], slot table.Slot[K, V]) *e
 	s := c.shardOf(hash)
 	x := extensionOf(e)
 	if moves := x != nil && (x.slide != 0 || c.byRecency()); !moves && !c.clock.Reached(deadlineOf(e)) {
-		s.noteUse(e, slot.Cell())
+		if s.isNews(slot.Cell()) {
+			s.policy.use(e, slot.Cell())
+		}
 		return e
 	}
 

@@ -81,7 +81,8 @@ func (r *restoration[K, V]) add(record *snapshot.Record) error {
 	protected := t.pinned
 	if c.store(&ch, value, &t); ch.err == nil {
 		protected = c.protects(ch.value)
-		r.apply(&ch, protected || r.evicts)
+		ch.freeRoomOnly = !protected && !r.evicts
+		r.apply(&ch)
 	} else if !errors.Is(ch.err, ErrTooLarge) {
 		return ch.err
 	}
@@ -95,8 +96,8 @@ func (r *restoration[K, V]) add(record *snapshot.Record) error {
 	return nil
 }
 
-// apply is mutation.apply for a change that gives way, and that evicts only if it is told to.
-func (r *restoration[K, V]) apply(ch *change[K, V], evict bool) {
+// apply is mutation.apply for a change that gives way.
+func (r *restoration[K, V]) apply(ch *change[K, V]) {
 	r.readTagLog() // which leaves little to read under the lock
 	m := mutation[K, V]{c: r.cache}
 	defer m.finish()
@@ -108,7 +109,7 @@ func (r *restoration[K, V]) apply(ch *change[K, V], evict bool) {
 			why = m.try(s, ch, exhausted)
 		}
 		s.mu.Unlock()
-		if why == none || !evict {
+		if why == none || ch.freeRoomOnly {
 			return
 		}
 		exhausted = !m.overcome(why, ch)

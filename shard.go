@@ -7,7 +7,8 @@ import (
 	"github.com/defter/defter/internal/table"
 )
 
-// A shard is one lock stripe: everything about the keys whose hashes end in its number.
+// A shard is one lock stripe: everything about the keys whose hashes end in its number. Its fields
+// are in the order that gives a hit one cache line to read, and an eviction one other to write.
 type shard[K comparable, V any] struct {
 	// Written under mu, and read by anyone.
 	tick     atomic.Uint32 // a hit on an entry with this stamp is no news to the policy
@@ -15,25 +16,19 @@ type shard[K comparable, V any] struct {
 	policy   policy[K, V] // fixed by New
 	values   table.Table[K, V]
 
-	mu        sync.Mutex
-	evictable atomic.Int64 // values that the policy may evict
-	due       atomic.Int64 // no later than the next value or absence should be swept
-
+	mu sync.Mutex
 	// Guarded by mu.
-	counts  shardCounts
-	tags    *tagIndex[K]
-	flights registry[K, *flight[K, V]]
-	savers  registry[K, *saver]
+	evictable int64 // values that the policy may evict
+	counts    shardCounts
+	tags      *tagIndex[K]
+	flights   registry[K, *flight[K, V]]
+	savers    registry[K, *saver]
 
-	_ [64]byte // keeps the next shard's readers off these lines
+	due atomic.Int64 // no later than the next value or absence should be swept; written under mu
 }
 
-// noteUse tells the policy of a hit, if it is news. It needs no lock.
-func (s *shard[K, V]) noteUse(e *entry[K, V], cell *table.Cell) {
-	if cell.Load().Stamp() != s.tick.Load() {
-		s.policy.use(e, cell)
-	}
-}
+// isNews reports whether the policy must be told of a hit. It needs no lock.
+func (s *shard[K, V]) isNews(cell *table.Cell) bool { return cell.Load().Stamp() != s.tick.Load() }
 
 // A mutation is the one path by which entries change. It decides and acts under a stripe's lock,
 // holding one lock at a time, and keeps the callbacks for finish, which runs them under none.
@@ -73,6 +68,7 @@ const (
 	noRoom             // something must be evicted
 	noShare            // an absence must be evicted
 	noVictims          // evicting all that may be evicted would not be enough
+	outdated           // making room may have moved or swept the key's entry
 )
 
 // apply makes the change, refuses it, or finds that its conditions do not hold.
@@ -81,9 +77,6 @@ func (m *mutation[K, V]) apply(ch *change[K, V]) {
 	for exhausted := false; ; {
 		s.mu.Lock()
 		why := m.try(s, ch, exhausted)
-		for why == noRoom && m.evictHere(s, ch) {
-			why = m.try(s, ch, false)
-		}
 		s.mu.Unlock()
 		if why == none {
 			return
@@ -92,7 +85,7 @@ func (m *mutation[K, V]) apply(ch *change[K, V]) {
 	}
 }
 
-// try is apply for as far as it can go without evicting. It needs s.mu.
+// try is apply for as far as it can go within the stripe. It needs s.mu.
 func (m *mutation[K, V]) try(s *shard[K, V], ch *change[K, V], exhausted bool) obstacle {
 	if m.c.closed.Load() && (ch.value != nil || ch.absence != nil || ch.err != nil) {
 		ch.err = ErrClosed
@@ -103,15 +96,24 @@ func (m *mutation[K, V]) try(s *shard[K, V], ch *change[K, V], exhausted bool) o
 		return none
 	}
 	keep := ch.value != nil && !m.overdue(ch.value)
-	if keep || ch.absence != nil {
-		if why := m.reserve(s, ch, old, exhausted); why != none {
+	for keep && !m.c.alike(old, ch.value) || ch.absence != nil {
+		why := m.reserve(s, ch, old, exhausted)
+		if why == none {
+			break
+		}
+		if why != noRoom || ch.freeRoomOnly || !m.evictHere(s, ch, old) {
 			return why
+		}
+		if exhausted = false; old != nil {
+			return outdated
 		}
 	}
 
 	ch.applied, ch.wasLive = true, old != nil && !m.expired(old)
-	s.supersede(ch.key, ch.by)
-	if ch.by != byTouch && (ch.value != nil || ch.erase || ch.absence != nil) {
+	if len(s.flights.all)+len(s.savers.all) > 0 {
+		s.supersede(ch.key, ch.by)
+	}
+	if s.absences.Load() != nil && ch.by != byTouch && (ch.value != nil || ch.erase || ch.absence != nil) {
 		m.forget(s, ch.hash, ch.key)
 	}
 	if ch.err != nil {
@@ -178,7 +180,12 @@ func (m *mutation[K, V]) insert(s *shard[K, V], hash uint64, e *entry[K, V]) {
 
 func (m *mutation[K, V]) replace(s *shard[K, V], ch *change[K, V], old *entry[K, V], slot table.Slot[K, V]) {
 	e := ch.value
-	switch is, was := m.account(s, e, +1), m.account(s, old, -1); {
+	is := s.policy != nil
+	was := is
+	if !m.c.alike(old, e) {
+		is, was = m.account(s, e, +1), m.account(s, old, -1)
+	}
+	switch {
 	case is && was:
 		s.policy.replace(old, e, slot.Cell())
 	case is:
@@ -216,6 +223,12 @@ func (m *mutation[K, V]) removeAll(s *shard[K, V]) {
 	s.values.Clear()
 }
 
+// alike reports whether e can take the place of old, which may be nil, with nothing to book.
+func (c *Cache[K, V]) alike(old, e *entry[K, V]) bool {
+	return old != nil && old.Deadline != isExtended && e.Deadline != isExtended &&
+		(c.scale == nil || *weightOf(old) == *weightOf(e))
+}
+
 // account books an entry in (+1) or out (-1), and reports whether the policy may evict it.
 func (m *mutation[K, V]) account(s *shard[K, V], e *entry[K, V], sign int64) (evictable bool) {
 	u := m.c.usageOf(e).times(sign)
@@ -231,7 +244,7 @@ func (m *mutation[K, V]) account(s *shard[K, V], e *entry[K, V], sign int64) (ev
 		}
 		return false
 	}
-	s.evictable.Add(sign)
+	s.evictable += sign
 	return true
 }
 

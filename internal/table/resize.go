@@ -80,7 +80,7 @@ func (t *Table[K, V]) retire(seg *segment[K, V], movers []mover[K, V]) []mover[K
 		movers = append(movers, mover[K, V]{item, t.Config.Hash(item.Key), word})
 	}
 	t.bytes -= t.sizeOf(len(seg.buckets))
-	t.newest = Slot[K, V]{}
+	t.newest = place[K, V]{}
 	return movers
 }
 
@@ -94,7 +94,7 @@ func (t *Table[K, V]) publish(hash uint64, depth, buckets int, movers []mover[K,
 	}
 	dir := *t.directory.Load()
 	run := len(dir) >> depth
-	first := dir.place(hash) &^ (run - 1)
+	first := dir.index(hash) &^ (run - 1)
 	for i := range run {
 		dir[first+i].Store(seg)
 	}

@@ -13,9 +13,13 @@ const (
 // The hand is where the next sample starts. It goes round the table, so that every item is seen
 // equally often.
 type hand struct {
-	hash   uint64 // names the segment
-	bucket uint
+	top    uint32 // of a hash, which names the segment
+	bucket uint32
 }
+
+func (h hand) hash() uint64 { return uint64(h.top) << 32 }
+
+func handAt(hash uint64) hand { return hand{top: uint32(hash >> 32)} }
 
 // A Sample is a run of neighbouring candidates: items that are not in state 0. It is valid until
 // the next Insert or Remove.
@@ -30,7 +34,9 @@ type Sample[K comparable, V any] struct {
 func (s *Sample[K, V]) Words() []Word { return s.words[:s.len] }
 
 // Slot returns the slot of the i'th candidate.
-func (s *Sample[K, V]) Slot(i int) Slot[K, V] { return Slot[K, V]{s.segment, uint(s.places[i])} }
+func (s *Sample[K, V]) Slot(i int) Slot[K, V] {
+	return place[K, V]{s.segment, uint(s.places[i])}.slot()
+}
 
 // Sample fills s with about 16 candidates other than spare. It leaves s empty only if there are none.
 func (t *Table[K, V]) Sample(s *Sample[K, V], spare *Item[K, V]) {
@@ -40,18 +46,18 @@ func (t *Table[K, V]) Sample(s *Sample[K, V], spare *Item[K, V]) {
 		slot.Mark(0)
 	}
 	s.len = 0
-	seg := t.segmentOf(t.hand.hash)
+	seg := t.segmentOf(t.hand.hash())
 	if seg == nil {
 		return
 	}
 	for first := seg; seg.candidates == 0; {
-		t.hand = hand{hash: seg.after(t.hand.hash)}
-		if seg = t.segmentOf(t.hand.hash); seg == first {
+		t.hand = handAt(seg.after(t.hand.hash()))
+		if seg = t.segmentOf(t.hand.hash()); seg == first {
 			return
 		}
 	}
 
-	i := t.hand.bucket
+	i := uint(t.hand.bucket)
 	if i >= uint(len(seg.buckets)) {
 		i = 0
 	}
@@ -68,13 +74,17 @@ func (t *Table[K, V]) Sample(s *Sample[K, V], spare *Item[K, V]) {
 	}
 	s.segment, s.len = seg, n
 
-	t.hand.bucket = i
+	t.hand.bucket = uint32(i)
 	if wrapped && seg.depth > 0 {
-		t.hand = hand{hash: seg.after(t.hand.hash)}
+		t.hand = handAt(seg.after(t.hand.hash()))
 	}
 }
 
 // Newest returns the slot of the item inserted last, if it is still there and is a candidate.
 func (t *Table[K, V]) Newest() (Slot[K, V], bool) {
-	return t.newest, t.newest.segment != nil && t.newest.Cell().Load().State() != 0
+	if t.newest.segment == nil {
+		return Slot[K, V]{}, false
+	}
+	slot := t.newest.slot()
+	return slot, slot.cell.Load().State() != 0
 }

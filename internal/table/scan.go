@@ -37,13 +37,11 @@ func (t *Table[K, V]) Collect(from uint64, items []*Item[K, V]) (_ []*Item[K, V]
 }
 
 // Hasten notes that the slot's item may be due as early as the given time.
-func (s Slot[K, V]) Hasten(due int64) {
-	if due == Never {
-		return
-	}
-	if group := &s.segment.dues[s.at>>3/groupBuckets]; due < *group {
-		*group = due
-		s.segment.due = min(s.segment.due, due)
+func (s Slot[K, V]) Hasten(due int64) { s.segment.hasten(s.at>>3, due) }
+
+func (s *segment[K, V]) hasten(bucket uint, due int64) {
+	if due != Never && due < s.dues[bucket/groupBuckets] {
+		s.dues[bucket/groupBuckets], s.due = due, min(s.due, due)
 	}
 }
 

@@ -65,7 +65,7 @@ func (s *segment[K, V]) next(i uint) uint {
 func (s *segment[K, V]) after(hash uint64) uint64 { return (hash | ^uint64(0)>>s.depth) + 1 }
 
 // insert needs a free slot. It lays the trail of overflow counts before it publishes the item.
-func (s *segment[K, V]) insert(hash uint64, item *Item[K, V], word Word, due int64) Slot[K, V] {
+func (s *segment[K, V]) insert(hash uint64, item *Item[K, V], word Word, due int64) place[K, V] {
 	for i := s.home(hash); ; i = s.next(i) {
 		b := &s.buckets[i]
 		for j := range uint(slots) {
@@ -76,9 +76,8 @@ func (s *segment[K, V]) insert(hash uint64, item *Item[K, V], word Word, due int
 			b.cells[j].word.Store(uint32(word))
 			s.len++
 			s.candidates += candidate(word)
-			slot := Slot[K, V]{s, i<<3 | j}
-			slot.Hasten(due)
-			return slot
+			s.hasten(i, due)
+			return place[K, V]{s, i<<3 | j}
 		}
 		if counts := b.overflow.Load(); counts>>lane(hash)&15 != 15 {
 			b.overflow.Store(counts + 1<<lane(hash))

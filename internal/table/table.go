@@ -54,21 +54,22 @@ type Config[K comparable, V any] struct {
 type Table[K comparable, V any] struct {
 	directory atomic.Pointer[directory[K, V]] // nil until the first insert
 	Config    *Config[K, V]
+	bytes     int64
 
-	_ [64]byte // keeps what writers change off the readers' cache line
+	_ [72]byte // keeps what every insert changes off the readers' cache line
 
 	len    int
-	bytes  int64
 	hand   hand
-	newest Slot[K, V] // where the last insert went, while that item is there
+	newest place[K, V] // where the last insert went, while that item is there
 }
 
 // A directory's length is a power of two. A segment of depth d fills the run of places that share
 // their top d bits.
 type directory[K comparable, V any] []atomic.Pointer[segment[K, V]]
 
-func (d directory[K, V]) place(hash uint64) int {
-	return int(hash >> directoryShift * uint64(len(d)) >> maxDepth)
+func (d directory[K, V]) index(hash uint64) int {
+	i, _ := bits.Mul64(hash, uint64(len(d)))
+	return int(i)
 }
 
 type bucket[K comparable, V any] struct {
@@ -80,50 +81,86 @@ type bucket[K comparable, V any] struct {
 // lane returns the shift of the overflow count for hash.
 func lane(hash uint64) uint { return uint(hash>>stripeBits) % 8 * 4 }
 
-// match returns 1 if the cell has the tag, and otherwise 0. Which slot holds a key is
+// rule shifts a bit into others: 1 if the cell's tag is another. Which slot holds a key is
 // unpredictable, so it must not branch.
-func match(c *Cell, tag Word) uint64 { return (uint64(c.Load()^tag) - 1<<tagShift) >> 63 }
+func rule(others uint64, c *Cell, tag Word) uint64 {
+	_, differs := bits.Add64(uint64(c.Load()^tag), math.MaxUint64-(1<<tagShift-1), 0)
+	others, _ = bits.Add64(others, others, differs)
+	return others
+}
+
+type place[K comparable, V any] struct {
+	segment *segment[K, V]
+	at      uint // bucket<<3 | slot
+}
+
+func (p place[K, V]) slot() Slot[K, V] {
+	return Slot[K, V]{p.segment, p.at, &p.segment.buckets[p.at>>3].cells[p.at&7]}
+}
 
 // A Slot is the place of an item. It is valid until the next Insert or Remove.
 type Slot[K comparable, V any] struct {
 	segment *segment[K, V]
-	at      uint // bucket<<3 | slot
+	at      uint
+	cell    *Cell
 }
 
 func (s Slot[K, V]) bucket() *bucket[K, V] { return &s.segment.buckets[s.at>>3] }
 
 // Cell returns the cell of the slot's word.
-func (s Slot[K, V]) Cell() *Cell { return &s.segment.buckets[s.at>>3].cells[s.at&7] }
+func (s Slot[K, V]) Cell() *Cell { return s.cell }
 
 // Item returns the slot's item.
 func (s Slot[K, V]) Item() *Item[K, V] { return s.bucket().items[s.at&7].Load() }
 
 // Find returns the item with the key, or nil, and its slot. It needs no lock, but a caller without
 // one may use the slot only for its Cell.
+//
+// Every hit runs it, and the fewer instructions it takes, the sooner the processor can start on the
+// next lookup's cache misses. So it tries only the first slot that has the tag.
 func (t *Table[K, V]) Find(hash uint64, key K) (*Item[K, V], Slot[K, V]) {
 	dir := t.directory.Load()
 	if dir == nil {
 		return nil, Slot[K, V]{}
 	}
-	seg := (*dir)[dir.place(hash)].Load()
-	tag, i := Tag(hash), seg.home(hash)
-	for range seg.buckets {
+	seg := (*dir)[dir.index(hash)].Load()
+	for tag, home, i := Tag(hash), seg.home(hash), seg.home(hash); ; {
 		b := &seg.buckets[i]
-		matches := match(&b.cells[0], tag) | match(&b.cells[1], tag)<<1 | match(&b.cells[2], tag)<<2 |
-			match(&b.cells[3], tag)<<3 | match(&b.cells[4], tag)<<4
-		for ; matches != 0; matches &= matches - 1 {
-			j := uint(bits.TrailingZeros64(matches))
-			if item := b.items[j].Load(); item != nil && item.Key == key {
-				return item, Slot[K, V]{seg, i<<3 | j}
+		c := &b.cells
+		others := rule(rule(rule(rule(rule(0, &c[4], tag), &c[3], tag), &c[2], tag), &c[1], tag), &c[0], tag)
+		if j := uint(bits.TrailingZeros64(others + 1)); j < slots {
+			item, slot := b.items[j].Load(), Slot[K, V]{seg, i<<3 | j, &c[j]}
+			if item != nil && item.Key == key {
+				return item, slot
+			}
+			return seg.search(hash, key)
+		}
+		if i = seg.next(i); !b.passed(hash) || i == home {
+			return nil, Slot[K, V]{}
+		}
+	}
+}
+
+// search is Find for when another key has the same tag.
+func (s *segment[K, V]) search(hash uint64, key K) (*Item[K, V], Slot[K, V]) {
+	i := s.home(hash)
+	for range s.buckets {
+		b := &s.buckets[i]
+		for j := range uint(slots) {
+			if item := b.items[j].Load(); item != nil && b.cells[j].Load().SameTag(Tag(hash)) && item.Key == key {
+				return item, Slot[K, V]{s, i<<3 | j, &b.cells[j]}
 			}
 		}
-		if b.overflow.Load()>>lane(hash)&15 == 0 {
+		if !b.passed(hash) {
 			break
 		}
-		i = seg.next(i)
+		i = s.next(i)
 	}
 	return nil, Slot[K, V]{}
 }
+
+// passed reports whether an item with the hash may lie beyond the bucket.
+func (b *bucket[K, V]) passed(hash uint64) bool { return b.overflow.Load()>>lane(hash)&15 != 0 }
 
 // Len returns the number of items.
 func (t *Table[K, V]) Len() int { return t.len }
@@ -158,8 +195,8 @@ func (t *Table[K, V]) Remove(hash uint64, slot Slot[K, V]) {
 	seg := slot.segment
 	seg.remove(hash, slot)
 	t.len--
-	if slot == t.newest {
-		t.newest = Slot[K, V]{}
+	if t.newest == (place[K, V]{seg, slot.at}) {
+		t.newest = place[K, V]{}
 	}
 	if seg.sparse() {
 		t.shrink(hash, seg)
@@ -169,7 +206,7 @@ func (t *Table[K, V]) Remove(hash uint64, slot Slot[K, V]) {
 // Clear removes every item.
 func (t *Table[K, V]) Clear() {
 	t.directory.Store(nil)
-	t.len, t.bytes, t.hand, t.newest = 0, 0, hand{}, Slot[K, V]{}
+	t.len, t.bytes, t.hand, t.newest = 0, 0, hand{}, place[K, V]{}
 }
 
 // Ghosts returns the set for hash, or nil if its segment has none yet.
@@ -195,5 +232,5 @@ func (t *Table[K, V]) segmentOf(hash uint64) *segment[K, V] {
 	if dir == nil {
 		return nil
 	}
-	return (*dir)[dir.place(hash)].Load()
+	return (*dir)[dir.index(hash)].Load()
 }
