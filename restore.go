@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/defter/defter/internal/clock"
 	"github.com/defter/defter/internal/snapshot"
@@ -19,11 +20,13 @@ type restoration[K comparable, V any] struct {
 	// That is allowed if it has nothing of its own to lose.
 	evicts bool
 
+	watches     map[*shard[K, V]]*watch[K]
 	unread      *invalidation   // the rest of the tag log
 	invalidated map[string]bool // the tags in the part that has been read
 
-	refused int   // protected entries that did not fit
-	refusal error // why the first did not
+	overtaken bool  // a watch has given up
+	refused   int   // protected entries that did not fit
+	refusal   error // why the first did not
 }
 
 func (c *Cache[K, V]) restore(from io.Reader) error {
@@ -38,9 +41,13 @@ func (c *Cache[K, V]) restore(from io.Reader) error {
 		cache:       c,
 		coder:       coder,
 		evicts:      c.exactOrder() != nil && c.Len() == 0,
+		watches:     map[*shard[K, V]]*watch[K]{},
 		unread:      c.tagLog.end.Load(),
 		invalidated: map[string]bool{},
 	}
+	c.eachShard(r.startWatch)
+	defer c.eachShard(r.endWatch)
+
 	in, err := snapshot.NewReader(from)
 	if err != nil {
 		return err
@@ -89,6 +96,9 @@ func (r *restoration[K, V]) add(record *snapshot.Record) error {
 	if c.closed.Load() {
 		return ErrClosed
 	}
+	if r.overtaken {
+		return errOvertaken
+	}
 	if protected && ch.err != nil {
 		r.refused++
 		r.refusal = cmp.Or(r.refusal, ch.err)
@@ -118,6 +128,10 @@ func (r *restoration[K, V]) apply(ch *change[K, V]) {
 
 // outdated reports whether the cache has, or is about to have, later news of the key. It needs s.mu.
 func (r *restoration[K, V]) outdated(s *shard[K, V], ch *change[K, V]) bool {
+	if w := r.watches[s]; w.written == nil || w.written[ch.key] {
+		r.overtaken = w.written == nil
+		return true
+	}
 	notFound := r.cache.remembered(ch.hash, ch.key) == ErrNotFound //nolint:errorlint // errors.Is could run user code
 	if notFound || s.flights.get(ch.key) != nil || s.savers.get(ch.key) != nil {
 		return true
@@ -139,4 +153,34 @@ func (r *restoration[K, V]) readTagLog() {
 		}
 		r.unread = next
 	}
+}
+
+// A watch remembers the keys of a stripe that are written during a Restore. A key that is deleted, or
+// set and then evicted, leaves no other trace. It is guarded by the stripe's lock.
+type watch[K comparable] struct {
+	written map[K]bool // nil after giveUp, when any key may have been written
+	limit   int        // so that a stalled Restore cannot gather keys for ever
+}
+
+const maxWatched = 1 << 20
+
+var errOvertaken = errors.New("the rest was outdated by Clear, DeleteFunc or writes to over a million keys")
+
+func (w *watch[K]) note(key K) {
+	if w.written != nil {
+		if w.written[key] = true; len(w.written) > w.limit {
+			w.giveUp()
+		}
+	}
+}
+
+func (w *watch[K]) giveUp() { w.written = nil }
+
+func (r *restoration[K, V]) startWatch(_ *mutation[K, V], s *shard[K, V]) {
+	r.watches[s] = &watch[K]{written: map[K]bool{}, limit: maxWatched >> r.cache.stripeBits()}
+	s.watches = append(s.watches, r.watches[s])
+}
+
+func (r *restoration[K, V]) endWatch(_ *mutation[K, V], s *shard[K, V]) {
+	s.watches = slices.DeleteFunc(s.watches, func(w *watch[K]) bool { return w == r.watches[s] })
 }

@@ -111,6 +111,11 @@ func (s *shard[K, V]) supersede(key K, by origin) {
 	if w := s.savers.get(key); w != nil && by == byWrite {
 		w.superseded = true
 	}
+	if by == byWrite || by == bySave {
+		for _, w := range s.watches {
+			w.note(key)
+		}
+	}
 }
 
 // forgetPending supersedes every load and save of the stripe, and forgets its absences. It needs s.mu.
@@ -120,6 +125,9 @@ func (m *mutation[K, V]) forgetPending(s *shard[K, V]) {
 	}
 	for key := range s.savers.all {
 		s.supersede(key, byWrite)
+	}
+	for _, w := range s.watches {
+		w.giveUp()
 	}
 	for more := true; more; {
 		more = m.forgetOldest(s)

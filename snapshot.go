@@ -23,7 +23,8 @@ func (c *Cache[K, V]) SaveFile(path string) error {
 
 // Restore adds the entries of a snapshot that Save wrote, and reads nothing past its end. Deadlines
 // are absolute, so the time since Save counts. It skips a key that is present, being loaded or saved,
-// or remembered as not found, and an entry whose tag is invalidated while it runs.
+// or remembered as not found. It undoes no write, Delete or InvalidateTag made while it runs; Clear,
+// DeleteFunc, or writes to over a million keys, stop it with an error.
 //
 // Pinned entries come first. Entries that the cache could evict take only free room, and the rest of
 // them are left out. If others do not fit, Restore goes on, and returns ErrFull or ErrTooLarge.

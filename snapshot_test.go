@@ -260,6 +260,39 @@ func TestRestoreDoesNotUndoInvalidateTag(t *testing.T) {
 	assert.Equal(t, map[int]int{0: 0, 3: 3}, maps.Collect(c.All()))
 }
 
+func TestRestoreDoesNotUndoAWrite(t *testing.T) {
+	for name, write := range map[string]func(c *Cache[int, int]){
+		"Delete":             func(c *Cache[int, int]) { c.Delete(1) },
+		"a Set that expired": func(c *Cache[int, int]) { _ = c.SetWith(1, -1, Options{TTL: -1}) },
+		"a failed save": func(c *Cache[int, int]) {
+			_ = c.WriteThrough(t.Context(), 1, -1, func(context.Context, int, int) error { return errDown })
+		},
+	} {
+		c := mustNew(t, Config[int, int]{MaxEntries: 10})
+		c.Delete(0) // too early to count
+		require.NoError(t, c.Restore(interrupted(snapshotOf(t, 3, Options{}), func() { write(c) })))
+		assert.Equal(t, map[int]int{0: 0, 2: 2}, maps.Collect(c.All()), name)
+	}
+}
+
+func TestRestoreStopsWhenItIsOvertaken(t *testing.T) {
+	for name, overtake := range map[string]func(c *Cache[int, int]){
+		"Clear":      (*Cache[int, int]).Clear,
+		"DeleteFunc": func(c *Cache[int, int]) { c.DeleteFunc(func(int, int) bool { return true }) },
+		"too many keys": func(c *Cache[int, int]) {
+			c.shards[0].watches[0].limit = 5
+			for key := range 10 {
+				c.Delete(-key)
+			}
+		},
+	} {
+		c := mustNew(t, Config[int, int]{MaxEntries: 10})
+		assert.ErrorIs(t, c.Restore(interrupted(snapshotOf(t, 3, Options{}), func() { overtake(c) })), errOvertaken, name)
+		assert.Zero(t, c.Len(), name)
+		assert.Empty(t, c.shards[0].watches, name)
+	}
+}
+
 func TestRestoreKeepsTheCapBesideWriters(t *testing.T) {
 	const limit = 2000
 	old := mustNew(t, Config[int, int]{MaxEntries: Unlimited})
