@@ -50,18 +50,23 @@ func (p *adaptive[K, V]) sizeMatters() bool {
 }
 
 func (p *adaptive[K, V]) victim(spare *entry[K, V]) *entry[K, V] {
-	var sample table.Sample[K, V]
-	p.values.Sample(&sample, spare)
-	if len(sample.Words()) == 0 {
-		return nil
-	}
 	var newest table.Word
 	slot, ok := p.values.Newest()
 	if ok && slot.Item() != spare {
 		newest = slot.Cell().Load()
 	}
+	weigh := p.sizeMatters()
+	if !weigh && p.model.Rejects(newest) {
+		return slot.Item()
+	}
+
+	var sample table.Sample[K, V]
+	p.values.Sample(&sample, spare)
+	if len(sample.Words()) == 0 {
+		return nil
+	}
 	var sizes []float32
-	if p.sizeMatters() {
+	if weigh {
 		sizes = make([]float32, 1+len(sample.Words()), 1+table.MaxSample)
 		if newest != 0 {
 			sizes[0] = float32(*weightOf(slot.Item()))

@@ -22,11 +22,11 @@ type evidence struct {
 	exposure grid[float32]
 
 	sampled moment  // when the last sample was taken
-	waited  float32 // the ticks that all entries together had waited since the sample before
+	waited  float32 // the ticks that all entries had waited since the sample before, until ghosts are charged too
 
 	folded [classes]moment
 	folds  int
-	pause  int // samples until the next fold
+	pause  int // evictions until the next fold
 }
 
 func newEvidence(now moment) *evidence {
@@ -82,13 +82,13 @@ func (s *Stripe) learn(sample []table.Word, stamp uint32) {
 	e.sampled, e.waited = now, float32(now.since(e.sampled)*float64(s.capacity))
 	e.expose(sample, e.waited, stamp)
 
-	if e.pause--; e.pause > 0 || !s.model.mu.TryLock() {
+	if e.pause -= 1 + s.waived; e.pause > 0 || !s.model.mu.TryLock() {
 		return
 	}
 	defer s.model.mu.Unlock()
 	class := e.nextClass(sample[0])
 	s.model.fold(e, class, now.since(e.folded[class])/turnover/float64(s.learners)) // each ages it by a share
 	e.folded[class] = now
-	// A young model has much to gain from every fold. Later, about one a tick will do.
-	e.pause = min(2+e.folds/64, 4+s.capacity/turnover, 64)
+	// A young model has much to gain from every fold. Later, about one a tick among all the learners will do.
+	e.pause = min(2+e.folds/64, 4+s.learners*s.capacity/turnover, 64)
 }

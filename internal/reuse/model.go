@@ -96,6 +96,10 @@ func (m *Model) hazard(class, band int) float32 {
 	return (m.reuses[class][band] + priorWeight) / (m.exposure[class][band] + priorExposure[class][band])
 }
 
+// fade returns what is kept of a sum, plus the latest. The crumb keeps it from sinking to a subnormal
+// number, where it would stick and make arithmetic slow.
+func fade(sum, keep, latest float32) float32 { return sum*keep + latest + 1e-12 }
+
 // fold moves one class's evidence from e into the model, whose own has aged by so many turnovers,
 // and ranks the class again. It needs m.mu.
 func (m *Model) fold(e *evidence, class int, turnovers float64) {
@@ -105,12 +109,12 @@ func (m *Model) fold(e *evidence, class int, turnovers float64) {
 		reuses, exposure := e.take(class, band)
 		latest.seen += reuses
 		latest.expected += exposure * m.hazard(class, band)
-		m.reuses[class][band] = m.reuses[class][band]*keep + reuses
-		m.exposure[class][band] = m.exposure[class][band]*keep + exposure
+		m.reuses[class][band] = fade(m.reuses[class][band], keep, reuses)
+		m.exposure[class][band] = fade(m.exposure[class][band], keep, exposure)
 	}
 	if class == newcomers {
 		keep = float32(math.Exp2(-turnovers / trendLife))
-		m.trend = trend{m.trend.seen*keep + latest.seen, m.trend.expected*keep + latest.expected}
+		m.trend = trend{fade(m.trend.seen, keep, latest.seen), fade(m.trend.expected, keep, latest.expected)}
 	}
 	m.rank(class)
 }

@@ -160,6 +160,53 @@ func TestVictim(t *testing.T) {
 	assert.Equal(t, 1, s.Victim([]table.Word{once, once}, once, []float32{100, 100, 200}), "of equals, the largest")
 }
 
+func TestASampleStandsForMoreWhileNewcomersKeepLosing(t *testing.T) {
+	s, _ := newStripe()
+	once := s.Admit(1, nil, 1000)
+	twice := reused(once, 0)
+	waived := func() (n int) {
+		for s.Rejects(once) {
+			n++
+		}
+		return n
+	}
+	assert.Zero(t, waived())
+	for _, want := range []int{2, 4, 6, maxPatience, maxPatience} {
+		s.Victim([]table.Word{twice}, once, nil)
+		assert.False(t, s.Rejects(0))
+		assert.False(t, s.Rejects(twice.With(favourite, 0)), "it outranks the sample")
+		assert.Equal(t, want, waived())
+	}
+	s.Victim([]table.Word{once}, twice, nil)
+	assert.Zero(t, waived())
+}
+
+func TestAFavouriteIsNewsOnceInEightTicks(t *testing.T) {
+	w, writes := newcomer(1, 0), 0
+	for now := uint32(1); now <= maxReuses+80; now++ {
+		if IsNews(w, now) {
+			w = reused(w, now)
+			writes++
+		}
+		require.False(t, IsNews(w, now))
+	}
+	assert.Equal(t, maxReuses+10, writes)
+}
+
+func TestEvidenceFadesWithoutTurningSubnormal(t *testing.T) {
+	const leastNormal = 0x1p-126
+	m, e := NewModel(1), newEvidence(0)
+	e.reuses[newcomers][0].Store(1)
+	e.exposure[newcomers][0] = 1
+	for range 200 {
+		m.fold(e, newcomers, 0.7*halfLife)
+	}
+	for _, sum := range []float32{m.reuses[newcomers][0], m.exposure[newcomers][0], m.trend.seen, m.trend.expected} {
+		assert.Greater(t, sum, float32(leastNormal))
+		assert.Less(t, sum, float32(1e-6))
+	}
+}
+
 func TestFewStripesLearnAndAllAreSmall(t *testing.T) {
 	for capacity, want := range map[int]int{1: maxLearners, 1024: 4, 1 << 30: 1} {
 		m, learners := NewModel(64), 0

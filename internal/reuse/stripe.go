@@ -13,7 +13,7 @@ type moment uint64
 
 func (m moment) stamp() uint32 { return uint32(m>>32) & table.StampMask }
 
-func (m moment) since(earlier moment) float64 { return float64(int64(m-earlier)) / (1 << 32) }
+func (m moment) since(earlier moment) float64 { return float64(m-earlier) / (1 << 32) }
 
 // A Stripe is the policy of one lock stripe. Every method but Hit needs the stripe's lock.
 type Stripe struct {
@@ -28,7 +28,11 @@ type Stripe struct {
 	step     atomic.Uint64 // how far a new key moves the clock
 	capacity int
 	learners int // how many of the cache's stripes should learn
-	_        [32]byte
+
+	bar      uint32 // the lowest rank in the last sample
+	patience int    // how many evictions that sample may stand for
+	waived   int    // how many it has
+	_        [8]byte
 }
 
 // NewStripe returns the stripe with the index. It keeps the current stamp in tick.
@@ -94,6 +98,20 @@ func (s *Stripe) Admit(hash uint64, ghosts *table.Ghosts, capacity int) table.Wo
 	return word
 }
 
+// maxPatience bounds the evictions that go by without a sample, so that entries gone cold are found.
+const maxPatience = 7
+
+// Rejects reports whether newest, the stripe's last newcomer, should be evicted with no new sample.
+// In a scan or a long tail one newcomer after another ranks below the whole sample. The longer that
+// goes on, the longer a sample is trusted.
+func (s *Stripe) Rejects(newest table.Word) bool {
+	if s.waived == s.patience || newest == 0 || s.model.ranks.at(newest, s.tick.Load()).Load() > s.bar {
+		return false
+	}
+	s.waived++
+	return true
+}
+
 // Victim returns the index in sample, which is not empty, of the entry to evict, or -1 for newest:
 // the stripe's last newcomer, or 0 if it is gone. Of equals it takes the youngest.
 //
@@ -112,12 +130,15 @@ func (s *Stripe) Victim(sample []table.Word, newest table.Word, sizes []float32)
 		return uint64(rank)<<32 | uint64(w.Age(now))<<8 | uint64(place)
 	}
 	least := uint64(math.MaxUint64)
-	if newest != 0 {
-		least = order(newest, 0)
-	}
 	for i, w := range sample {
 		least = min(least, order(w, i+1))
 	}
+	s.bar, s.waived = uint32(least>>32), 0
+	if newest != 0 && order(newest, 0) < least {
+		s.patience = min(s.patience+2, maxPatience)
+		return -1
+	}
+	s.patience = 0
 	return int(uint8(least)) - 1
 }
 
@@ -125,8 +146,9 @@ func (s *Stripe) Victim(sample []table.Word, newest table.Word, sizes []float32)
 // of an entry that was never reused has less to tell, and counts as four times its age.
 func (s *Stripe) Evicted(word table.Word, ghosts *table.Ghosts) {
 	now := s.tick.Load()
-	if e := s.evidence.Load(); e != nil {
+	if e := s.evidence.Load(); e != nil && e.waited > 0 {
 		e.expose(ghosts[:], e.waited*ghostsPerEntry, now)
+		e.waited = 0
 	}
 	var oldest uint32
 	for i, ghost := range ghosts {
