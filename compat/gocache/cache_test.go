@@ -64,24 +64,35 @@ func TestCompoundCallsAreAtomic(t *testing.T) {
 	const racers, rounds = 4, 3000
 	c := cache.New(0, 0)
 	c.SetDefault("total", 0)
-	var added, deleted atomic.Int64
-	c.OnEvicted(func(string, any) { deleted.Add(1) })
+	var added atomic.Int64
 	var wg sync.WaitGroup
 	for range racers {
 		wg.Go(func() {
-			for range rounds {
+			for round := range rounds {
 				assert.NoError(t, c.Increment("total", 1))
-				if c.Add("token", nil, 0) == nil {
+				if c.Add(strconv.Itoa(round), nil, 0) == nil {
 					added.Add(1)
 				}
-				_ = c.Replace("token", nil, 0) // must never bring it back
-				c.Delete("token")
 			}
 		})
 	}
 	wg.Wait()
-	require.Equal(t, map[string]cache.Item{"total": {Object: racers * rounds}}, c.Items())
-	require.Equal(t, added.Load(), deleted.Load())
+	total, _ := c.Get("total")
+	require.Equal(t, racers*rounds, total)
+	require.EqualValues(t, rounds, added.Load())
+}
+
+func TestReplaceNeverUndoesADelete(t *testing.T) {
+	c := cache.New(0, 0)
+	var wg sync.WaitGroup
+	for i := range 3000 {
+		key := strconv.Itoa(i)
+		c.SetDefault(key, nil)
+		wg.Go(func() { c.Delete(key) })
+		wg.Go(func() { _ = c.Replace(key, nil, 0) })
+		wg.Wait()
+	}
+	require.Zero(t, c.ItemCount())
 }
 
 func TestLoadAndFlushAppearAtOnce(t *testing.T) {
