@@ -139,6 +139,16 @@ func TestSnapshotKeepsStaleValuesAndNoAbsences(t *testing.T) {
 	})
 }
 
+func TestSaveLeavesOutWhatAwaitsItsSweep(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		old := mustNew(t, Config[int, int]{MaxEntries: 10})
+		fill(t, old, 0, 1, Options{TTL: 1})
+		pass(1)
+		require.Equal(t, 1, old.Len())
+		assert.Zero(t, restoredFrom(t, saved(t, old), Config[int, int]{MaxEntries: 10, StaleIfError: time.Hour}).Len())
+	})
+}
+
 func TestRestoreIntoASmallerCache(t *testing.T) {
 	const pins, all = 50, 4000
 	old := mustNew(t, Config[int, int]{MaxEntries: all})
