@@ -22,7 +22,6 @@ const (
 type request[V any] struct {
 	key              string
 	defter.Loaded[V] // the loader's answer, and in the end the one for L1
-	Err              error
 	done             bool
 
 	head      string    // of the record last read, or empty if there was none

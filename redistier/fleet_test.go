@@ -6,6 +6,7 @@ import (
 	"flag"
 	"fmt"
 	"log"
+	"runtime/debug"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -33,6 +34,7 @@ var (
 func TestMain(m *testing.M) {
 	flag.Parse()
 	logging.Disable()
+	debug.SetGCPercent(1000) // miniredis leaves a Lua interpreter behind for each script
 	if *topology != "single" {
 		var err error
 		if common, err = redistest.Deploy(*program, *topology); err != nil {

@@ -99,9 +99,7 @@ func (t *Tier[V]) loadMany(ctx context.Context, keys []string, plain bool, load 
 		var failure error // for the local cache's Stats
 		answers := make(map[string]defter.Loaded[V], len(keys))
 		for _, r := range requests {
-			if r.Err == nil {
-				answers[r.key] = r.Loaded
-			} else if r.failed() {
+			if answers[r.key] = r.Loaded; r.failed() {
 				failure = r.Err
 			}
 		}

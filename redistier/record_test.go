@@ -115,8 +115,8 @@ type panickyCodec struct{ jsonCodec }
 
 func (panickyCodec) Unmarshal([]byte, any) error { panic("in the Codec") }
 
-func tierOf[V any](f *fleet) *Tier[V] {
-	local, err := defter.New(defter.Config[string, V]{MaxEntries: 10})
+func (f *fleet) tierOfAny() *Tier[any] {
+	local, err := defter.New(defter.Config[string, any]{MaxEntries: 10})
 	require.NoError(f, err)
 	tier, err := New(local, f.redis, f.cfg)
 	require.NoError(f, err)
@@ -125,25 +125,22 @@ func tierOf[V any](f *fleet) *Tier[V] {
 }
 
 func TestCodecs(t *testing.T) {
-	type (
-		user  struct{ Name string }
-		price struct{ Cents int }
-	)
 	f := newFleet(t)
-	require.ErrorContains(t, tierOf[struct{ hidden int }](f).Set(bg, "k", struct{ hidden int }{1}, defter.Options{}), "hidden")
+	load := func(context.Context, string) (any, error) { return "loaded", nil }
+	require.ErrorContains(t, f.tierOfAny().Set(bg, "k", make(chan int), defter.Options{}), "encoding the value")
 
 	f.cfg.Codec = jsonCodec{}
-	require.NoError(t, tierOf[user](f).Set(bg, "k", user{"name"}, defter.Options{}))
-	require.Contains(t, f.redis.Get(bg, f.keys.record("k")).Val(), `{"Name":"name"}`)
-	got, err := tierOf[price](f).GetOrLoad(bg, "k", func(context.Context, string) (price, error) { return price{5}, nil })
+	require.NoError(t, f.join().Set(bg, "k", "a string", defter.Options{}))
+	require.Contains(t, f.redis.Get(bg, f.keys.record("k")).Val(), `"a string"`)
+	got, err := f.tierOfAny().GetOrLoad(bg, "k", load)
 	require.NoError(t, err)
-	require.Equal(t, price{5}, got, "JSON would read a user as a price of 0")
+	require.Equal(t, "loaded", got, "JSON would have read the other type")
 
 	f.cfg.Codec = panickyCodec{}
-	tier := tierOf[price](f)
-	got, err = tier.GetOrLoad(bg, "k", func(context.Context, string) (price, error) { return price{6}, nil })
+	tier := f.tierOfAny()
+	got, err = tier.GetOrLoad(bg, "k", load)
 	require.NoError(t, err)
-	require.Equal(t, price{6}, got)
+	require.Equal(t, "loaded", got)
 	require.ErrorContains(t, tier.Stats().LastError, "in the Codec")
 }
 

@@ -82,7 +82,7 @@ func (s *soak) read(in *instance, rng *rand.Rand) {
 		rows := make(map[string]defter.Loaded[string])
 		for _, key := range keys {
 			value, opts, err := s.slowLoad(ctx, key)
-			rows[key] = defter.Loaded[string]{Value: value, Options: opts}; _ = err
+			rows[key] = defter.Loaded[string]{Value: value, Options: opts, Err: err}
 		}
 		return rows, nil
 	})
@@ -134,15 +134,25 @@ func (s *soak) breakThings(rng *rand.Rand) {
 // converge requires that within 2 s every instance answers as the database does, and goes on doing so.
 // It counts time in naps, which grow longer when the machine is too busy to run the fleet either.
 func (s *soak) converge() {
-	const nap, limit = 2 * time.Millisecond, 2 * time.Second
+	const nap = 2 * time.Millisecond
+	limit := 2 * time.Second
+	if *program == "" {
+		limit = time.Minute // miniredis builds a Lua interpreter for each script, and would be what is timed
+	}
 	began := time.Now()
 	for naps := time.Duration(0); slices.ContainsFunc(s.members, s.behind); naps += nap {
 		require.Less(s, naps, limit, "an instance is still degraded or stale")
 		time.Sleep(nap)
 	}
 	s.Logf("agreed after %v; %d writes and %d queries so far", time.Since(began).Round(time.Millisecond), s.version.Load(), s.db.queries.Load())
+	s.settle()
 	for row := range soakKeys {
-		s.agrees(strconv.Itoa(row))
+		key := strconv.Itoa(row)
+		for _, in := range s.members {
+			require.Equal(s, s.db.row(key), in.get(key))
+		}
+		s.members[0].local.Delete(key)
+		require.Equal(s, s.db.row(key), s.members[0].get(key), "from Redis")
 	}
 }
 

@@ -108,7 +108,7 @@ func TestL1HitAllocatesNothing(t *testing.T) {
 
 var awkwardNames = []string{
 	"", " ", "a", "a:", ":a", "a:b", "{", "}", "{}", "{a}", "}{a}", "*", "\x00", "\xff\xfe", "\r\nDEL a\r\n", "'); return 1 --",
-	"guard", "journal", "record:a", "lease:a", "tag:a", "a:record:", "1:a", strings.Repeat("n", maxName),
+	"guard", "journal", "record:a", "lease:a", "tag:a", "a:record:", "1:a", strings.Repeat("n", maxName-len(tagOf(""))),
 }
 
 func TestNamesNeverCollide(t *testing.T) {
