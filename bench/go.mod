@@ -16,7 +16,7 @@ require (
 	github.com/phuslu/lru v1.0.18
 	github.com/puzpuzpuz/xsync/v4 v4.5.1
 	github.com/redis/go-redis/v9 v9.24.1
-	github.com/defter/defter v0.0.0
+	github.com/defter/defter v0.0.0-00010101000000-000000000000
 	github.com/stretchr/testify v1.12.1
 	golang.org/x/sync v0.25.0
 	golang.org/x/text v0.45.0

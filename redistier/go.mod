@@ -6,7 +6,7 @@ require (
 	github.com/alicebob/miniredis/v2 v2.41.0
 	github.com/cespare/xxhash/v2 v2.3.0
 	github.com/redis/go-redis/v9 v9.24.1
-	github.com/defter/defter v0.0.0
+	github.com/defter/defter v0.0.0-00010101000000-000000000000
 	github.com/stretchr/testify v1.12.1
 )
 

@@ -3,7 +3,7 @@ module github.com/defter/defter/examples/sqlite
 go 1.26.0
 
 require (
-	github.com/defter/defter v0.0.0
+	github.com/defter/defter v0.0.0-00010101000000-000000000000
 	github.com/stretchr/testify v1.12.1
 	modernc.org/sqlite v1.64.0
 )

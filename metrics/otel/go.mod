@@ -3,7 +3,7 @@ module github.com/defter/defter/metrics/otel
 go 1.26.0
 
 require (
-	github.com/defter/defter v0.0.0
+	github.com/defter/defter v0.0.0-00010101000000-000000000000
 	github.com/stretchr/testify v1.12.1
 	go.opentelemetry.io/otel v1.48.0
 	go.opentelemetry.io/otel/metric v1.48.0

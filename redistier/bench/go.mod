@@ -5,8 +5,8 @@ go 1.26.0
 require (
 	github.com/go-redis/cache/v9 v9.0.0
 	github.com/redis/go-redis/v9 v9.24.1
-	github.com/defter/defter v0.0.0
-	github.com/defter/defter/redistier v0.0.0
+	github.com/defter/defter v0.0.0-00010101000000-000000000000
+	github.com/defter/defter/redistier v0.0.0-00010101000000-000000000000
 )
 
 require (
