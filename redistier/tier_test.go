@@ -3,6 +3,7 @@ package redistier
 import (
 	"context"
 	"runtime/pprof"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -191,13 +192,11 @@ func TestEveryKeyExpiresAndEveryPrimaryHasSome(t *testing.T) {
 	require.Equal(t, map[string]bool{"record": true, "lease": true, "guard": true, "tag": true, "journal": true}, kinds)
 }
 
-func scan(t *testing.T, s *redistest.Server, pattern string) (keys []string) {
+func scan(t *testing.T, s *redistest.Server, pattern string) []string {
 	client := redis.NewClient(&redis.Options{Addr: s.Addr(), ReadTimeout: time.Minute})
 	defer client.Close() //nolint:errcheck // the replies are in
 	found := client.Scan(context.Background(), 0, pattern, 1000).Iterator()
-	for found.Next(bg) {
-		keys = append(keys, found.Val())
-	}
+	keys := slices.Collect(found.Vals(bg))
 	require.NoError(t, found.Err())
 	return keys
 }

@@ -89,7 +89,7 @@ func New[K comparable, V any](cache *defter.Cache[K, V], cfg Config[K, V]) (*Que
 // the only use of ctx. After an error, or a panic in Merge, nothing was queued. The error is that
 // of ctx, defter.ErrClosed or defter.ErrInvalidKey.
 func (q *Queue[K, V]) Write(ctx context.Context, key K, value V) error {
-	if key != key { //nolint:gocritic,staticcheck // true of NaN, which no map could find again
+	if key != key { //nolint:gocritic // true of NaN, which no map could find again
 		return defter.ErrInvalidKey
 	}
 	for !q.closed() {

@@ -178,7 +178,8 @@ func TestTimesKeepTheirZone(t *testing.T) {
 }
 
 func TestLocalTimeFromAnotherHostKeepsItsClock(t *testing.T) {
-	data := append(marshal(t, time.Time{})[:headerSize], 0, 0, zoneLocal, 3, 'F', 'A', 'R', 120)
+	data := marshal(t, time.Time{})[:headerSize]
+	data = append(data, 0, 0, zoneLocal, 3, 'F', 'A', 'R', 120)
 	var got time.Time
 	require.NoError(t, Default{}.Unmarshal(data, &got))
 	assert.Equal(t, "1970-01-01 00:01:00 +0001 FAR", got.String())
@@ -217,7 +218,7 @@ func TestRefusals(t *testing.T) {
 		{private{1}, "unexported field n"},
 		{map[string][]*private(nil), "unexported field n"},
 		{embedsPointer{}, "unexported field base"},
-		{hidesOpaque{}, "unexported field counter"},
+		{hidesOpaque{counter: counter{1}, redacted: redacted{}}, "unexported field counter"},
 		{struct{ F func() }{}, "field F: a func()"},
 		{make(chan int), "chan int"},
 		{product{Extra: base{}}, "interface holds a codec.base"},

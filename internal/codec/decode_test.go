@@ -90,7 +90,7 @@ func everything(t testing.TB) []any {
 func TestEveryCutIsAnError(t *testing.T) {
 	for _, v := range everything(t) {
 		data := marshal(t, v)
-		for n := range len(data) {
+		for n := range data {
 			require.Error(t, Default{}.Unmarshal(data[:n], reflect.New(reflect.TypeOf(v)).Interface()), "%T cut at %d", v, n)
 		}
 	}

@@ -106,7 +106,7 @@ func TestBytesAreAsDocumented(t *testing.T) {
 
 func TestEveryCutIsAnError(t *testing.T) {
 	data := write(t, testHeader, samples)
-	for n := range len(data) {
+	for n := range data {
 		_, _, err := read(bytes.NewReader(data[:n]))
 		require.ErrorIs(t, err, io.ErrUnexpectedEOF, "cut at %d", n)
 	}

@@ -15,7 +15,6 @@ import (
 
 func main() {
 	server := must(miniredis.Run())
-	defer server.Close()
 
 	loads := 0
 	length := func(_ context.Context, name string) (int, error) {
