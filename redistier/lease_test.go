@@ -119,6 +119,9 @@ func TestSlowLoadRenewsItsLease(t *testing.T) {
 	f.cfg.Lease = 20 * time.Millisecond
 	a := f.join()
 	// The nth renewal asks for n+1 hours, so each one shows, and none can be late.
+	// The tap does not see a script that is sent again after NOSCRIPT.
+	require.NoError(t, claimScript.Load(bg, f.redis).Err())
+	require.NoError(t, renewScript.Load(bg, f.redis).Err())
 	var hours atomic.Int64
 	a.tap.set(func(_ context.Context, trip []redis.Cmder) error {
 		if runs(trip, claimScript) || runs(trip, renewScript) {

@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -16,12 +17,17 @@ import (
 // side is an original or its drop-in, with what its callback has heard since the last comparison.
 type side struct {
 	cache any
+	mu    sync.Mutex // guards heard, since sweeps call back on their own goroutines
 	heard []string
 	// anyOrder is set during a step whose callbacks come in no set order. They must not write then.
 	anyOrder bool
 }
 
-func (s *side) hear(event ...any) { s.heard = append(s.heard, describe(event...)) }
+func (s *side) hear(event ...any) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.heard = append(s.heard, describe(event...))
+}
 
 // describe tells apart what == would not (types, -0, nil and empty), and equates NaNs.
 func describe(values ...any) string {
@@ -100,6 +106,8 @@ func (p *pair) sleep(d time.Duration) {
 
 func (p *pair) compareCallbacks() {
 	heard := func(s *side) string {
+		s.mu.Lock()
+		defer s.mu.Unlock()
 		if s.anyOrder {
 			slices.Sort(s.heard)
 		}
