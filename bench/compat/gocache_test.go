@@ -80,7 +80,7 @@ func listen(s *side, on bool) {
 	}
 	c.OnEvicted(func(key string, value any) {
 		s.hear(key, value, c.ItemCount())
-		if key == "a" && !s.anyOrder {
+		if key == "a" && !s.anyOrder.Load() {
 			c.Set("b", value, time.Second)
 		}
 	})

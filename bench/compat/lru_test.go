@@ -47,7 +47,7 @@ func reenter(s *side) func(float64, any) {
 			Keys() []float64
 		})
 		s.hear(key, value, c.Keys())
-		if _, isInt := value.(int); isInt && !s.anyOrder {
+		if _, isInt := value.(int); isInt && !s.anyOrder.Load() {
 			s.hear(c.Add(key+1, "from the callback"))
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -20,7 +21,7 @@ type side struct {
 	mu    sync.Mutex // guards heard, since sweeps call back on their own goroutines
 	heard []string
 	// anyOrder is set during a step whose callbacks come in no set order. They must not write then.
-	anyOrder bool
+	anyOrder atomic.Bool
 }
 
 func (s *side) hear(event ...any) {
@@ -84,7 +85,7 @@ func (p *pair) call(method string) {
 	}
 	anyOrder := slices.Contains(p.anyOrder, method)
 	on := func(s *side) (results string) {
-		s.anyOrder = anyOrder
+		s.anyOrder.Store(anyOrder)
 		for _, result := range reflect.ValueOf(s.cache).MethodByName(method).Call(args) {
 			results += describe(result.Interface())
 		}
@@ -98,7 +99,8 @@ func (p *pair) call(method string) {
 // sleep lets both sides' timers run. It needs a synctest bubble.
 func (p *pair) sleep(d time.Duration) {
 	p.history = append(p.history, "sleep "+d.String())
-	p.original.anyOrder, p.dropIn.anyOrder = true, true
+	p.original.anyOrder.Store(true)
+	p.dropIn.anyOrder.Store(true)
 	time.Sleep(d)
 	synctest.Wait()
 	p.compareCallbacks()
@@ -108,7 +110,7 @@ func (p *pair) compareCallbacks() {
 	heard := func(s *side) string {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if s.anyOrder {
+		if s.anyOrder.Load() {
 			slices.Sort(s.heard)
 		}
 		all := strings.Join(s.heard, "\n")
