@@ -197,6 +197,7 @@ func (m *mutation[K, V]) replace(s *shard[K, V], ch *change[K, V], old *entry[K,
 		s.policy.release(old)
 		slot.Mark(0)
 	}
+	e.Key = old.Key // equal, but what this one points to is in the readers' processor caches
 	slot.Replace(e)
 	if deadlineOf(e) < deadlineOf(old) {
 		due := m.c.dueOf(e)
