@@ -68,19 +68,6 @@ func reused(w table.Word, now uint32) table.Word {
 	return w.With(gap<<countBits|min(reusesOf(w), maxReuses-1), now)
 }
 
-// A favourite has the highest count and the shortest gap.
-const favourite = 1<<countBits | (maxReuses - 1)
-
-// IsNews reports whether a use now is worth telling Hit of. Uses within one tick count once, and for
-// a favourite within eight: its word is in every core's cache, and its rank is not in doubt.
-func IsNews(w table.Word, now uint32) bool {
-	var slack uint32
-	if w.State() == favourite {
-		slack = 7
-	}
-	return w.Stamp()^now > slack
-}
-
 // The top ten bits of a float32 count half doublings. Adding 4 makes the first band two ticks wide.
 const firstBand = (127 + 2) << 1
 

@@ -174,23 +174,11 @@ func TestASampleStandsForMoreWhileNewcomersKeepLosing(t *testing.T) {
 	for _, want := range []int{2, 4, 6, maxPatience, maxPatience} {
 		s.Victim([]table.Word{twice}, once, nil)
 		assert.False(t, s.Rejects(0))
-		assert.False(t, s.Rejects(twice.With(favourite, 0)), "it outranks the sample")
+		assert.False(t, s.Rejects(twice.With(1<<countBits|(maxReuses-1), 0)), "it outranks the sample")
 		assert.Equal(t, want, waived())
 	}
 	s.Victim([]table.Word{once}, twice, nil)
 	assert.Zero(t, waived())
-}
-
-func TestAFavouriteIsNewsOnceInEightTicks(t *testing.T) {
-	w, writes := newcomer(1, 0), 0
-	for now := uint32(1); now <= maxReuses+80; now++ {
-		if IsNews(w, now) {
-			w = reused(w, now)
-			writes++
-		}
-		require.False(t, IsNews(w, now))
-	}
-	assert.Equal(t, maxReuses+10, writes)
 }
 
 func TestEvidenceFadesWithoutTurningSubnormal(t *testing.T) {

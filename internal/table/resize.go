@@ -76,8 +76,13 @@ type mover[K comparable, V any] struct {
 
 // retire appends the segment's items to movers, and stops counting its bytes.
 func (t *Table[K, V]) retire(seg *segment[K, V], movers []mover[K, V]) []mover[K, V] {
+	// Each item is a cache miss. A first pass that only touches them lets the misses overlap.
+	first := len(movers)
 	for item, word := range itemsOf(seg.buckets) {
-		movers = append(movers, mover[K, V]{item, t.Config.Hash(item.Key), word})
+		movers = append(movers, mover[K, V]{item, uint64(item.Deadline), word})
+	}
+	for i, m := range movers[first:] {
+		movers[first+i].hash = t.Config.Hash(m.item.Key)
 	}
 	t.bytes -= t.sizeOf(len(seg.buckets))
 	t.newest = place[K, V]{}

@@ -40,7 +40,7 @@ const slots = 5 // per bucket
 type Item[K comparable, V any] struct {
 	Key      K
 	Value    V
-	Deadline int64 // the table reads it only through Config.Due
+	Deadline int64 // only Config.Due gives it a meaning
 }
 
 // Config is what a table must know of its items. Tables may share one.
