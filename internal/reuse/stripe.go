@@ -58,11 +58,14 @@ func (s *Stripe) countReuse(w table.Word, now uint32) {
 	}
 }
 
+// timedReuses is how many of an entry's reuses move the clock.
+const timedReuses = 2
+
 // Hit notes a use of the cell's entry. Uses within one tick count once. It needs no lock.
 //
 // Without misses time would stand still, and a set of keys that is stored and then read would look
-// no better than a scan. So a hit counts as a sixteenth of a new key, until its entry's count is at
-// its highest. When all are, time does stand still, and hits write nothing.
+// no better than a scan. So each of an entry's first reuses counts as a sixteenth of a new key.
+// When all have had those, time does stand still, and hits write nothing.
 func (s *Stripe) Hit(cell *table.Cell) {
 	w := cell.Load()
 	now := s.tick.Load()
@@ -70,7 +73,7 @@ func (s *Stripe) Hit(cell *table.Cell) {
 		return
 	}
 	s.countReuse(w, now)
-	if reusesOf(w) < maxReuses && rand.Uint32()%4 == 0 { // writers want the clock's cache line
+	if reusesOf(w) < timedReuses && rand.Uint32()%4 == 0 { // writers want the clock's cache line
 		s.advance(s.step.Load() / 4)
 	}
 }
