@@ -119,7 +119,7 @@ func measureGrowth(t turn) (figures, error) {
 
 const (
 	stallPasses = 3
-	stretch     = 20_000
+	stretch     = 2000
 )
 
 func measureStalls(t turn) (figures, error) {
