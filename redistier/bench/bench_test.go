@@ -149,8 +149,15 @@ func BenchmarkL2Hit(b *testing.B) {
 	for _, key := range keys[:reads] {
 		check(b, client.Set(ctx, "bare:"+key, value, time.Hour).Err())
 	}
+	get := func(ctx context.Context, key string) (string, error) { return client.Get(ctx, "bare:"+key).Result() }
+	_, plain := r.tier(nil)
 	race(b, reads,
-		contender{"GET", func(key string) (string, error) { return client.Get(ctx, "bare:"+key).Result() }},
+		contender{"GET", func(key string) (string, error) { return get(ctx, key) }},
+		// The least that any load can cost: it runs on another goroutine, so that its caller may leave.
+		contender{"loaded", func(key string) (string, error) {
+			plain.Delete(key)
+			return plain.GetOrLoad(ctx, key, get)
+		}},
 		contender{"tier", func(key string) (string, error) {
 			local.Delete(key)
 			return tier.GetOrLoad(ctx, key, load)
