@@ -114,6 +114,7 @@ func (c *Cache[K, V]) All() iter.Seq2[K, V] {
 func (c *Cache[K, V]) held() iter.Seq[*entry[K, V]] {
 	return func(yield func(*entry[K, V]) bool) {
 		var batch []*entry[K, V]
+		touched := new(entry[K, V])
 		for i := range c.shards {
 			s := &c.shards[i]
 			for from, more := uint64(0), true; more; more = from != 0 {
@@ -124,6 +125,10 @@ func (c *Cache[K, V]) held() iter.Seq[*entry[K, V]] {
 					batch, from = s.values.Collect(from, batch[:0])
 				}
 				s.mu.Unlock()
+				// Entries lie all over the heap. Copying them in a tight loop lets the cache misses overlap.
+				for _, e := range batch {
+					*touched = *e
+				}
 				for _, e := range batch {
 					if !yield(e) {
 						return
