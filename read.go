@@ -113,6 +113,19 @@ func (c *Cache[K, V]) All() iter.Seq2[K, V] {
 // yields, so the entry may have been replaced or removed by then.
 func (c *Cache[K, V]) held() iter.Seq[*entry[K, V]] {
 	return func(yield func(*entry[K, V]) bool) {
+		for batch := range c.heldBatches() {
+			for _, e := range batch {
+				if !yield(e) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// heldBatches is held, in the batches that it takes under a lock. Each is valid until the next.
+func (c *Cache[K, V]) heldBatches() iter.Seq[[]*entry[K, V]] {
+	return func(yield func([]*entry[K, V]) bool) {
 		var batch []*entry[K, V]
 		touched := new(entry[K, V])
 		for i := range c.shards {
@@ -129,10 +142,8 @@ func (c *Cache[K, V]) held() iter.Seq[*entry[K, V]] {
 				for _, e := range batch {
 					*touched = *e
 				}
-				for _, e := range batch {
-					if !yield(e) {
-						return
-					}
+				if !yield(batch) {
+					return
 				}
 			}
 		}

@@ -59,7 +59,7 @@ func (c *Cache[K, V]) save(w io.Writer) error {
 		return err
 	}
 	c.clock.Align()
-	for e := range c.pinnedFirst() {
+	for e := range c.pinnedFirst(coder) {
 		if c.clock.Reached(c.dueOf(e)) {
 			continue
 		}
@@ -80,7 +80,7 @@ func (c *Cache[K, V]) save(w io.Writer) error {
 
 // pinnedFirst is held, in two walks. It remembers the keys of the first, since a key may gain or lose
 // its pin before the second.
-func (c *Cache[K, V]) pinnedFirst() iter.Seq[*entry[K, V]] {
+func (c *Cache[K, V]) pinnedFirst(coder *snapshot.Coder[K, V]) iter.Seq[*entry[K, V]] {
 	return func(yield func(*entry[K, V]) bool) {
 		pinned := map[K]bool{}
 		if c.protected.entries.Load() > 0 {
@@ -92,9 +92,14 @@ func (c *Cache[K, V]) pinnedFirst() iter.Seq[*entry[K, V]] {
 				}
 			}
 		}
-		for e := range c.held() {
-			if !pinned[e.Key] && !yield(e) {
-				return
+		for batch := range c.heldBatches() {
+			for _, e := range batch {
+				coder.Touch(&e.Key, &e.Value)
+			}
+			for _, e := range batch {
+				if !pinned[e.Key] && !yield(e) {
+					return
+				}
 			}
 		}
 	}

@@ -115,6 +115,26 @@ func TestSnapshotKeepsOptions(t *testing.T) {
 	})
 }
 
+func TestSnapshotKeepsEmptyStringsAndSlices(t *testing.T) {
+	type label struct{ Text string }
+	type row struct {
+		label
+		Cells [][]byte
+	}
+	want := map[string]row{
+		"":      {},
+		"empty": {Cells: [][]byte{}},
+		"full":  {label{"tea"}, [][]byte{nil, {1}}},
+	}
+	cfg := Config[string, row]{MaxEntries: Unlimited}
+	before, after := mustNew(t, cfg), mustNew(t, cfg)
+	for key, value := range want {
+		require.NoError(t, before.Set(key, value))
+	}
+	require.NoError(t, after.Restore(saved(t, before)))
+	assert.Equal(t, want, maps.Collect(after.All()))
+}
+
 func TestSnapshotKeepsStaleValuesAndNoAbsences(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		cfg := Config[int, int]{MaxEntries: 100, TTL: time.Minute, StaleIfError: time.Hour, NegativeTTL: time.Hour}
