@@ -3,6 +3,7 @@ package defter
 import (
 	"hash/maphash"
 	"iter"
+	"slices"
 
 	"github.com/defter/defter/internal/clock"
 	"github.com/defter/defter/internal/table"
@@ -123,27 +124,30 @@ func (c *Cache[K, V]) held() iter.Seq[*entry[K, V]] {
 	}
 }
 
-// heldBatches is held, in the batches that it takes under a lock. Each is valid until the next.
+// heldBatches is held, in batches that fit the processor's cache. Each is valid until the next.
 func (c *Cache[K, V]) heldBatches() iter.Seq[[]*entry[K, V]] {
+	const batchSize = 256
 	return func(yield func([]*entry[K, V]) bool) {
-		var batch []*entry[K, V]
+		var collected []*entry[K, V]
 		touched := new(entry[K, V])
 		for i := range c.shards {
 			s := &c.shards[i]
 			for from, more := uint64(0), true; more; more = from != 0 {
 				s.mu.Lock()
 				if order := c.exactOrder(); order != nil {
-					batch = order.collect(&s.values)
+					collected = order.collect(&s.values)
 				} else {
-					batch, from = s.values.Collect(from, batch[:0])
+					collected, from = s.values.Collect(from, collected[:0])
 				}
 				s.mu.Unlock()
-				// Entries lie all over the heap. Copying them in a tight loop lets the cache misses overlap.
-				for _, e := range batch {
-					*touched = *e
-				}
-				if !yield(batch) {
-					return
+				for batch := range slices.Chunk(collected, batchSize) {
+					// Entries lie all over the heap. Copying them in a tight loop lets the cache misses overlap.
+					for _, e := range batch {
+						*touched = *e
+					}
+					if !yield(batch) {
+						return
+					}
 				}
 			}
 		}
