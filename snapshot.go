@@ -79,7 +79,7 @@ func (c *Cache[K, V]) save(w io.Writer) error {
 }
 
 // pinnedFirst is held, in two walks. It remembers the keys of the first, since a key may gain or lose
-// its pin before the second.
+// its pin before the second, and prefetches for the coder in the second, which has most entries.
 func (c *Cache[K, V]) pinnedFirst(coder *snapshot.Coder[K, V]) iter.Seq[*entry[K, V]] {
 	return func(yield func(*entry[K, V]) bool) {
 		pinned := map[K]bool{}
@@ -94,7 +94,7 @@ func (c *Cache[K, V]) pinnedFirst(coder *snapshot.Coder[K, V]) iter.Seq[*entry[K
 		}
 		for batch := range c.heldBatches() {
 			for _, e := range batch {
-				coder.Touch(&e.Key, &e.Value)
+				coder.Prefetch(&e.Key, &e.Value)
 			}
 			for _, e := range batch {
 				if !pinned[e.Key] && !yield(e) {

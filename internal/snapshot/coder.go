@@ -21,7 +21,7 @@ type Coder[K comparable, V any] struct {
 	key      field[K]
 	value    field[V]
 	identity bool // a faithful copy of a key may be another key, or no key at all
-	touched  byte // keeps the reads of Touch from being optimized away
+	fetched  byte // keeps the reads of Prefetch from being optimized away
 }
 
 // NewCoder returns an error if c is the default codec, and would damage a K or a V.
@@ -38,10 +38,10 @@ func (c *Coder[K, V]) Check(h Header) error {
 	return cmp.Or(c.key.check("keys", h.Key), c.value.check("values", h.Value))
 }
 
-// Touch brings what a key and value refer to into the processor's cache, ahead of Encode.
-func (c *Coder[K, V]) Touch(key *K, value *V) {
+// Prefetch brings what a key and value refer to into the processor's cache, ahead of Encode.
+func (c *Coder[K, V]) Prefetch(key *K, value *V) {
 	if !c.key.typ.Custom {
-		c.touched += c.key.exact.Touch(key) + c.value.exact.Touch(value)
+		c.fetched += c.key.exact.Prefetch(key) + c.value.exact.Prefetch(value)
 	}
 }
 
