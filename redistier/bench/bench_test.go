@@ -3,6 +3,7 @@ package bench
 import (
 	"context"
 	"flag"
+	"math/rand/v2"
 	"slices"
 	"strconv"
 	"strings"
@@ -90,7 +91,8 @@ type contender struct {
 }
 
 // race has the contenders take turns, so that the machine's moods fall on all alike. An iteration is
-// one turn each. It reports the median turn's time for a read, and its ratio to the first contender's.
+// a round of one turn each. It reports the median time for a read, and the median of each round's ratio
+// to the first contender.
 func race(b *testing.B, readsPerTurn int, contenders ...contender) {
 	turn := func(c contender, reads int) float64 {
 		began := time.Now()
@@ -104,19 +106,21 @@ func race(b *testing.B, readsPerTurn int, contenders ...contender) {
 	for _, c := range contenders {
 		turn(c, readsPerTurn)
 	}
-	times := make([][]float64, len(contenders))
-	for b.Loop() {
-		for i, c := range contenders {
-			times[i] = append(times[i], turn(c, readsPerTurn))
+	times, ratios := make([][]float64, len(contenders)), make([][]float64, len(contenders))
+	for round := 0; b.Loop(); round++ {
+		for _, i := range rand.Perm(len(contenders)) { // or one would always pay for another's garbage
+			times[i] = append(times[i], turn(contenders[i], readsPerTurn))
+		}
+		for i := range contenders {
+			ratios[i] = append(ratios[i], times[i][round]/times[0][round])
 		}
 	}
 	b.ReportMetric(0, "ns/op")
 	for i, c := range contenders {
-		median := percentile(times[i], 50)
-		b.ReportMetric(median, c.name+"-ns")
+		b.ReportMetric(percentile(times[i], 50), c.name+"-ns")
 		b.ReportMetric(testing.AllocsPerRun(100, func() { _, _ = c.read(keys[0]) }), c.name+"-allocs")
 		if i > 0 {
-			b.ReportMetric(median/percentile(times[0], 50), c.name+"/"+contenders[0].name)
+			b.ReportMetric(percentile(ratios[i], 50), c.name+"/"+contenders[0].name)
 		}
 	}
 }
