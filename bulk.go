@@ -88,7 +88,7 @@ func (c *Cache[K, V]) loadMany(ctx context.Context, keys []K, load source[K, V])
 			open = append(open, l)
 		}
 	}
-	c.fetch(ctx, open, load)
+	c.fetch(ctx, open, nil, load)
 
 	for i := range lookups {
 		if failure := lookups[i].err; failure != nil && !errors.Is(failure, ErrNotFound) {

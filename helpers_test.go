@@ -117,6 +117,9 @@ func giving(load Loader[int, int], opts Options) LoaderWith[int, int] {
 	}
 }
 
+// passing is a quick loader that has no answer.
+func passing(context.Context, int) (int, Options, error) { return 0, Options{}, errors.ErrUnsupported }
+
 // bulkOf makes a BulkLoader that calls load for each key.
 func bulkOf(load Loader[int, int]) BulkLoader[int, int] {
 	return func(ctx context.Context, keys []int) (map[int]int, error) {
@@ -148,6 +151,10 @@ func eachWay(t *testing.T, test func(t *testing.T, get way)) {
 		"GetOrLoad": (*Cache[int, int]).GetOrLoad,
 		"GetOrLoadWith": func(c *Cache[int, int], ctx context.Context, key int, load Loader[int, int]) (int, error) {
 			e, err := c.GetOrLoadWith(ctx, key, giving(load, Options{}))
+			return e.Value, err
+		},
+		"GetOrLoadVia": func(c *Cache[int, int], ctx context.Context, key int, load Loader[int, int]) (int, error) {
+			e, err := c.GetOrLoadVia(ctx, key, passing, giving(load, Options{}))
 			return e.Value, err
 		},
 		"GetOrLoadMany": func(c *Cache[int, int], ctx context.Context, key int, load Loader[int, int]) (int, error) {

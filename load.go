@@ -174,6 +174,7 @@ type call[K comparable, V any] struct {
 	ended  error      // of ctx, when the call began
 	since  uint64     // the tag log's position then
 	parent *job[K, V] // whose loader is the caller
+	quick  bool       // it has a quick loader
 
 	ahead, behind *job[K, V]
 }
@@ -183,22 +184,24 @@ func (c *Cache[K, V]) newCall(ctx context.Context) call[K, V] {
 }
 
 func (c *Cache[K, V]) fetchOne(ctx context.Context, l *lookup[K, V], load source[K, V]) {
-	c.fetch(ctx, []*lookup[K, V]{l}, load)
+	c.fetch(ctx, []*lookup[K, V]{l}, nil, load)
 }
 
 // fetch finishes and counts lookups that consult could not answer. It submits its own jobs before it
-// waits for any other, so overlapping batches cannot deadlock.
-func (c *Cache[K, V]) fetch(ctx context.Context, lookups []*lookup[K, V], load source[K, V]) {
+// waits for any other, so overlapping batches cannot deadlock. quick is nil, or for one lookup.
+func (c *Cache[K, V]) fetch(ctx context.Context, lookups []*lookup[K, V], quick LoaderWith[K, V], load source[K, V]) {
 	since := c.tagLog.end.Load().position
 	for first, done := true, false; !done; first = false {
 		cl := c.newCall(ctx)
-		cl.since = since
+		cl.since, cl.quick = since, quick != nil
 		for _, l := range lookups {
 			if !l.done {
 				cl.begin(l)
 			}
 		}
-		cl.launch(load)
+		if quick == nil || cl.ahead == nil || c.tryQuick(ctx, cl.ahead, quick) {
+			cl.launch(load)
+		}
 
 		for _, l := range lookups {
 			if first && !l.fallback { // its kind is settled, however the load ends
@@ -258,17 +261,22 @@ func (cl *call[K, V]) board(s *shard[K, V], l *lookup[K, V]) (joined bool) {
 		return true
 	default:
 		l.flight = cl.c.addFlight(cl.ahead, s, l.hash, l.key)
-		cl.ahead = l.flight.job
+		if cl.ahead == nil { // no one else can see the job yet
+			cl.ahead = l.flight.job
+			if cl.ahead.parent = cl.parent; cl.quick {
+				cl.ahead.state = onTrial
+			}
+		}
 	}
 	return false
 }
 
 func (cl *call[K, V]) launch(load source[K, V]) {
 	if cl.ahead != nil {
-		cl.c.submit(cl.ctx, cl.ahead, load, cl.parent, len(cl.ahead.flights))
+		cl.c.submit(cl.ctx, cl.ahead, load, len(cl.ahead.flights))
 	}
 	if cl.behind != nil {
-		cl.c.submit(cl.ctx, cl.behind, load, nil, 0)
+		cl.c.submit(cl.ctx, cl.behind, load, 0)
 	}
 }
 
@@ -276,19 +284,14 @@ func (cl *call[K, V]) launch(load source[K, V]) {
 // again, because the result carries a tag that was invalidated before the call began.
 func (cl *call[K, V]) await(l *lookup[K, V]) bool {
 	if f := l.flight; f != nil {
-		select {
-		case <-f.job.done:
-		case <-cl.ctx.Done():
-		}
-		select {
-		case <-f.job.done: // even if ctx has ended too
-			if f.outdatedAt != 0 && f.outdatedAt <= cl.since {
-				return false
-			}
-			l.result = f.result
-		default:
+		switch {
+		case !f.job.wait(cl.ctx):
 			cl.c.leave(f.job)
 			l.err = cl.ctx.Err()
+		case f.outdatedAt != 0 && f.outdatedAt <= cl.since:
+			return false
+		default:
+			l.result = f.result
 		}
 	}
 	if l.fallback {

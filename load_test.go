@@ -181,6 +181,7 @@ func TestL4ANilLoaderIsAnError(t *testing.T) {
 	second := func(_ any, err error) error { return err }
 	for i, err := range []error{
 		second(c.GetOrLoad(ctx, 0, nil)), second(c.GetOrLoadWith(ctx, 0, nil)),
+		second(c.GetOrLoadVia(ctx, 0, nil, passing)), second(c.GetOrLoadVia(ctx, 0, passing, nil)),
 		second(c.GetOrLoadMany(ctx, nil, nil)), second(c.GetOrLoadManyWith(ctx, nil, nil)),
 		second(c.Refresh(ctx, 0, nil)), second(c.RefreshWith(ctx, 0, nil)),
 		c.KeepWarm(ctx, 0, 1, nil), c.KeepWarmWith(ctx, 0, 1, nil),

@@ -9,7 +9,7 @@ import (
 
 // The scheduler keeps the jobs under way within MaxLoads. A job moves only forward:
 //
-//	building → queued → running → gone
+//	onTrial → building → queued → running → gone
 //
 // and may skip any step. Its lock is taken after a stripe's, never before.
 type scheduler[K comparable, V any] struct {
@@ -23,6 +23,7 @@ type jobState uint8
 
 const (
 	building jobState = iota
+	onTrial           // its caller is trying a quick loader
 	queued
 	running
 	gone
@@ -35,6 +36,7 @@ type ticket[K comparable, V any] struct {
 	// Guarded by the scheduler's lock.
 	state   jobState
 	waiters int  // counted until it starts
+	watched bool // by watchTrial
 	nested  bool // a loader waits for it, so it needs no slot: it might hold the last one
 	links[job[K, V]]
 }
@@ -44,8 +46,8 @@ var errDropped = errors.New("defter: load was dropped from the queue")
 
 // submit starts the job or queues it. Its waiters are the callers who made it, one for each flight
 // that they will wait for. A job that would have to queue with no waiters is dropped.
-func (c *Cache[K, V]) submit(ctx context.Context, j *job[K, V], load source[K, V], parent *job[K, V], waiters int) {
-	j.source, j.values, j.parent = load, context.WithoutCancel(ctx), parent
+func (c *Cache[K, V]) submit(ctx context.Context, j *job[K, V], load source[K, V], waiters int) {
+	j.source, j.values = load, context.WithoutCancel(ctx)
 	if len(j.keys) > 1 {
 		j.keySet = make(map[K]struct{}, len(j.keys))
 		for _, key := range j.keys {
@@ -57,7 +59,7 @@ func (c *Cache[K, V]) submit(ctx context.Context, j *job[K, V], load source[K, V
 	q := &c.jobs
 	q.mu.Lock()
 	j.waiters += waiters
-	j.nested = j.nested || parent != nil
+	j.nested = j.nested || j.parent != nil
 	switch {
 	case c.closed.Load():
 		j.state, err = gone, ErrClosed
@@ -101,6 +103,10 @@ func (c *Cache[K, V]) join(j *job[K, V], nested bool) bool {
 		return true
 	}
 	j.waiters++
+	if j.state == onTrial && !j.watched {
+		j.watched = true
+		go c.watchTrial(j)
+	}
 	if j.nested = j.nested || nested; nested && j.state == queued {
 		c.start(j)
 	}

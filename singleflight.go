@@ -42,7 +42,8 @@ type answer[V any] struct {
 type source[K comparable, V any] func(ctx context.Context, keys []K, answers []answer[V]) error
 
 // A job is one call of a loader, for one flight or a batch. It runs on a goroutine of its own, so
-// that every caller may leave, and so that a loader that hangs or exits harms no one.
+// that every caller may leave, and so that a loader that hangs or exits harms no one. Only the trial
+// of a quick loader, which comes before, runs on its caller's.
 type job[K comparable, V any] struct {
 	// Fixed once it is submitted.
 	flights []*flight[K, V]
@@ -57,6 +58,12 @@ type job[K comparable, V any] struct {
 	ended  atomic.Bool                        // whoever sets it lands the job
 
 	ticket[K, V] // the scheduler's part
+
+	first struct { // most jobs have one key, which this spares three allocations
+		flight  flight[K, V]
+		flights [1]*flight[K, V]
+		keys    [1]K
+	}
 }
 
 // jobKey is the context key of the innermost job of one cache.
@@ -80,12 +87,37 @@ func (j *job[K, V]) awaits(key K) bool {
 	return false
 }
 
+// wait reports whether the job is done, which wins if ctx has ended too.
+func (j *job[K, V]) wait(ctx context.Context) bool {
+	if !isClosed(j.done) {
+		select {
+		case <-j.done:
+		case <-ctx.Done():
+			return isClosed(j.done)
+		}
+	}
+	return true
+}
+
+func isClosed(done <-chan struct{}) bool {
+	select {
+	case <-done:
+		return true
+	default:
+		return false
+	}
+}
+
 // addFlight registers a flight for the key in the job, which it makes if j is nil. It needs s.mu.
 func (c *Cache[K, V]) addFlight(j *job[K, V], s *shard[K, V], hash uint64, key K) *flight[K, V] {
+	var f *flight[K, V]
 	if j == nil {
 		j = &job[K, V]{done: make(chan struct{})}
+		f, j.flights, j.keys = &j.first.flight, j.first.flights[:0], j.first.keys[:0]
+	} else {
+		f = new(flight[K, V])
 	}
-	f := &flight[K, V]{key: key, hash: hash, job: j}
+	f.key, f.hash, f.job = key, hash, j
 	f.unread = c.tagLog.end.Load()
 	f.kept, _ = c.heldTraits(s, hash, key)
 	j.flights, j.keys = append(j.flights, f), append(j.keys, key)
@@ -179,31 +211,35 @@ type landing[K comparable, V any] struct {
 // prepare may run user code. It only reads the job, since the timeout may land it meanwhile.
 func (c *Cache[K, V]) prepare(j *job[K, V], answers []answer[V], err error) *outcome[K, V] {
 	out := &outcome[K, V]{make([]landing[K, V], len(answers)), err, err != nil && !errors.Is(err, ErrNotFound)}
-	for i, f := range j.flights {
-		a, l := &answers[i], &out.landings[i]
-		l.change = change[K, V]{key: f.key, hash: f.hash, by: byLoad, claim: &f.claim}
-		opts := a.opts
-		if opts == nil {
-			opts = &Options{Tags: f.kept.tags}
-		}
-		l.tags = newTagLinks(&f.key, opts.Tags)
-		if a.err != nil {
-			l.result.err = a.err
-			c.fail(&l.change, a.err, opts)
-			// A loader that finds no row seldom knows the tags that the row would have had.
-			l.anyTags = l.erase && a.opts != nil && l.tags == nil
-			continue
-		}
-		var t traits
-		if a.opts == nil {
-			t = c.renewed(f.kept)
-		} else {
-			t = c.traitsFor(opts)
-		}
-		l.result = result[V]{value: a.value, deadline: t.deadline}
-		c.store(&l.change, a.value, &t)
+	for i, a := range answers {
+		c.plan(&out.landings[i], j.flights[i], a.value, a.opts, a.err)
 	}
 	return out
+}
+
+// plan is prepare for one flight.
+func (c *Cache[K, V]) plan(l *landing[K, V], f *flight[K, V], value V, given *Options, err error) {
+	l.change = change[K, V]{key: f.key, hash: f.hash, by: byLoad, claim: &f.claim}
+	opts := given
+	if opts == nil {
+		opts = &Options{Tags: f.kept.tags}
+	}
+	l.tags = newTagLinks(&f.key, opts.Tags)
+	if err != nil {
+		l.result.err = err
+		c.fail(&l.change, err, opts)
+		// A loader that finds no row seldom knows the tags that the row would have had.
+		l.anyTags = l.erase && given != nil && l.tags == nil
+		return
+	}
+	var t traits
+	if given == nil {
+		t = c.renewed(f.kept)
+	} else {
+		t = c.traitsFor(opts)
+	}
+	l.result = result[V]{value: value, deadline: t.deadline}
+	c.store(&l.change, value, &t)
 }
 
 func (c *Cache[K, V]) failAll(j *job[K, V], err error) *outcome[K, V] {
@@ -216,6 +252,11 @@ func (c *Cache[K, V]) failAll(j *job[K, V], err error) *outcome[K, V] {
 
 // land stores the job's outcome and answers its callers, unless it has ended already.
 func (c *Cache[K, V]) land(j *job[K, V], out *outcome[K, V], began int64) {
+	c.landEach(j, out.landings, began, out.err, out.failed)
+}
+
+// landEach takes the outcome in parts, which lets the landings stay on the caller's stack.
+func (c *Cache[K, V]) landEach(j *job[K, V], landings []landing[K, V], began int64, err error, failed bool) {
 	if j.ended.Swap(true) {
 		return
 	}
@@ -226,7 +267,7 @@ func (c *Cache[K, V]) land(j *job[K, V], out *outcome[K, V], began int64) {
 	// Every flight lands before any callback runs, so a callback cannot wait for this job.
 	m := mutation[K, V]{c: c}
 	for i, f := range j.flights {
-		l := &out.landings[i]
+		l := &landings[i]
 		f.result = l.result
 		if l.anyTags {
 			f.watch(func(string) bool { return true })
@@ -240,7 +281,7 @@ func (c *Cache[K, V]) land(j *job[K, V], out *outcome[K, V], began int64) {
 	}
 	m.refund()
 	defer m.finishUnattended()
-	c.countLoad(j.keys, took, out.err, out.failed)
+	c.countLoad(j.keys, took, err, failed)
 }
 
 // abandon ends a job with an error that is no fault of its loader, and so is not remembered.
