@@ -3,6 +3,7 @@ package bench
 import (
 	"context"
 	"flag"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"strconv"
@@ -86,8 +87,9 @@ func once(peer *cache.Cache, key string, load defter.Loader[string, string]) (go
 
 // A contender reads one key.
 type contender struct {
-	name string
-	read func(key string) (string, error)
+	name   string
+	read   func(key string) (string, error)
+	forget func(key string) // if set, it is called for every key before a turn, and is not timed
 }
 
 // race has the contenders take turns, so that the machine's moods fall on all alike. An iteration is
@@ -95,6 +97,9 @@ type contender struct {
 // to the first contender.
 func race(b *testing.B, readsPerTurn int, contenders ...contender) {
 	turn := func(c contender, reads int) float64 {
+		for i := 0; c.forget != nil && i < reads; i++ {
+			c.forget(keys[i%keyCount])
+		}
 		began := time.Now()
 		for i := range reads {
 			if got, err := c.read(keys[i%keyCount]); len(got) != len(value) {
@@ -118,7 +123,8 @@ func race(b *testing.B, readsPerTurn int, contenders ...contender) {
 	b.ReportMetric(0, "ns/op")
 	for i, c := range contenders {
 		b.ReportMetric(percentile(times[i], 50), c.name+"-ns")
-		b.ReportMetric(testing.AllocsPerRun(100, func() { _, _ = c.read(keys[0]) }), c.name+"-allocs")
+		allocs := testing.AllocsPerRun(1, func() { turn(c, readsPerTurn) })
+		b.ReportMetric(math.Round(allocs/float64(readsPerTurn)), c.name+"-allocs")
 		if i > 0 {
 			b.ReportMetric(percentile(ratios[i], 50), c.name+"/"+contenders[0].name)
 		}
@@ -139,9 +145,9 @@ func BenchmarkL1Hit(b *testing.B) {
 		check(b, err)
 	}
 	race(b, 16*keyCount,
-		contender{"bare", func(key string) (string, error) { return local.GetOrLoad(ctx, key, load) }},
-		contender{"tier", func(key string) (string, error) { return tier.GetOrLoad(ctx, key, load) }},
-		contender{"peer", func(key string) (string, error) { return once(peer, key, load) }},
+		contender{name: "bare", read: func(key string) (string, error) { return local.GetOrLoad(ctx, key, load) }},
+		contender{name: "tier", read: func(key string) (string, error) { return tier.GetOrLoad(ctx, key, load) }},
+		contender{name: "peer", read: func(key string) (string, error) { return once(peer, key, load) }},
 	)
 }
 
@@ -153,24 +159,16 @@ func BenchmarkL2Hit(b *testing.B) {
 	for _, key := range keys[:reads] {
 		check(b, client.Set(ctx, "bare:"+key, value, time.Hour).Err())
 	}
-	get := func(ctx context.Context, key string) (string, error) { return client.Get(ctx, "bare:"+key).Result() }
-	_, plain := r.tier(nil)
+	ctx, cancel := context.WithTimeout(ctx, time.Hour) // like a request's, it can end
+	defer cancel()
 	race(b, reads,
-		contender{"GET", func(key string) (string, error) { return get(ctx, key) }},
-		// The least that any load can cost: it runs on another goroutine, so that its caller may leave.
-		contender{"loaded", func(key string) (string, error) {
-			plain.Delete(key)
-			return plain.GetOrLoad(ctx, key, get)
-		}},
-		contender{"tier", func(key string) (string, error) {
-			local.Delete(key)
-			return tier.GetOrLoad(ctx, key, load)
-		}},
-		contender{"peer", func(key string) (string, error) {
-			peer.DeleteFromLocalCache(key)
-			return once(peer, key, load)
-		}},
+		contender{"GET", func(key string) (string, error) { return client.Get(ctx, "bare:"+key).Result() }, nil},
+		contender{"tier", func(key string) (string, error) { return tier.GetOrLoad(ctx, key, load) }, func(key string) { local.Delete(key) }},
+		contender{"peer", func(key string) (string, error) { return once(peer, key, load) }, peer.DeleteFromLocalCache},
 	)
+	if stats := tier.Stats(); stats.SharedHits < uint64(b.N*reads) {
+		b.Fatalf("not every read was a shared hit: %+v", stats)
+	}
 	b.ReportMetric(float64(tier.Stats().Errors), "tier-errors")
 }
 
