@@ -24,21 +24,23 @@ var promotions = map[string]func(in *instance, key string){
 }
 
 func TestPromotionKeepsTheDeadline(t *testing.T) {
-	f := newFleet(t)
-	f.localCfg.Jitter, f.localCfg.Sliding, f.localCfg.TTL, f.localCfg.StaleIfError = 1, true, 24*time.Hour, time.Hour
-	a, b := f.join(), f.join()
-	for key, promote := range promotions {
-		require.NoError(t, a.Set(bg, key, "value", defter.Options{}))
-		f.settle()
-		earliest := time.Now().Add(10*time.Minute - time.Second)
-		require.NoError(t, f.redis.PExpire(bg, f.keys.record(key), f.localCfg.StaleIfError+10*time.Minute).Err())
-		latest := time.Now().Add(10*time.Minute + time.Second)
+	t.Parallel()
+	eachRead(t, func(t *testing.T, f *fleet) {
+		f.localCfg.Jitter, f.localCfg.Sliding, f.localCfg.TTL, f.localCfg.StaleIfError = 1, true, 24*time.Hour, time.Hour
+		a, b := f.join(), f.join()
+		for key, promote := range promotions {
+			require.NoError(t, a.Set(bg, key, "value", defter.Options{}))
+			f.settle()
+			earliest := time.Now().Add(10*time.Minute - time.Second)
+			require.NoError(t, f.redis.PExpire(bg, f.keys.record(key), f.localCfg.StaleIfError+10*time.Minute).Err())
+			latest := time.Now().Add(10*time.Minute + time.Second)
 
-		promote(b, key)
-		b.get(key) // a hit, which must not slide
-		e, _ := b.local.Peek(key)
-		require.WithinRange(t, e.ExpiresAt, earliest.Add(-time.Minute), latest, key)
-	}
+			promote(b, key)
+			b.get(key) // a hit, which must not slide
+			e, _ := b.local.Peek(key)
+			require.WithinRange(t, e.ExpiresAt, earliest.Add(-time.Minute), latest, key)
+		}
+	})
 }
 
 func TestPromotionKeepsTagsAndPin(t *testing.T) {

@@ -3,7 +3,6 @@ package redistier
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -24,9 +23,11 @@ type request[V any] struct {
 	defter.Loaded[V] // the loader's answer, and in the end the one for L1
 	done             bool
 
+	examined  bool      // Redis has answered a read
 	head      string    // of the record last read, or empty if there was none
-	firstHead *string   // of the first
+	firstHead string    // of the first
 	previous  *entry[V] // a record that is valid but due for a reload
+	tokens    []string  // of its tags, when it was stored
 	holder    string    // the lease that it last waited for
 	turns     int
 }
@@ -42,6 +43,7 @@ type fetch[V any] struct {
 	*Tier[V]
 	source source[V]
 	plain  bool // the loader gives no Options, so a reload keeps the entry's tags and pin
+	primed bool // a direct read has examined the records, so the next read need not
 }
 
 // run answers the requests, and reorders the slice. It never waits while it holds a lease, so
@@ -67,75 +69,6 @@ func (f *fetch[V]) run(ctx context.Context, open []*request[V]) {
 		return
 	}
 	f.load(ctx, open, nil)
-}
-
-// read answers the requests whose records will do.
-func (f *fetch[V]) read(ctx context.Context, open []*request[V]) error {
-	commands := make([]command, len(open))
-	for i, r := range open {
-		commands[i] = command{script: readScript, keys: []string{f.keys.record(r.key), f.keys.guard(bucketOf(r.key))}}
-	}
-	asked := time.Now() // Redis counts a record's life from later than this
-	replies, err := f.link.call(ctx, commands...)
-	if err != nil {
-		return err
-	}
-
-	var tags []string
-	records := make([]record, len(open))
-	for i, r := range open {
-		r.previous, records[i] = f.examine(r, replies[i], asked)
-		tags = append(tags, records[i].tags...)
-	}
-	tokens, err := f.tokensOf(ctx, tags, func(tag string) command {
-		return command{script: tokenScript, keys: []string{f.keys.tag(tag)}}
-	})
-	for i, r := range open {
-		if !slices.EqualFunc(records[i].tags, records[i].tokens, func(tag, token string) bool { return tokens[tag] == token }) {
-			r.previous = nil
-		}
-		if err == nil && r.previous != nil && f.suffices(r) {
-			f.stats.sharedHits.Add(1)
-			f.answer(r, r.previous)
-		}
-	}
-	return err
-}
-
-// examine returns the entry in a reply, unless there is none that is readable and under its guard.
-func (f *fetch[V]) examine(r *request[V], reply any, asked time.Time) (*entry[V], record) {
-	const missing, persistent = -2, -1 // what PTTL says of such keys
-	life, data, guard := field[int64](reply, 0), field[string](reply, 1), field[string](reply, 2)
-	head := data[:min(len(data), headSize)]
-	seen := r.firstHead != nil && r.head == head
-	if r.head = head; r.firstHead == nil {
-		r.firstHead = &head
-	}
-	if life == missing {
-		return nil, record{}
-	}
-	e, rec, err := f.decode(data, asked.Add(time.Duration(min(life, millis(4*maxLife)))*time.Millisecond))
-	if err == nil && life == persistent {
-		err = errors.New("it has no expiry")
-	}
-	if err != nil && !seen {
-		f.stats.note(&f.stats.unreadable, fmt.Errorf("redistier: a record cannot be read: %w", err))
-	}
-	if err != nil || rec.guard != guard {
-		return nil, record{}
-	}
-	return &e, rec
-}
-
-// suffices reports whether a valid record is fresh enough for the request.
-func (f *fetch[V]) suffices(r *request[V]) bool {
-	left := time.Until(r.previous.deadline)
-	if left > f.localCfg.RefreshBefore || r.head != *r.firstHead { // or it is the load that was waited for
-		return true
-	}
-	// If L1 holds the key, this is a refresh, and the same record again would be no use.
-	_, refreshing := f.local.Peek(r.key)
-	return left > 0 && !refreshing
 }
 
 // contend bids for the requests' leases, and loads the keys that it wins or has waited too long for.
@@ -231,14 +164,14 @@ func (f *fetch[V]) optionsOf(r *request[V]) defter.Options {
 		return r.Options
 	case r.previous != nil:
 		return defter.Options{Tags: r.previous.tags, Pinned: r.previous.pinned}
-	case r.firstHead == nil && reloads:
+	case !r.examined && reloads:
 		return defter.Options{Tags: []string{unknownTags}}
 	}
 	return defter.Options{}
 }
 
-func (f *fetch[V]) answer(r *request[V], e *entry[V]) {
-	r.Value, r.Options, r.done = e.value, f.localOptions(e), true
+func (t *Tier[V]) answer(r *request[V], e *entry[V]) {
+	r.Value, r.Options, r.done = e.value, t.localOptions(e), true
 	if e.absent && r.Err == nil {
 		r.Err = defter.ErrNotFound
 	}

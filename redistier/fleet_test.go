@@ -72,6 +72,16 @@ func newFleet(t *testing.T) *fleet {
 	return fleetOn(t, deploy(t, "single"))
 }
 
+// eachRead runs a test on a fleet that reads single keys directly, and on one that does not.
+func eachRead(t *testing.T, test func(t *testing.T, f *fleet)) {
+	t.Run("direct", func(t *testing.T) { test(t, newFleet(t)) })
+	t.Run("over the link", func(t *testing.T) {
+		f := newFleet(t)
+		f.cfg.DirectTimeout = -1
+		test(t, f)
+	})
+}
+
 func deploy(t *testing.T, topology string) *redistest.Deployment {
 	d, err := redistest.Deploy(*program, topology)
 	require.NoError(t, err)
@@ -82,7 +92,10 @@ func deploy(t *testing.T, topology string) *redistest.Deployment {
 func fleetOn(t *testing.T, d *redistest.Deployment) *fleet {
 	f := &fleet{
 		T: t, Deployment: d,
-		cfg:      Config{Namespace: nonce(), TTL: time.Hour, Timeout: time.Minute, Lease: time.Hour, Heartbeat: time.Hour},
+		cfg: Config{
+			Namespace: nonce(), TTL: time.Hour,
+			Timeout: time.Minute, DirectTimeout: time.Minute, Lease: time.Hour, Heartbeat: time.Hour,
+		},
 		localCfg: defter.Config[string, string]{MaxEntries: 10_000, NegativeTTL: time.Hour},
 		tune: func(opts *redis.UniversalOptions) {
 			opts.ReadTimeout, opts.DialTimeout, opts.MaxRetryBackoff = time.Minute, time.Minute, 10*time.Millisecond
@@ -119,6 +132,9 @@ func (f *fleet) start(fault redistest.Fault) *instance {
 	in.wire.Set(fault)
 	client := redis.NewUniversalClient(opts)
 	client.AddHook(in.tap)
+	if cluster, ok := client.(*redis.ClusterClient); ok {
+		cluster.OnNewNode(func(node *redis.Client) { node.AddHook(nodeTap{in.tap}) })
+	}
 	local, err := defter.New(f.localCfg)
 	require.NoError(f, err)
 	in.Tier, err = New(local, client, f.cfg)
@@ -322,7 +338,7 @@ func (t *tap) count() *atomic.Int64 {
 
 func (t *tap) see(ctx context.Context, trip ...redis.Cmder) error {
 	// The rest are the client's own handshakes, and a script's source after NOSCRIPT.
-	if before := t.before.Load(); before != nil && slices.Contains([]string{"evalsha", "del"}, trip[0].Name()) {
+	if before := t.before.Load(); before != nil && slices.Contains([]string{"evalsha", "del", "pttl"}, trip[0].Name()) {
 		return (*before)(ctx, trip)
 	}
 	return nil
@@ -347,5 +363,21 @@ func (t *tap) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessP
 		return next(ctx, cmds)
 	}
 }
+
+// A nodeTap shows a tap the direct reads of a cluster, which go straight to a node.
+type nodeTap struct{ *tap }
+
+func (nodeTap) ProcessHook(next redis.ProcessHook) redis.ProcessHook { return next }
+
+func (n nodeTap) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+	return func(ctx context.Context, cmds []redis.Cmder) error {
+		if isDirect(cmds) {
+			return n.tap.ProcessPipelineHook(next)(ctx, cmds)
+		}
+		return next(ctx, cmds)
+	}
+}
+
+func isDirect(trip []redis.Cmder) bool { return trip[0].Name() == "pttl" }
 
 func runs(trip []redis.Cmder, script *redis.Script) bool { return trip[0].Args()[1] == script.Hash() }

@@ -35,7 +35,8 @@ func bucketOf(name string) int { return int(xxhash.Sum64String(name) % buckets) 
 func stripeOf(tag string) string { return strconv.FormatUint(xxhash.Sum64String(tag)%tagStripes, 10) }
 
 func (ks keyspace) name(bucket int, kind, name string) string {
-	return "defter:{" + strconv.Itoa(bucket) + ks.infix + kind + name
+	digits := strconv.AppendInt(make([]byte, 0, 4), int64(bucket), 10) // unlike Itoa's, these stay on the stack
+	return "defter:{" + string(digits) + ks.infix + kind + name
 }
 
 func (ks keyspace) record(key string) string { return ks.name(bucketOf(key), "record:", key) }

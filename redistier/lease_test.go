@@ -220,49 +220,51 @@ func TestOverlappingBatchesLoadEachKeyOnce(t *testing.T) {
 }
 
 func TestRoundTrips(t *testing.T) {
-	f := newFleet(t)
-	a, b := f.join(), f.join()
-	keys := strings.Fields("a b c d e f g h i j k l m n o p q r s t u v w x y z")
-	echo := func(_ context.Context, keys []string) (map[string]string, error) {
-		rows := make(map[string]string)
-		for _, key := range keys {
-			rows[key] = key
+	t.Parallel()
+	eachRead(t, func(t *testing.T, f *fleet) {
+		a, b := f.join(), f.join()
+		keys := strings.Fields("a b c d e f g h i j k l m n o p q r s t u v w x y z")
+		echo := func(_ context.Context, keys []string) (map[string]string, error) {
+			rows := make(map[string]string)
+			for _, key := range keys {
+				rows[key] = key
+			}
+			return rows, nil
 		}
-		return rows, nil
-	}
-	many := func(in *instance) error {
-		got, err := in.GetOrLoadMany(bg, keys, echo)
-		assert.Len(t, got, len(keys))
-		return err
-	}
-	one := func(key string, opts defter.Options) func(in *instance) error {
-		return func(in *instance) error {
-			_, err := in.GetOrLoadWith(bg, key, returning("value", opts, nil))
+		many := func(in *instance) error {
+			got, err := in.GetOrLoadMany(bg, keys, echo)
+			assert.Len(t, got, len(keys))
 			return err
 		}
-	}
-	for _, step := range []struct {
-		name  string
-		in    *instance
-		do    func(*instance) error
-		trips int64
-	}{
-		{"load", a, one("plain", defter.Options{}), 3},
-		{"shared hit", b, one("plain", defter.Options{}), 1},
-		{"L1 hit", b, one("plain", defter.Options{}), 0},
-		{"tagged load", a, one("tagged", tagged("k")), 5},
-		{"tagged shared hit", b, one("tagged", tagged("k")), 2},
-		{"bulk load", a, many, 3},
-		{"bulk shared hit", b, many, 1},
-		{"Set", a, func(in *instance) error { return in.Set(bg, "k", "value", defter.Options{}) }, 3},
-		{"Delete", a, func(in *instance) error { return in.Delete(bg, "k") }, 2},
-		{"InvalidateTag", a, func(in *instance) error { return in.InvalidateTag(bg, keys...) }, 3},
-		{"Clear", a, func(in *instance) error { return in.Clear(bg) }, 2},
-	} {
-		trips := step.in.tap.count()
-		require.NoError(t, step.do(step.in), step.name)
-		require.Equal(t, step.trips, trips.Load(), step.name)
-	}
+		one := func(key string, opts defter.Options) func(in *instance) error {
+			return func(in *instance) error {
+				_, err := in.GetOrLoadWith(bg, key, returning("value", opts, nil))
+				return err
+			}
+		}
+		for _, step := range []struct {
+			name  string
+			in    *instance
+			do    func(*instance) error
+			trips int64
+		}{
+			{"load", a, one("plain", defter.Options{}), 3},
+			{"shared hit", b, one("plain", defter.Options{}), 1},
+			{"L1 hit", b, one("plain", defter.Options{}), 0},
+			{"tagged load", a, one("tagged", tagged("k")), 5},
+			{"tagged shared hit", b, one("tagged", tagged("k")), 2},
+			{"bulk load", a, many, 3},
+			{"bulk shared hit", b, many, 1},
+			{"Set", a, func(in *instance) error { return in.Set(bg, "k", "value", defter.Options{}) }, 3},
+			{"Delete", a, func(in *instance) error { return in.Delete(bg, "k") }, 2},
+			{"InvalidateTag", a, func(in *instance) error { return in.InvalidateTag(bg, keys...) }, 3},
+			{"Clear", a, func(in *instance) error { return in.Clear(bg) }, 2},
+		} {
+			trips := step.in.tap.count()
+			require.NoError(t, step.do(step.in), step.name)
+			require.Equal(t, step.trips, trips.Load(), step.name)
+		}
+	})
 }
 
 func TestBatchKeepsWhatItHasWhenTheLoaderFails(t *testing.T) {

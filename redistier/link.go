@@ -47,6 +47,7 @@ type link struct {
 	stats   *counters
 	calls   chan struct{} // holds a token for each call under way
 	broke   func()        // asks for a repair
+	direct  direct
 
 	// outage is nil while Redis answers.
 	outage atomic.Pointer[outage]
@@ -78,7 +79,9 @@ func (l *link) call(ctx context.Context, commands ...command) ([]any, error) {
 func (l *link) insist(ctx context.Context, commands ...command) ([]any, error) {
 	var replies []any
 	for batch := range slices.Chunk(commands, maxPipeline) {
+		began := time.Now()
 		got, err := l.bounded(ctx, batch)
+		l.direct.observe(time.Since(began))
 		if ctx.Err() != nil {
 			return nil, ctx.Err()
 		}

@@ -1,6 +1,7 @@
 package redistier
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -42,9 +43,20 @@ func (t *Tier[V]) loadOne(ctx context.Context, key string, plain bool, load deft
 	if err := t.admit(key); err != nil {
 		return defter.Entry[string, V]{}, err
 	}
-	return t.local.GetOrLoadWith(ctx, key, func(ctx context.Context, key string) (V, defter.Options, error) {
-		r := &request[V]{key: key}
-		f := fetch[V]{Tier: t, plain: plain, source: func(ctx context.Context, _ []*request[V]) {
+	var primed *request[V] // what a direct read leaves for the rest
+	quick := func(ctx context.Context, key string) (V, defter.Options, error) {
+		r := request[V]{key: key}
+		if t.readDirect(ctx, &r); r.done {
+			return r.Value, r.Options, r.Err
+		}
+		if r.examined {
+			primed = new(r)
+		}
+		return r.Value, r.Options, errIndirect
+	}
+	return t.local.GetOrLoadVia(ctx, key, quick, func(ctx context.Context, key string) (V, defter.Options, error) {
+		r := cmp.Or(primed, &request[V]{key: key})
+		f := fetch[V]{Tier: t, plain: plain, primed: primed != nil, source: func(ctx context.Context, _ []*request[V]) {
 			r.Value, r.Options, r.Err = load(ctx, key)
 		}}
 		f.run(ctx, []*request[V]{r})

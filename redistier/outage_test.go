@@ -21,7 +21,7 @@ func TestStartWhileRedisIsOutOfReach(t *testing.T) {
 	for name, fault := range map[string]redistest.Fault{"cut": redistest.Cut, "stalled": redistest.Stall} {
 		t.Run(name, func(t *testing.T) {
 			f := newFleet(t)
-			f.cfg.Timeout = 200 * time.Millisecond
+			f.cfg.Timeout, f.cfg.DirectTimeout = 200*time.Millisecond, 0
 			a := f.start(fault)
 			f.db.put("k", "value")
 			require.Equal(t, "value", a.get("k"))
@@ -38,7 +38,7 @@ func TestStartWhileRedisIsOutOfReach(t *testing.T) {
 
 func TestOnlyTheFirstFailureWaitsForRedis(t *testing.T) {
 	f := newFleet(t)
-	f.cfg.Timeout = 200 * time.Millisecond
+	f.cfg.Timeout, f.cfg.DirectTimeout = 200*time.Millisecond, 0
 	tune := f.tune
 	f.tune = func(opts *redis.UniversalOptions) { tune(opts); opts.ReadTimeout = -1 } // the client would wait for ever
 	a := f.join()
@@ -66,18 +66,21 @@ func TestOnlyTheFirstFailureWaitsForRedis(t *testing.T) {
 }
 
 func TestFailureAtEveryStepOfALoad(t *testing.T) {
-	f := newFleet(t)
-	a := f.join()
-	for n, more := int64(1), true; more; n++ {
-		key := strconv.FormatInt(n, 10)
-		f.db.put(key, "value")
-		trips := a.failTrip(n)
-		require.Equal(t, "value", a.get(key))
-		require.True(t, a.holds(key))
-		more = trips.Load() >= n
-		a.tap.clear()
-		f.settle()
-	}
+	t.Parallel()
+	eachRead(t, func(t *testing.T, f *fleet) {
+		a := f.join()
+		for n, more := int64(1), true; more; n++ {
+			key := strconv.FormatInt(n, 10)
+			f.db.put(key, "value")
+			a.link.direct.paused.Store(false)
+			trips := a.failTrip(n)
+			require.Equal(t, "value", a.get(key))
+			require.True(t, a.holds(key))
+			more = trips.Load() >= n
+			a.tap.clear()
+			f.settle()
+		}
+	})
 }
 
 // failTrip makes the instance's nth round trip from now fail.

@@ -90,7 +90,9 @@ func decodeRecord(data []byte) (record, error) {
 
 	in := reader{rest: data[4:end]}
 	r := record{absent: flags&flagAbsent != 0, pinned: flags&flagPinned != 0}
-	r.id, r.guard = string(in.take(tokenSize)), string(in.take(tokenSize))
+	if pair := string(in.take(2 * tokenSize)); !in.short {
+		r.id, r.guard = pair[:tokenSize], pair[tokenSize:]
+	}
 	if hash := in.take(8); !in.short {
 		r.typeHash = binary.BigEndian.Uint64(hash)
 	}

@@ -75,6 +75,7 @@ func New[V any](local *defter.Cache[string, V], client redis.UniversalClient, cf
 func (m *member) start(l1 invalidator, client redis.UniversalClient, cfg Config) {
 	m.cfg, m.id, m.keys, m.l1 = cfg, nonce(), newKeyspace(cfg.Namespace), l1
 	m.link = link{client: client, timeout: cfg.Timeout, stats: &m.stats, calls: make(chan struct{}, maxCalls), broke: m.askRepair}
+	m.link.direct = direct{client: client, timeout: cfg.DirectTimeout}
 	m.backlog.limit = cfg.MaxPending
 	m.repairs = make(chan struct{}, 1)
 	m.life, m.end = context.WithCancel(context.Background())

@@ -28,6 +28,7 @@ func TestNewNamesWhatIsWrong(t *testing.T) {
 		"MaxRecordBytes is -1":  func(c *Config) { c.MaxRecordBytes = -1 },
 		"MaxPending is -1":      func(c *Config) { c.MaxPending = -1 },
 		"Timeout is 500ns":      func(c *Config) { c.Timeout = 500 },
+		"DirectTimeout is 20ns": func(c *Config) { c.DirectTimeout = 20 },
 		"Lease is -1s":          func(c *Config) { c.Lease = -time.Second },
 		"Heartbeat is 2h":       func(c *Config) { c.Heartbeat = 2 * time.Hour },
 	} {
