@@ -93,7 +93,7 @@ var (
 		return 1`)
 )
 
-// Reads are scripts too, since a client may send plain reads to a replica that lags.
+// The link's reads are scripts too, since a client may send plain reads to a replica that lags.
 var (
 	// readScript takes a record's key and its guard's. It returns the record's life and both values.
 	readScript = newScript(`
