@@ -256,7 +256,7 @@ func (cl *call[K, V]) board(s *shard[K, V], l *lookup[K, V]) (joined bool) {
 		l.err = cl.ended
 	case cl.parent.awaits(l.key):
 		l.err = ErrLoadCycle
-	case f != nil && cl.c.join(f.job, cl.parent != nil):
+	case f != nil && cl.c.join(f.job, cl.parent):
 		l.flight = f
 		return true
 	default:

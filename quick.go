@@ -9,8 +9,8 @@ import (
 
 // GetOrLoadVia is GetOrLoadWith for a value that a nearby store, such as a shared cache, often has. It
 // tries quick first, on the caller's goroutine and with its context, which spares the load a goroutine
-// of its own. If quick returns an error other than ErrNotFound, load runs as usual, and the two count
-// as one load. Neither is called twice.
+// of its own. If quick returns an error other than ErrNotFound, load runs as usual, and only that
+// counts in Stats. Neither is called twice.
 //
 // MaxLoads and LoadTimeout do not hold quick, so it must bound its own waits; other callers of the key
 // wait for it no longer than LoadTimeout. A reload in the background skips it, so load alone must give
@@ -46,10 +46,17 @@ func (c *Cache[K, V]) tryQuick(ctx context.Context, j *job[K, V], quick LoaderWi
 	if returned = true; !c.endTrial(j) {
 		return false
 	}
-	if answered {
-		c.landEach(j, landings[:], began, err, false)
+	if !answered {
+		return true
 	}
-	return !answered
+	j.ended.Store(true)
+	took := time.Duration(c.clock.Now() - began)
+	if m := c.settle(j, landings[:]); len(m.removed) > 0 {
+		go c.conclude(j, m, took, err, false) // the caller may leave while OnRemove runs
+	} else {
+		c.conclude(j, m, took, err, false)
+	}
+	return false
 }
 
 // watchTrial frees those who have joined a job, should its quick loader hang. Most trials are never

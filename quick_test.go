@@ -191,3 +191,32 @@ func TestAReloadInTheBackgroundSkipsQuick(t *testing.T) {
 		assert.Zero(t, quick.queries.Load())
 	})
 }
+
+func TestLoadsInsideQuickKeepWithinMaxLoads(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, db := mustNew(t, Config[int, int]{MaxEntries: 100, MaxLoads: 1}), &database{delay: time.Second}
+		inside := func(ctx context.Context, key int) (int, error) {
+			return via(c, ctx, key+10, func(ctx context.Context, key int) (int, error) { return c.GetOrLoad(ctx, key+10, db.load) })
+		}
+		began := time.Now()
+		together(5, func(key int) {
+			_, err := inside(t.Context(), key)
+			assert.NoError(t, err)
+		})
+		assert.Equal(t, 5*time.Second, time.Since(began))
+
+		_, err := c.GetOrLoad(t.Context(), 5, inside)
+		require.NoError(t, err, "a loader that holds the slot is waiting")
+	})
+}
+
+func TestQuicksCallerMayLeaveWhileOnRemoveRuns(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := mustNew(t, Config[int, int]{MaxEntries: 1, Policy: LRU, OnRemove: func(int, int, Cause) { time.Sleep(time.Hour) }})
+		require.NoError(t, c.Set(1, 1))
+		began := time.Now()
+		_, _ = via(c, withTimeout(t, time.Second), 0, new(database).load)
+		assert.Equal(t, time.Second, time.Since(began))
+		pass(time.Hour)
+	})
+}

@@ -59,7 +59,7 @@ func (c *Cache[K, V]) submit(ctx context.Context, j *job[K, V], load source[K, V
 	q := &c.jobs
 	q.mu.Lock()
 	j.waiters += waiters
-	j.nested = j.nested || j.parent != nil
+	j.nested = j.nested || j.parent.blocksSlot()
 	switch {
 	case c.closed.Load():
 		j.state, err = gone, ErrClosed
@@ -75,6 +75,12 @@ func (c *Cache[K, V]) submit(ctx context.Context, j *job[K, V], load source[K, V
 	if err != nil {
 		c.abandon(j, err)
 	}
+}
+
+// blocksSlot reports whether a slot may be held up while the job's loader waits. A quick loader holds
+// none itself. j may be nil. It needs the scheduler's lock.
+func (j *job[K, V]) blocksSlot() bool {
+	return j != nil && (j.state != onTrial || j.nested || j.parent.blocksSlot())
 }
 
 // start needs the scheduler's lock.
@@ -93,7 +99,7 @@ func (c *Cache[K, V]) start(j *job[K, V]) {
 }
 
 // join adds a waiter to the job, and reports whether it is still worth waiting for.
-func (c *Cache[K, V]) join(j *job[K, V], nested bool) bool {
+func (c *Cache[K, V]) join(j, parent *job[K, V]) bool {
 	if j.started.Load() {
 		return true
 	}
@@ -107,7 +113,7 @@ func (c *Cache[K, V]) join(j *job[K, V], nested bool) bool {
 		j.watched = true
 		go c.watchTrial(j)
 	}
-	if j.nested = j.nested || nested; nested && j.state == queued {
+	if j.nested = j.nested || parent.blocksSlot(); j.nested && j.state == queued {
 		c.start(j)
 	}
 	return j.state != gone

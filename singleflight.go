@@ -252,19 +252,16 @@ func (c *Cache[K, V]) failAll(j *job[K, V], err error) *outcome[K, V] {
 
 // land stores the job's outcome and answers its callers, unless it has ended already.
 func (c *Cache[K, V]) land(j *job[K, V], out *outcome[K, V], began int64) {
-	c.landEach(j, out.landings, began, out.err, out.failed)
-}
-
-// landEach takes the outcome in parts, which lets the landings stay on the caller's stack.
-func (c *Cache[K, V]) landEach(j *job[K, V], landings []landing[K, V], began int64, err error, failed bool) {
 	if j.ended.Swap(true) {
 		return
 	}
 	took := time.Duration(c.clock.Now() - began)
 	c.release(j)
-	defer close(j.done)
+	c.conclude(j, c.settle(j, out.landings), took, out.err, out.failed)
+}
 
-	// Every flight lands before any callback runs, so a callback cannot wait for this job.
+// settle lands every flight before any callback runs, so that a callback cannot wait for this job.
+func (c *Cache[K, V]) settle(j *job[K, V], landings []landing[K, V]) mutation[K, V] {
 	m := mutation[K, V]{c: c}
 	for i, f := range j.flights {
 		l := &landings[i]
@@ -280,6 +277,12 @@ func (c *Cache[K, V]) landEach(j *job[K, V], landings []landing[K, V], began int
 		f.close()
 	}
 	m.refund()
+	return m
+}
+
+// conclude runs the callbacks of a settled job, and then answers its callers.
+func (c *Cache[K, V]) conclude(j *job[K, V], m mutation[K, V], took time.Duration, err error, failed bool) {
+	defer close(j.done)
 	defer m.finishUnattended()
 	c.countLoad(j.keys, took, err, failed)
 }
