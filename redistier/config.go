@@ -29,8 +29,8 @@ type Config struct {
 	Timeout time.Duration
 	// DirectTimeout bounds a read that a caller makes on its own goroutine, which is the fastest way
 	// when Redis is near. A caller that is cancelled meanwhile leaves when it ends. Past it, the read
-	// is made again under Timeout. 0 means 20 ms, or Timeout if that is less. A negative value turns
-	// direct reads off.
+	// is made again under Timeout. 0 means 20 ms, and it is never more than Timeout. A negative value
+	// turns direct reads off.
 	DirectTimeout time.Duration
 	// Lease is how long a dead instance keeps others from loading its keys. A live one renews its
 	// leases, so a load may take longer. 0 means one second.
@@ -98,7 +98,7 @@ func withDefaults[V any](cfg Config, local defter.Config[string, V]) Config {
 	cfg.NegativeTTL = cmp.Or(cfg.NegativeTTL, local.NegativeTTL)
 	cfg.MaxRecordBytes = cmp.Or(cfg.MaxRecordBytes, 4<<20)
 	cfg.Timeout = cmp.Or(cfg.Timeout, 500*time.Millisecond)
-	cfg.DirectTimeout = cmp.Or(cfg.DirectTimeout, min(20*time.Millisecond, cfg.Timeout))
+	cfg.DirectTimeout = min(cmp.Or(cfg.DirectTimeout, 20*time.Millisecond), cfg.Timeout)
 	cfg.Lease = cmp.Or(cfg.Lease, time.Second)
 	cfg.Heartbeat = cmp.Or(cfg.Heartbeat, 500*time.Millisecond)
 	cfg.MaxPending = cmp.Or(cfg.MaxPending, 10_000)

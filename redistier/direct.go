@@ -3,12 +3,10 @@ package redistier
 import (
 	"context"
 	"errors"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
-	"github.com/redis/go-redis/v9/maintnotifications"
 )
 
 const (
@@ -16,8 +14,6 @@ const (
 	// pauses from being met by a wave of new ones.
 	maxDirect   = 8
 	directPause = time.Second
-	// A clone of a client is dear, but lacks any hook that was added since.
-	cloneLife = time.Second
 )
 
 // errIndirect passes a load on to the link. It never reaches a caller.
@@ -58,22 +54,29 @@ func (d *direct) read(ctx context.Context, record, guard string) (found reading,
 	if d.reading.Add(1) > maxDirect || !d.suits(ctx, asked) {
 		return found, false
 	}
-	t := &trip{ctx: limited{d.limitAt(asked), ctx}, mget: [...]any{"mget", record, guard}}
+	limit, first := d.limitAt(asked)
+	t := &trip{ctx: limited{limit, ctx}, mget: [...]any{"mget", record, guard}}
 	ctx, t.pttl = &t.ctx, [...]any{"pttl", t.mget[1]}
 	pipes := d.pipesTo(ctx, record, asked)
 	if pipes == nil {
-		return found, d.pause()
+		return found, false
 	}
 	pipe := pipes.Get().(redis.Pipeliner)
 	defer pipes.Put(pipe)
 
+	if first {
+		// The client leaves a demoted primary only when a write is refused, and keeps connections apart
+		// for pipelines. So now and then a write leads. It changes nothing, as there is no such key.
+		pipe.PExpire(ctx, guard+":none", time.Millisecond)
+	}
 	// A pipeline is not atomic. Should the record be replaced halfway, the lesser life is safe for both.
 	t.before = *redis.NewIntCmd(ctx, t.pttl[:]...)
 	t.values = *redis.NewSliceCmd(ctx, t.mget[:]...)
 	t.after = *redis.NewIntCmd(ctx, t.pttl[:]...)
 	_ = pipe.BatchProcess(ctx, &t.before, &t.values, &t.after) // it only queues them
 	if _, err := pipe.Exec(ctx); err != nil {
-		return found, d.pause()
+		d.pause()
+		return found, false
 	}
 	got := t.values.Val()
 	return reading{asked, min(t.before.Val(), t.after.Val()), field[string](got, 0), field[string](got, 1)}, true
@@ -88,11 +91,10 @@ type trip struct {
 	values        redis.SliceCmd
 }
 
-func (d *direct) pause() bool {
+func (d *direct) pause() {
 	if !d.paused.Swap(true) {
 		time.AfterFunc(directPause, func() { d.paused.Store(false) })
 	}
-	return false
 }
 
 // A limit is the deadline of the reads that begin close together. It ends their dials, retries and
@@ -103,14 +105,15 @@ type limit struct {
 	since  time.Time
 }
 
-func (d *direct) limitAt(now time.Time) *limit {
-	l := d.limit.Load()
-	if l == nil || now.Sub(l.since) > d.timeout/4 {
+// limitAt also reports whether the read is the first under its limit.
+func (d *direct) limitAt(now time.Time) (l *limit, first bool) {
+	l = d.limit.Load()
+	if first = l == nil || now.Sub(l.since) > d.timeout/4; first {
 		l = &limit{since: now}
 		l.Context, l.cancel = context.WithTimeout(context.Background(), d.timeout)
 		d.limit.Store(l)
 	}
-	return l
+	return l, first
 }
 
 // limited is a limit with the caller's values, for the client's hooks.
@@ -120,51 +123,3 @@ type limited struct {
 }
 
 func (l limited) Value(key any) any { return l.values.Value(key) }
-
-type clones struct {
-	since time.Time
-	of    sync.Map // from a *redis.Client to what pipesOf made of it
-}
-
-// pipesTo returns pipelines to the key's primary that have the short timeout, or nil if it cannot.
-func (d *direct) pipesTo(ctx context.Context, key string, now time.Time) *sync.Pool {
-	primary := d.primaryOf(ctx, key)
-	if primary == nil {
-		return nil
-	}
-	known := d.clones.Load()
-	if known == nil || now.Sub(known.since) > cloneLife {
-		known = &clones{since: now}
-		d.clones.Store(known)
-	}
-	pipes, ok := known.of.Load(primary)
-	if !ok {
-		pipes = pipesOf(primary, d.timeout)
-		known.of.Store(primary, pipes)
-	}
-	return pipes.(*sync.Pool)
-}
-
-func (d *direct) primaryOf(ctx context.Context, key string) *redis.Client {
-	primary, _ := d.client.(*redis.Client)
-	if cluster, ok := d.client.(*redis.ClusterClient); ok {
-		primary, _ = cluster.MasterForKey(ctx, key)
-	}
-	return primary
-}
-
-// pipesOf returns pipelines that share the client's connections and hooks, or nil if they cannot have
-// a timeout of their own.
-func pipesOf(client *redis.Client, timeout time.Duration) *sync.Pool {
-	if opts := client.Options(); opts.ReadTimeout < 0 || opts.WriteTimeout < 0 {
-		return nil // it sets no deadlines, so ours would stay on the connection and fail its commands
-	}
-	// A server that announces its maintenance makes the client stretch every timeout. The client turns
-	// that mode off once it finds that the server does not, and only a clone reads it safely.
-	clone := client.WithTimeout(timeout)
-	opts := clone.Options()
-	if cfg := opts.MaintNotificationsConfig; opts.Protocol == 3 && cfg != nil && cfg.Mode != maintnotifications.ModeDisabled {
-		return nil
-	}
-	return &sync.Pool{New: func() any { return clone.Pipeline() }}
-}

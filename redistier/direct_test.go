@@ -142,7 +142,8 @@ func TestSharedLimitLeavesEachReadMostOfItsTime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		d := direct{timeout: time.Second}
 		for range 30 {
-			deadline, _ := d.limitAt(time.Now()).Deadline()
+			limit, _ := d.limitAt(time.Now())
+			deadline, _ := limit.Deadline()
 			require.WithinRange(t, deadline, time.Now().Add(d.timeout*3/4), time.Now().Add(d.timeout))
 			time.Sleep(d.timeout / 10)
 		}
@@ -181,9 +182,9 @@ func TestRecordReplacedDuringADirectReadGetsTheLesserLife(t *testing.T) {
 	f.share("k")
 	a, other := f.join(), f.keys.record("k")+", replaced"
 	require.NoError(t, f.redis.Set(bg, other, "", 100*f.cfg.TTL).Err())
-	for _, i := range []int{0, 2} {
+	for _, fromEnd := range []int{3, 1} {
 		a.tap.set(func(ctx context.Context, trip []redis.Cmder) error {
-			*trip[i].(*redis.IntCmd) = *redis.NewIntCmd(ctx, "pttl", other)
+			*trip[len(trip)-fromEnd].(*redis.IntCmd) = *redis.NewIntCmd(ctx, "pttl", other)
 			return nil
 		})
 		a.local.Delete("k")
@@ -218,11 +219,46 @@ func TestSomeClientsGetNoDirectReads(t *testing.T) {
 		"that hears of maintenance":  {redis.Options{MaintNotificationsConfig: mode(maintnotifications.ModeEnabled)}, false},
 		"that sets no read deadline": {redis.Options{Protocol: 2, ReadTimeout: -2, WriteTimeout: time.Second}, false},
 		"nor write deadline":         {redis.Options{Protocol: 2, WriteTimeout: -2}, false},
+		"with a Limiter":             {redis.Options{Protocol: 2, Limiter: struct{ redis.Limiter }{}}, false},
+		"with OnConnect":             {redis.Options{Protocol: 2, OnConnect: func(context.Context, *redis.Conn) error { return nil }}, false},
+		"that asks for its password": {redis.Options{Protocol: 2, CredentialsProvider: func() (_, _ string) { return }}, false},
 	} {
 		client := redis.NewClient(&c.opts) // it never connects
 		require.Equal(t, c.want, pipesOf(client, time.Second) != nil, name)
 		require.NoError(t, client.Close())
 	}
+}
+
+func TestPendingWriteStopsDirectReads(t *testing.T) {
+	f := newFleet(t)
+	f.share("k")
+	a := f.join()
+	f.db.put("k", "new")
+	a.backlog.add(invalidation{ofKeys, []string{"k"}}) // the repairer is not told
+	require.Equal(t, "new", a.get("k"))
+}
+
+func TestLoadThatQueuedReadsAgain(t *testing.T) {
+	f := newFleet(t)
+	f.localCfg.MaxLoads, f.cfg.DirectTimeout = 1, 100*time.Millisecond
+	a := f.join()
+	finish := a.slowGet("other")
+	a.link.direct.observe(0)
+	a.link.direct.paused.Store(false)
+	misses := a.local.Stats().Misses
+	got := async(func() string { return a.get("k") })
+	f.until("it has queued", func() bool { return a.local.Stats().Misses > misses })
+	queued := time.Now()
+	f.until("its read is old", func() bool { return time.Since(queued) > f.cfg.DirectTimeout })
+
+	var reread atomic.Bool
+	a.tap.set(func(_ context.Context, trip []redis.Cmder) error {
+		reread.CompareAndSwap(false, runs(trip, readScript))
+		return nil
+	})
+	finish()
+	<-got
+	require.True(t, reread.Load())
 }
 
 func TestReloadKeepsItsTagsWhenTheirTokensCannotBeRead(t *testing.T) {

@@ -23,7 +23,7 @@ type request[V any] struct {
 	defter.Loaded[V] // the loader's answer, and in the end the one for L1
 	done             bool
 
-	examined  bool      // Redis has answered a read
+	asked     time.Time // when the last read that Redis answered was sent
 	head      string    // of the record last read, or empty if there was none
 	firstHead string    // of the first
 	previous  *entry[V] // a record that is valid but due for a reload
@@ -164,7 +164,7 @@ func (f *fetch[V]) optionsOf(r *request[V]) defter.Options {
 		return r.Options
 	case r.previous != nil:
 		return defter.Options{Tags: r.previous.tags, Pinned: r.previous.pinned}
-	case !r.examined && reloads:
+	case r.asked.IsZero() && reloads:
 		return defter.Options{Tags: []string{unknownTags}}
 	}
 	return defter.Options{}

@@ -122,6 +122,9 @@ type instance struct {
 func (f *fleet) join() *instance {
 	in := f.start(redistest.None)
 	f.until("the instance is healthy", func() bool { return !in.Stats().Degraded })
+	if cluster, ok := in.link.client.(*redis.ClusterClient); ok { // a node gets direct reads once it is connected
+		_ = cluster.ForEachMaster(bg, func(ctx context.Context, node *redis.Client) error { return node.Ping(ctx).Err() })
+	}
 	return in
 }
 
@@ -338,7 +341,7 @@ func (t *tap) count() *atomic.Int64 {
 
 func (t *tap) see(ctx context.Context, trip ...redis.Cmder) error {
 	// The rest are the client's own handshakes, and a script's source after NOSCRIPT.
-	if before := t.before.Load(); before != nil && slices.Contains([]string{"evalsha", "del", "pttl"}, trip[0].Name()) {
+	if before := t.before.Load(); before != nil && slices.Contains([]string{"evalsha", "del", "pttl", "pexpire"}, trip[0].Name()) {
 		return (*before)(ctx, trip)
 	}
 	return nil
@@ -378,6 +381,6 @@ func (n nodeTap) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.Proce
 	}
 }
 
-func isDirect(trip []redis.Cmder) bool { return trip[0].Name() == "pttl" }
+func isDirect(trip []redis.Cmder) bool { return trip[len(trip)-1].Name() == "pttl" }
 
 func runs(trip []redis.Cmder, script *redis.Script) bool { return trip[0].Args()[1] == script.Hash() }

@@ -81,7 +81,6 @@ func (l *link) insist(ctx context.Context, commands ...command) ([]any, error) {
 	for batch := range slices.Chunk(commands, maxPipeline) {
 		began := time.Now()
 		got, err := l.bounded(ctx, batch)
-		l.direct.observe(time.Since(began))
 		if ctx.Err() != nil {
 			return nil, ctx.Err()
 		}
@@ -94,6 +93,7 @@ func (l *link) insist(ctx context.Context, commands ...command) ([]any, error) {
 			}
 			return nil, err
 		}
+		l.direct.observe(time.Since(began))
 		replies = append(replies, got...)
 	}
 	return replies, nil

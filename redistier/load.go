@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/defter/defter"
 )
@@ -49,12 +50,15 @@ func (t *Tier[V]) loadOne(ctx context.Context, key string, plain bool, load deft
 		if t.readDirect(ctx, &r); r.done {
 			return r.Value, r.Options, r.Err
 		}
-		if r.examined {
+		if !r.asked.IsZero() {
 			primed = new(r)
 		}
 		return r.Value, r.Options, errIndirect
 	}
 	return t.local.GetOrLoadVia(ctx, key, quick, func(ctx context.Context, key string) (V, defter.Options, error) {
+		if primed != nil && time.Since(primed.asked) > t.cfg.DirectTimeout { // the load had to queue
+			primed = nil
+		}
 		r := cmp.Or(primed, &request[V]{key: key})
 		f := fetch[V]{Tier: t, plain: plain, primed: primed != nil, source: func(ctx context.Context, _ []*request[V]) {
 			r.Value, r.Options, r.Err = load(ctx, key)

@@ -75,10 +75,11 @@ func (t *Tier[V]) examine(r *request[V], found reading) {
 	if found.life != missing {
 		head = found.data[:min(len(found.data), headSize)]
 	}
-	seen := r.examined && r.head == head
-	if r.head = head; !r.examined {
-		r.examined, r.firstHead = true, head
+	seen := !r.asked.IsZero() && r.head == head
+	if r.asked.IsZero() {
+		r.firstHead = head
 	}
+	r.asked, r.head = found.asked, head
 	if r.previous, r.tokens = nil, nil; found.life == missing {
 		return
 	}

@@ -1,12 +1,15 @@
 package redistier
 
 import (
+	"context"
 	"fmt"
+	"net"
 	"os"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -162,4 +165,33 @@ func TestFailover(t *testing.T) {
 	})
 	t.Logf("healthy %v after the promotion", time.Since(promoted).Round(time.Millisecond))
 	f.agrees(key, "during")
+}
+
+// The client's address now leads to a new primary, and its open connections to a replica that lags.
+func TestDirectReadsLeaveADemotedPrimary(t *testing.T) {
+	f := realFleet(t, "single")
+	f.share("k")
+	next, gone := deploy(t, "single").Options(), deploy(t, "single").Primaries[0]
+	var moved atomic.Bool
+	f.tune = func(opts *redis.UniversalOptions) {
+		dial := opts.Dialer
+		opts.Dialer = func(ctx context.Context, network, addr string) (net.Conn, error) {
+			if moved.Load() {
+				return next.Dialer(ctx, network, next.Addrs[0])
+			}
+			return dial(ctx, network, addr)
+		}
+	}
+	a := f.join()
+	require.True(t, a.readsDirectly(bg, "k"))
+
+	host, port, err := net.SplitHostPort(gone.Addr())
+	require.NoError(t, err)
+	gone.Kill()
+	f.configure("replicaof", host, port)
+	moved.Store(true)
+	a.link.direct.limit.Store(nil) // as a few milliseconds would, by default
+	f.db.put("k", "new")
+	require.NoError(t, a.Delete(bg, "k"))
+	require.Equal(t, "new", a.get("k"))
 }
