@@ -15,7 +15,7 @@ import (
 // These are of a quick loader that answers, or never returns. eachWay covers one that passes.
 
 // via loads a key with quick, and fails with errDown if that passes.
-func via(c *Cache[int, int], ctx context.Context, key int, quick Loader[int, int]) (int, error) {
+func via(ctx context.Context, c *Cache[int, int], key int, quick Loader[int, int]) (int, error) {
 	e, err := c.GetOrLoadVia(ctx, key, giving(quick, Options{Tags: []string{"tag"}}), giving((&database{err: errDown}).load, Options{}))
 	return e.Value, err
 }
@@ -42,7 +42,7 @@ func TestQuickServesAStampede(t *testing.T) {
 			db := &database{row: want.value, err: want.err, delay: time.Second}
 			for range 2 {
 				together(100, func(int) {
-					value, err := via(c, t.Context(), 0, db.load)
+					value, err := via(t.Context(), c, 0, db.load)
 					assert.Equal(t, want, reply{value, err})
 				})
 			}
@@ -60,7 +60,7 @@ func TestQuickNeverUndoesALaterWrite(t *testing.T) {
 	} {
 		inBubble(t, name, func(t *testing.T) {
 			c, db := mustNew(t, Config[int, int]{MaxEntries: 10}), &database{row: 1, delay: time.Second}
-			call := func() (int, error) { return via(c, t.Context(), 0, db.load) }
+			call := func() (int, error) { return via(t.Context(), c, 0, db.load) }
 			early := ask(call)
 			db.set(2, nil)
 			write(c)
@@ -94,7 +94,7 @@ func TestQuickPanicAndGoexitReachTheOtherCallers(t *testing.T) {
 		inBubble(t, name, func(t *testing.T) {
 			c := mustNew(t, Config[int, int]{MaxEntries: 10})
 			call := func() (int, error) {
-				return via(c, t.Context(), 0, func(context.Context, int) (int, error) {
+				return via(t.Context(), c, 0, func(context.Context, int) (int, error) {
 					time.Sleep(time.Second)
 					fail()
 					return 0, nil
@@ -107,7 +107,7 @@ func TestQuickPanicAndGoexitReachTheOtherCallers(t *testing.T) {
 				require.ErrorAs(t, (<-first).err, &panicked)
 				assert.Equal(t, "boom", panicked.Value)
 			}
-			value, err := via(c, t.Context(), 0, (&database{row: 7}).load)
+			value, err := via(t.Context(), c, 0, (&database{row: 7}).load)
 			assert.Equal(t, reply{7, nil}, reply{value, err})
 		})
 	}
@@ -119,7 +119,7 @@ func TestQuickThatHangsWedgesNothing(t *testing.T) {
 			c := mustNew(t, Config[int, int]{MaxEntries: 10, MaxLoads: 1, LoadTimeout: time.Minute})
 			db, began := &database{row: 7}, time.Now()
 			hung := ask(func() (int, error) {
-				return via(c, t.Context(), 0, (&database{row: 1, err: late, delay: time.Hour}).load)
+				return via(t.Context(), c, 0, (&database{row: 1, err: late, delay: time.Hour}).load)
 			})
 			get := func(ctx context.Context, key int) reply {
 				value, err := c.GetOrLoad(ctx, key, db.load)
@@ -152,7 +152,7 @@ func TestALoadAfterQuickGetsItsWholeTimeout(t *testing.T) {
 func TestCloseFreesThoseWhoWaitForQuick(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c, began := mustNew(t, Config[int, int]{MaxEntries: 10}), time.Now()
-		call := func() (int, error) { return via(c, t.Context(), 0, (&database{delay: time.Second}).load) }
+		call := func() (int, error) { return via(t.Context(), c, 0, (&database{delay: time.Second}).load) }
 		first, second := ask(call), ask(call)
 		require.NoError(t, c.Close())
 		require.ErrorIs(t, (<-second).err, ErrClosed)
@@ -166,7 +166,7 @@ func TestQuickThatAsksForItsOwnKeyFindsACycle(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := mustNew(t, Config[int, int]{MaxEntries: 10})
 		_, err := c.GetOrLoad(t.Context(), 0, func(ctx context.Context, _ int) (int, error) {
-			return via(c, ctx, 1, func(ctx context.Context, _ int) (int, error) {
+			return via(ctx, c, 1, func(ctx context.Context, _ int) (int, error) {
 				for key := range 2 {
 					_, err := c.GetOrLoad(ctx, key, new(database).load)
 					assert.ErrorIs(t, err, ErrLoadCycle)
@@ -196,7 +196,7 @@ func TestLoadsInsideQuickKeepWithinMaxLoads(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c, db := mustNew(t, Config[int, int]{MaxEntries: 100, MaxLoads: 1}), &database{delay: time.Second}
 		inside := func(ctx context.Context, key int) (int, error) {
-			return via(c, ctx, key+10, func(ctx context.Context, key int) (int, error) { return c.GetOrLoad(ctx, key+10, db.load) })
+			return via(ctx, c, key+10, func(ctx context.Context, key int) (int, error) { return c.GetOrLoad(ctx, key+10, db.load) })
 		}
 		began := time.Now()
 		together(5, func(key int) {
@@ -215,7 +215,7 @@ func TestQuicksCallerMayLeaveWhileOnRemoveRuns(t *testing.T) {
 		c := mustNew(t, Config[int, int]{MaxEntries: 1, Policy: LRU, OnRemove: func(int, int, Cause) { time.Sleep(time.Hour) }})
 		require.NoError(t, c.Set(1, 1))
 		began := time.Now()
-		_, _ = via(c, withTimeout(t, time.Second), 0, new(database).load)
+		_, _ = via(withTimeout(t, time.Second), c, 0, new(database).load)
 		assert.Equal(t, time.Second, time.Since(began))
 		pass(time.Hour)
 	})

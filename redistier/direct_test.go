@@ -133,7 +133,7 @@ func TestDirectReadsPauseAfterAFailure(t *testing.T) {
 		d.pause()
 		time.Sleep(directPause - 1)
 		require.False(t, d.suits(bg, time.Now()))
-		time.Sleep(2)
+		time.Sleep(2 * time.Nanosecond)
 		require.True(t, d.suits(bg, time.Now()))
 	})
 }
