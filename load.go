@@ -53,7 +53,7 @@ func (c *Cache[K, V]) GetOrLoad(ctx context.Context, key K, load Loader[K, V]) (
 	}
 	l := lookup[K, V]{key: key, hash: c.hash(key)}
 	if !c.consult(&l) {
-		c.fetchOne(ctx, &l, load.source())
+		c.fetch(ctx, []*lookup[K, V]{&l}, nil, load.source())
 	}
 	return l.value, l.err
 }
@@ -83,9 +83,14 @@ func (c *Cache[K, V]) GetOrLoadWith(ctx context.Context, key K, load LoaderWith[
 	if load == nil {
 		return Entry[K, V]{}, errNilLoader
 	}
+	return c.loadEntry(ctx, key, nil, load)
+}
+
+// loadEntry is GetOrLoadWith, or with a quick loader GetOrLoadVia.
+func (c *Cache[K, V]) loadEntry(ctx context.Context, key K, quick, load LoaderWith[K, V]) (Entry[K, V], error) {
 	l := lookup[K, V]{key: key, hash: c.hash(key)}
 	if !c.consult(&l) {
-		c.fetchOne(ctx, &l, load.source())
+		c.fetch(ctx, []*lookup[K, V]{&l}, quick, load.source())
 	}
 	return c.entryOf(&l), l.err
 }
@@ -181,10 +186,6 @@ type call[K comparable, V any] struct {
 
 func (c *Cache[K, V]) newCall(ctx context.Context) call[K, V] {
 	return call[K, V]{c: c, ctx: ctx, ended: ctx.Err(), parent: c.jobOf(ctx)}
-}
-
-func (c *Cache[K, V]) fetchOne(ctx context.Context, l *lookup[K, V], load source[K, V]) {
-	c.fetch(ctx, []*lookup[K, V]{l}, nil, load)
 }
 
 // fetch finishes and counts lookups that consult could not answer. It submits its own jobs before it

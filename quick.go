@@ -19,11 +19,7 @@ func (c *Cache[K, V]) GetOrLoadVia(ctx context.Context, key K, quick, load Loade
 	if quick == nil || load == nil {
 		return Entry[K, V]{}, errNilLoader
 	}
-	l := lookup[K, V]{key: key, hash: c.hash(key)}
-	if !c.consult(&l) {
-		c.fetch(ctx, []*lookup[K, V]{&l}, quick, load.source())
-	}
-	return c.entryOf(&l), l.err
+	return c.loadEntry(ctx, key, quick, load)
 }
 
 // tryQuick gives a job of one key its trial. It reports whether the job must still be submitted.

@@ -100,8 +100,6 @@ func TestStalledDirectReadIsMadeAgainAndIsNoOutage(t *testing.T) {
 				opts.ReadTimeout, opts.PoolSize, opts.PipelinePoolSize = time.Hour, poolSize, -1
 			}
 			a := f.join()
-			_, _ = a.GetOrLoadManyWith(bg, []string{"k"}, inBulk(f.db.load)) // so the key's node is connected
-			a.local.Delete("k")
 			a.link.direct.observe(0)
 			a.wire.Set(redistest.Stall)
 			primary := a.link.direct.primaryOf(bg, f.keys.record("k"))

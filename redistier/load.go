@@ -1,7 +1,6 @@
 package redistier
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -56,11 +55,11 @@ func (t *Tier[V]) loadOne(ctx context.Context, key string, plain bool, load deft
 		return r.Value, r.Options, errIndirect
 	}
 	return t.local.GetOrLoadVia(ctx, key, quick, func(ctx context.Context, key string) (V, defter.Options, error) {
-		if primed != nil && time.Since(primed.asked) > t.cfg.DirectTimeout { // the load had to queue
-			primed = nil
+		r := primed
+		if r == nil || time.Since(r.asked) > t.cfg.DirectTimeout { // or the load had to queue
+			r = &request[V]{key: key}
 		}
-		r := cmp.Or(primed, &request[V]{key: key})
-		f := fetch[V]{Tier: t, plain: plain, primed: primed != nil, source: func(ctx context.Context, _ []*request[V]) {
+		f := fetch[V]{Tier: t, plain: plain, primed: r == primed, source: func(ctx context.Context, _ []*request[V]) {
 			r.Value, r.Options, r.Err = load(ctx, key)
 		}}
 		f.run(ctx, []*request[V]{r})
