@@ -85,7 +85,7 @@ func (c *Cache[K, V]) auditShard(a *audit, s *shard[K, V]) {
 	a.expect(links == 0, "%d tags are not in the index", links)
 	a.expect(s.due.Load() <= due, "the stripe would be swept late")
 	a.expect(due >= table.Never-sweepEvery || c.sweeper.next.Load()-sweepEvery <= due, "no sweep is set in time")
-	a.expect(len(s.flights.all) == 0 && len(s.savers.all) == 0, "a flight or a saver was left behind")
+	a.expect(s.flights.empty() && len(s.savers.all) == 0, "a flight or a saver was left behind")
 }
 
 func auditOrder[K comparable, V any](a *audit, p policy[K, V]) int {

@@ -93,7 +93,9 @@ func (c *Cache[K, V]) settle(j *job[K, V], landings []landing[K, V]) mutation[K,
 
 // conclude runs the callbacks of a settled job, and then answers its callers.
 func (c *Cache[K, V]) conclude(j *job[K, V], m mutation[K, V], took time.Duration, err error, failed bool) {
-	defer close(j.done)
+	if j.done != nil {
+		defer close(j.done)
+	}
 	defer m.finishUnattended()
 	c.countLoad(j.keys, took, err, failed)
 }
@@ -114,12 +116,9 @@ func (c *Cache[K, V]) abandon(j *job[K, V], err error) {
 	}
 }
 
-// unregister leaves alone a successor that has taken the flight's place.
 func (c *Cache[K, V]) unregister(f *flight[K, V]) {
 	s := c.shardOf(f.hash)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.flights.get(f.key) == f {
-		s.flights.remove(f.key)
-	}
+	s.flights.remove(f)
 }

@@ -48,6 +48,7 @@ func (c *Cache[K, V]) tryQuick(ctx context.Context, j *job[K, V], quick LoaderWi
 	j.ended.Store(true)
 	took := time.Duration(c.clock.Now() - began)
 	if m := c.settle(j, landings[:]); len(m.removed) > 0 {
+		j.expectWaiters()
 		go c.conclude(j, m, took, err, false) // the caller may leave while OnRemove runs
 	} else {
 		c.conclude(j, m, took, err, false)

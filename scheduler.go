@@ -58,6 +58,7 @@ func (c *Cache[K, V]) submit(ctx context.Context, j *job[K, V], load source[K, V
 	var err error
 	q := &c.jobs
 	q.mu.Lock()
+	j.expectWaiters()
 	j.waiters += waiters
 	j.nested = j.nested || j.parent.blocksSlot()
 	switch {
@@ -108,6 +109,7 @@ func (c *Cache[K, V]) join(j, parent *job[K, V]) bool {
 	if j.started.Load() {
 		return true
 	}
+	j.expectWaiters()
 	j.waiters++
 	if j.state == onTrial && !j.watched {
 		j.watched = true

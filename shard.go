@@ -21,13 +21,13 @@ type shard[K comparable, V any] struct {
 	evictable int64 // values that the policy may evict
 	counts    shardCounts
 	tags      *tagIndex[K]
-	flights   registry[K, *flight[K, V]]
+	flights   flights[K, V]
 	savers    registry[K, *saver]
 	watches   []*watch[K] // one for each Restore under way
 
 	due atomic.Int64 // no later than the next value or absence should be swept; written under mu
 
-	_ [40]byte // makes the size a whole number of lines
+	_ [32]byte // makes the size a whole number of lines
 }
 
 // isNews reports whether the policy must be told of a hit. It needs no lock.
@@ -113,7 +113,7 @@ func (m *mutation[K, V]) try(s *shard[K, V], ch *change[K, V], exhausted bool) o
 	}
 
 	ch.applied, ch.wasLive = true, old != nil && !m.expired(old)
-	if len(s.flights.all)+len(s.savers.all)+len(s.watches) > 0 {
+	if !s.flights.empty() || len(s.savers.all)+len(s.watches) > 0 {
 		s.supersede(ch.key, ch.by)
 	}
 	if s.absences.Load() != nil && ch.by != byTouch && (ch.value != nil || ch.erase || ch.absence != nil) {

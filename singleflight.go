@@ -50,7 +50,9 @@ type job[K comparable, V any] struct {
 	source  source[K, V]
 	values  context.Context // the first caller's, without its end
 	parent  *job[K, V]      // whose loader asked for this one
-	done    chan struct{}
+
+	// Made by expectWaiters. It stays nil in a trial that ends before anyone has to wait.
+	done chan struct{}
 
 	cancel atomic.Pointer[context.CancelFunc] // of the loader's context
 	ended  atomic.Bool                        // whoever sets it lands the job
@@ -85,9 +87,16 @@ func (j *job[K, V]) awaits(key K) bool {
 	return false
 }
 
+// expectWaiters needs the scheduler's lock, for as long as a flight of the job is registered.
+func (j *job[K, V]) expectWaiters() {
+	if j.done == nil {
+		j.done = make(chan struct{})
+	}
+}
+
 // wait reports whether the job is done, which wins if ctx has ended too.
 func (j *job[K, V]) wait(ctx context.Context) bool {
-	if !isClosed(j.done) {
+	if j.done != nil && !isClosed(j.done) {
 		select {
 		case <-j.done:
 		case <-ctx.Done():
@@ -110,7 +119,7 @@ func isClosed(done <-chan struct{}) bool {
 func (c *Cache[K, V]) addFlight(j *job[K, V], s *shard[K, V], hash uint64, key K) *flight[K, V] {
 	var f *flight[K, V]
 	if j == nil {
-		j = &job[K, V]{done: make(chan struct{})}
+		j = new(job[K, V])
 		f, j.flights, j.keys = &j.first.flight, j.first.flights[:0], j.first.keys[:0]
 	} else {
 		f = new(flight[K, V])
@@ -119,7 +128,7 @@ func (c *Cache[K, V]) addFlight(j *job[K, V], s *shard[K, V], hash uint64, key K
 	f.unread = c.tagLog.end.Load()
 	f.kept, _ = c.heldTraits(s, hash, key)
 	j.flights, j.keys = append(j.flights, f), append(j.keys, key)
-	s.flights.put(key, f)
+	s.flights.put(f)
 	return f
 }
 
@@ -136,7 +145,7 @@ func (c *Cache[K, V]) heldTraits(s *shard[K, V], hash uint64, key K) (t traits, 
 func (s *shard[K, V]) supersede(key K, by origin) {
 	if f := s.flights.get(key); f != nil && by != byTouch {
 		f.superseded = true
-		s.flights.remove(key)
+		s.flights.remove(f)
 	}
 	if w := s.savers.get(key); w != nil && by == byWrite {
 		w.superseded = true
@@ -150,7 +159,7 @@ func (s *shard[K, V]) supersede(key K, by origin) {
 
 // forgetPending supersedes every load and save of the stripe, and forgets its absences. It needs s.mu.
 func (m *mutation[K, V]) forgetPending(s *shard[K, V]) {
-	for key := range s.flights.all {
+	for key := range s.flights.keys {
 		s.supersede(key, byWrite)
 	}
 	for key := range s.savers.all {
@@ -190,32 +199,4 @@ func (c *Cache[K, V]) run(j *job[K, V]) {
 	answers := make([]answer[V], len(j.keys))
 	err := j.source(context.WithValue(ctx, jobKey[K, V]{c}, j), j.keys, answers)
 	out = c.prepare(j, answers, err)
-}
-
-// A registry is a map that gives its memory back after a burst, which Go's own does not.
-type registry[K comparable, T any] struct {
-	all   map[K]T
-	grown bool
-}
-
-func (r *registry[K, T]) get(key K) (t T) {
-	if len(r.all) == 0 {
-		return t
-	}
-	return r.all[key]
-}
-
-func (r *registry[K, T]) put(key K, t T) {
-	const small = 8
-	if r.all == nil {
-		r.all = make(map[K]T)
-	}
-	r.all[key] = t
-	r.grown = r.grown || len(r.all) > small
-}
-
-func (r *registry[K, T]) remove(key K) {
-	if delete(r.all, key); r.grown && len(r.all) == 0 {
-		*r = registry[K, T]{}
-	}
 }
