@@ -72,6 +72,12 @@ func (Default) Unmarshal(data []byte, v any) error {
 	if err != nil {
 		return err
 	}
+	if s.root.typ == target.Type() && target.IsZero() { // as it mostly is, which spares a copy
+		if err = s.decode(data[headerSize:], target); err != nil {
+			target.SetZero()
+		}
+		return err
+	}
 	value := reflect.New(s.root.typ).Elem()
 	if err := s.decode(data[headerSize:], value); err != nil {
 		return err

@@ -91,7 +91,9 @@ func TestEveryCutIsAnError(t *testing.T) {
 	for _, v := range everything(t) {
 		data := marshal(t, v)
 		for n := range data {
-			require.Error(t, Default{}.Unmarshal(data[:n], reflect.New(reflect.TypeOf(v)).Interface()), "%T cut at %d", v, n)
+			got := reflect.New(reflect.TypeOf(v))
+			require.Error(t, Default{}.Unmarshal(data[:n], got.Interface()), "%T cut at %d", v, n)
+			require.True(t, got.Elem().IsZero(), "%T cut at %d left part of its value", v, n)
 		}
 	}
 }
