@@ -55,7 +55,8 @@ func (m *member) commit(ctx context.Context, drafts ...*draft) error {
 			continue
 		}
 		life, grace := d.life()
-		d.id, d.guard, d.grace = d.lease.id(), d.lease.guard(), grace
+		d.id, d.grace = recordID(d.lease.id(), life), grace
+		copy(d.guard[:], d.lease.guard())
 		args := []any{d.lease.value, d.encode(), millis(life), millis(life + tokenSlack)}
 		sent, commands = append(sent, d), append(commands, command{commitScript, m.keys.entry(d.lease.key), args})
 	}

@@ -9,12 +9,9 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-const (
-	// A direct read that runs out of time costs the client a connection. These keep a server that
-	// pauses from being met by a wave of new ones.
-	maxDirect   = 8
-	directPause = time.Second
-)
+// A direct read that runs out of time costs the client a connection. This, and a pause after a failure,
+// keep a server that stalls from being met by a wave of new ones.
+const maxDirect = 8
 
 // errIndirect passes a load on to the link. It never reaches a caller.
 var errIndirect = errors.New("redistier: no direct answer")
@@ -29,11 +26,12 @@ type direct struct {
 	client  redis.UniversalClient
 	timeout time.Duration // negative if there are to be no direct reads
 
-	near    atomic.Bool // the link's last call was fast
-	paused  atomic.Bool
-	reading atomic.Int32
-	limit   atomic.Pointer[limit]
-	clones  atomic.Pointer[clones]
+	near     atomic.Bool // the link's last call was fast
+	paused   spell
+	askTwice spell // a record did not state its whole life
+	reading  atomic.Int32
+	limit    atomic.Pointer[limit]
+	clones   atomic.Pointer[clones]
 }
 
 // observe takes the time of one of the link's calls. A new connection's handshake must fit in the
@@ -69,31 +67,63 @@ func (d *direct) read(ctx context.Context, record, guard string) (found reading,
 		// for pipelines. So now and then a write leads. It changes nothing, as there is no such key.
 		pipe.PExpire(ctx, guard+":none", time.Millisecond)
 	}
-	// A pipeline is not atomic. Should the record be replaced halfway, the lesser life is safe for both.
-	t.before = *redis.NewIntCmd(ctx, t.pttl[:]...)
-	t.values = *redis.NewSliceCmd(ctx, t.mget[:]...)
-	t.after = *redis.NewIntCmd(ctx, t.pttl[:]...)
-	_ = pipe.BatchProcess(ctx, &t.before, &t.values, &t.after) // it only queues them
-	if _, err := pipe.Exec(ctx); err != nil {
-		d.pause()
+	return d.exchange(t, pipe, asked)
+}
+
+// exchange sends the trip.
+//
+// A pipeline is not atomic, so the life that it reads first may be that of a record which has been
+// replaced. But then the new record was stored after it was asked for, and had its whole life left. So
+// the lesser of the two is safe. Where records do not state their whole life, a second PTTL stands in.
+func (d *direct) exchange(t *trip, pipe redis.Pipeliner, asked time.Time) (found reading, ok bool) {
+	ctx := &t.ctx
+	t.life = *redis.NewIntCmd(ctx, t.pttl[:]...)
+	t.values = *redis.NewStringSliceCmd(ctx, t.mget[:]...)
+	t.cmds = [...]redis.Cmder{&t.life, &t.values}
+	_ = pipe.BatchProcess(ctx, t.cmds[:]...) // it only queues them
+	var again *redis.IntCmd
+	if d.askTwice.Load() {
+		again = redis.NewIntCmd(ctx, t.pttl[:]...)
+		_ = pipe.Process(ctx, again)
+	}
+	_, err := pipe.Exec(ctx)
+	values := t.values.Val()
+	if err != nil || len(values) != 2 {
+		d.paused.raise()
 		return found, false
 	}
-	got := t.values.Val()
-	return reading{asked, min(t.before.Val(), t.after.Val()), field[string](got, 0), field[string](got, 1)}, true
+
+	found = reading{asked, t.life.Val(), values[0], values[1]}
+	switch whole, stated := wholeLifeOf(found.data); {
+	case again != nil:
+		found.life = min(found.life, again.Val())
+	case stated:
+		found.life = min(found.life, whole)
+	case found.life != missing:
+		d.askTwice.raise()
+		return found, false
+	}
+	return found, true
 }
 
 // A trip is all that one read gives the client, in one allocation.
 type trip struct {
-	ctx           limited
-	pttl          [2]any
-	mget          [3]any
-	before, after redis.IntCmd
-	values        redis.SliceCmd
+	ctx    limited
+	pttl   [2]any
+	mget   [3]any
+	cmds   [2]redis.Cmder
+	life   redis.IntCmd
+	values redis.StringSliceCmd
 }
 
-func (d *direct) pause() {
-	if !d.paused.Swap(true) {
-		time.AfterFunc(directPause, func() { d.paused.Store(false) })
+// A spell is a flag that stays up for spellLength.
+type spell struct{ atomic.Bool }
+
+const spellLength = time.Second
+
+func (s *spell) raise() {
+	if !s.Swap(true) {
+		time.AfterFunc(spellLength, func() { s.Store(false) })
 	}
 }
 

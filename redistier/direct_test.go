@@ -3,6 +3,7 @@ package redistier
 import (
 	"context"
 	"errors"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -128,8 +129,8 @@ func TestDirectReadsPauseAfterAFailure(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		d := direct{timeout: time.Second}
 		d.observe(0)
-		d.pause()
-		time.Sleep(directPause - 1)
+		d.paused.raise()
+		time.Sleep(spellLength - 1)
 		require.False(t, d.suits(bg, time.Now()))
 		time.Sleep(2 * time.Nanosecond)
 		require.True(t, d.suits(bg, time.Now()))
@@ -174,22 +175,72 @@ func TestFewReadsAreDirectAtOnce(t *testing.T) {
 	require.True(t, a.readsDirectly(bg, keys[0]))
 }
 
-// The tap turns one PTTL to a record with a longer life, as if the key had held it at that moment.
+// misread turns one PTTL of each direct read, counted from 0, to a key with a longer life, as if the
+// record had had that at the moment.
+func (in *instance) misread(key string, nth int) {
+	f := in.fleet
+	other := f.keys.record(key) + ", replaced"
+	require.NoError(f, f.redis.Set(bg, other, "", 100*f.cfg.TTL).Err())
+	in.tap.set(func(ctx context.Context, trip []redis.Cmder) error {
+		lives := slices.DeleteFunc(slices.Clone(trip), func(cmd redis.Cmder) bool { return cmd.Name() != "pttl" })
+		if nth < len(lives) {
+			*lives[nth].(*redis.IntCmd) = *redis.NewIntCmd(ctx, "pttl", other)
+		}
+		return nil
+	})
+}
+
+// unstate gives a record an id with no life in it, as earlier releases write.
+func (f *fleet) unstate(key string) {
+	data, err := f.redis.Get(bg, f.keys.record(key)).Bytes()
+	require.NoError(f, err)
+	r, err := decodeRecord(data)
+	require.NoError(f, err)
+	copy(r.id[:], nonce())
+	require.NoError(f, f.redis.Set(bg, f.keys.record(key), r.encode(), f.cfg.TTL).Err())
+}
+
 func TestRecordReplacedDuringADirectReadGetsTheLesserLife(t *testing.T) {
 	f := newFleet(t)
-	f.share("k")
-	a, other := f.join(), f.keys.record("k")+", replaced"
-	require.NoError(t, f.redis.Set(bg, other, "", 100*f.cfg.TTL).Err())
-	for _, fromEnd := range []int{3, 1} {
-		a.tap.set(func(ctx context.Context, trip []redis.Cmder) error {
-			*trip[len(trip)-fromEnd].(*redis.IntCmd) = *redis.NewIntCmd(ctx, "pttl", other)
-			return nil
-		})
-		a.local.Delete("k")
-		e, err := a.GetOrLoadWith(bg, "k", f.db.load)
-		require.NoError(t, err)
-		require.WithinDuration(t, time.Now().Add(f.cfg.TTL), e.ExpiresAt, f.cfg.TTL/2)
+	f.share("stated", "unstated")
+	f.unstate("unstated")
+	for _, key := range []string{"stated", "unstated"} {
+		a := f.join()
+		for _, nth := range []int{0, 0, 1} { // the first read of "unstated" makes the others ask twice
+			a.misread(key, nth)
+			a.local.Delete(key)
+			e, err := a.GetOrLoadWith(bg, key, f.db.load)
+			require.NoError(t, err)
+			require.WithinDuration(t, time.Now().Add(f.cfg.TTL), e.ExpiresAt, f.cfg.TTL/10, key)
+		}
 	}
+}
+
+func TestRecordDeletedDuringADirectReadIsAPlainMiss(t *testing.T) {
+	f := newFleet(t)
+	a := f.join()
+	a.misread("k", 0)
+	f.db.put("k", "loaded")
+	require.Equal(t, "loaded", a.get("k"))
+	require.Zero(t, a.Stats().Unreadable)
+}
+
+func TestOnlyRecordsOfEarlierReleasesCostASecondPTTL(t *testing.T) {
+	f := newFleet(t)
+	f.share("k")
+	a := f.join()
+	require.Equal(t, "shared", a.get("k"))
+	require.Empty(t, a.get("absent"))
+	require.False(t, a.link.direct.askTwice.Load())
+
+	f.unstate("k")
+	trips := a.tap.count()
+	f.until("such a record takes one round trip", func() bool {
+		trips.Store(0)
+		a.local.Delete("k")
+		require.Equal(t, "shared", a.get("k"))
+		return trips.Load() == 1
+	})
 }
 
 func TestDirectReadsFindAHookThatWasAddedLater(t *testing.T) {

@@ -77,7 +77,7 @@ func (t *Tier[V]) newDraft(e *entry[V]) (*draft, error) {
 }
 
 // decode reads what Redis holds for a key, which expires there at the given time.
-func (t *Tier[V]) decode(data string, expires time.Time) (e entry[V], r record, err error) {
+func (t *Tier[V]) decode(data string, expires time.Time) (e *entry[V], r record, err error) {
 	if len(data) > t.cfg.MaxRecordBytes {
 		return e, r, fmt.Errorf("its %d bytes exceed MaxRecordBytes", len(data))
 	}
@@ -87,20 +87,19 @@ func (t *Tier[V]) decode(data string, expires time.Time) (e entry[V], r record, 
 	if r.typeHash != t.typeHash { // a Codec such as JSON would not notice
 		return e, r, errors.New("it holds another type")
 	}
-	e = entry[V]{absent: r.absent, pinned: r.pinned, tags: r.tags, deadline: expires.Add(-r.grace)}
+	e = &entry[V]{absent: r.absent, pinned: r.pinned, tags: r.tags, deadline: expires.Add(-r.grace)}
 	if !r.absent {
-		e.value, err = unmarshal[V](t.cfg.Codec, r.value)
+		err = unmarshal(t.cfg.Codec, r.value, &e.value)
 	}
 	return e, r, err
 }
 
 // unmarshal turns a Codec's panic into an error, or one bad record would fail its key until it expires.
-func unmarshal[V any](codec defter.Codec, data []byte) (value V, err error) {
+func unmarshal(codec defter.Codec, data []byte, value any) (err error) {
 	defer func() {
 		if r := recover(); r != nil {
 			err = fmt.Errorf("the Codec panicked: %v", r)
 		}
 	}()
-	err = codec.Unmarshal(data, &value)
-	return value, err
+	return codec.Unmarshal(data, value)
 }

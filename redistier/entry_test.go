@@ -162,12 +162,11 @@ func TestOneRefreshServesTheFleet(t *testing.T) {
 	require.Equal(t, []string{"old", "old"}, []string{a.getWith("k", soon), b.get("k")})
 
 	f.db.put("k", "new")
-	for _, in := range f.members {
-		f.until("it is refreshed", func() bool {
-			got, _ := in.GetOrLoad(bg, "k", plain(f.db.load))
-			return got == "new"
-		})
-	}
+	f.until("it is refreshed", func() bool {
+		got, _ := a.GetOrLoad(bg, "k", plain(f.db.load))
+		return got == "new"
+	})
+	f.until("the other instance has taken that over", func() bool { return b.get("k") == "new" })
 	require.EqualValues(t, 1, f.db.queries.Load())
 
 	f.db.put("k", "newer")

@@ -381,6 +381,8 @@ func (n nodeTap) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.Proce
 	}
 }
 
-func isDirect(trip []redis.Cmder) bool { return trip[len(trip)-1].Name() == "pttl" }
+func isDirect(trip []redis.Cmder) bool {
+	return slices.ContainsFunc(trip, func(cmd redis.Cmder) bool { return cmd.Name() == "mget" })
+}
 
 func runs(trip []redis.Cmder, script *redis.Script) bool { return trip[0].Args()[1] == script.Hash() }

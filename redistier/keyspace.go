@@ -34,15 +34,32 @@ func bucketOf(name string) int { return int(xxhash.Sum64String(name) % buckets) 
 
 func stripeOf(tag string) string { return strconv.FormatUint(xxhash.Sum64String(tag)%tagStripes, 10) }
 
-func (ks keyspace) name(bucket int, kind, name string) string {
-	digits := strconv.AppendInt(make([]byte, 0, 4), int64(bucket), 10) // unlike Itoa's, these stay on the stack
-	return "defter:{" + string(digits) + ks.infix + kind + name
+const (
+	recordKind, guardKind = "record:", "guard"
+
+	nameRoom = 192 // of stack, in which most names are built
+)
+
+func (ks keyspace) appendPrefix(b []byte, bucket int) []byte {
+	return append(strconv.AppendInt(append(b, "defter:{"...), int64(bucket), 10), ks.infix...)
 }
 
-func (ks keyspace) record(key string) string { return ks.name(bucketOf(key), "record:", key) }
+func (ks keyspace) name(bucket int, kind, name string) string {
+	return string(ks.appendPrefix(make([]byte, 0, nameRoom), bucket)) + kind + name
+}
+
+func (ks keyspace) record(key string) string { return ks.name(bucketOf(key), recordKind, key) }
 func (ks keyspace) lease(key string) string  { return ks.name(bucketOf(key), "lease:", key) }
 func (ks keyspace) tag(tag string) string    { return ks.name(bucketOf(tag), "tag:", tag) }
-func (ks keyspace) guard(bucket int) string  { return ks.name(bucket, "guard", "") }
+func (ks keyspace) guard(bucket int) string  { return ks.name(bucket, guardKind, "") }
+
+// pair returns the two keys that a read takes, in one allocation.
+func (ks keyspace) pair(key string) (record, guard string) {
+	prefix := ks.appendPrefix(make([]byte, 0, nameRoom), bucketOf(key))
+	both := string(append(append(append(append(prefix, guardKind...), prefix...), recordKind...), key...))
+	split := len(prefix) + len(guardKind)
+	return both[split:], both[:split]
+}
 
 // entry returns the keys that the scripts about one entry take.
 func (ks keyspace) entry(key string) []string {

@@ -36,6 +36,11 @@ func (t *Tier[V]) GetOrLoadWith(ctx context.Context, key string, load defter.Loa
 	if load == nil {
 		return defter.Entry[string, V]{}, errNilLoader
 	}
+	if e, ok := t.local.Peek(key); ok && !t.closed.Load() {
+		if _, ok := t.local.Cached(key); ok { // which counts the hit, or finds a refresh due
+			return e, nil
+		}
+	}
 	return t.loadOne(ctx, key, false, load)
 }
 

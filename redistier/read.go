@@ -8,6 +8,8 @@ import (
 	"time"
 )
 
+const missing, persistent = -2, -1 // what PTTL says of such keys
+
 // A reading is what Redis holds for a key.
 type reading struct {
 	asked time.Time // Redis counted the life from later than this
@@ -45,7 +47,8 @@ func (f *fetch[V]) read(ctx context.Context, open []*request[V]) error {
 func (f *fetch[V]) readRecords(ctx context.Context, open []*request[V]) error {
 	commands := make([]command, len(open))
 	for i, r := range open {
-		commands[i] = command{script: readScript, keys: []string{f.keys.record(r.key), f.keys.guard(bucketOf(r.key))}}
+		record, guard := f.keys.pair(r.key)
+		commands[i] = command{script: readScript, keys: []string{record, guard}}
 	}
 	asked := time.Now()
 	replies, err := f.link.call(ctx, commands...)
@@ -61,7 +64,8 @@ func (t *Tier[V]) readDirect(ctx context.Context, r *request[V]) {
 	if !t.readable() {
 		return
 	}
-	if found, ok := t.link.direct.read(ctx, t.keys.record(r.key), t.keys.guard(bucketOf(r.key))); ok {
+	record, guard := t.keys.pair(r.key)
+	if found, ok := t.link.direct.read(ctx, record, guard); ok {
 		if t.examine(r, found); len(r.tokens) == 0 {
 			t.accept(r, nil)
 		}
@@ -70,7 +74,6 @@ func (t *Tier[V]) readDirect(ctx context.Context, r *request[V]) {
 
 // examine gives the request the entry that was found, unless it is unreadable or its guard is gone.
 func (t *Tier[V]) examine(r *request[V], found reading) {
-	const missing, persistent = -2, -1 // what PTTL says of such keys
 	var head string
 	if found.life != missing {
 		head = found.data[:min(len(found.data), headSize)]
@@ -90,8 +93,8 @@ func (t *Tier[V]) examine(r *request[V], found reading) {
 	if err != nil && !seen {
 		t.stats.note(&t.stats.unreadable, fmt.Errorf("redistier: a record cannot be read: %w", err))
 	}
-	if err == nil && rec.guard == found.guard {
-		r.previous, r.tokens = &e, rec.tokens
+	if err == nil && string(rec.guard[:]) == found.guard {
+		r.previous, r.tokens = e, rec.tokens
 	}
 }
 

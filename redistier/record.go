@@ -7,6 +7,8 @@ import (
 	"hash/crc32"
 	"math"
 	"time"
+
+	"github.com/cespare/xxhash/v2"
 )
 
 // A record is an entry as Redis holds it. Every later release must read format version 1:
@@ -18,10 +20,10 @@ import (
 type record struct {
 	absent, pinned bool
 
-	id       string        // of the write that stored it
-	guard    string        // its bucket's token at the time
-	typeHash uint64        // of the name of the value's type
-	grace    time.Duration // how long Redis keeps it past its deadline
+	id       [tokenSize]byte // of the write that stored it
+	guard    [tokenSize]byte // its bucket's token at the time
+	typeHash uint64          // of the name of the value's type
+	grace    time.Duration   // how long Redis keeps it past its deadline
 	tags     []string
 	tokens   []string // one for each tag
 	value    []byte
@@ -35,7 +37,8 @@ const (
 	flagPinned = 1 << 1
 
 	tokenSize = 16
-	headSize  = 4 + tokenSize // enough of a record to tell it from any other
+	idAt      = 4
+	headSize  = idAt + tokenSize // enough of a record to tell it from any other
 )
 
 var (
@@ -43,6 +46,21 @@ var (
 
 	errCorrupt = errors.New("it is not a whole record")
 )
+
+// recordID names a write. It begins with the whole life that the record is stored with, in milliseconds.
+func recordID(token string, life time.Duration) (id [tokenSize]byte) {
+	binary.BigEndian.PutUint64(id[:], uint64(millis(life)))
+	binary.BigEndian.PutUint64(id[8:], xxhash.Sum64String(token))
+	return id
+}
+
+// wholeLifeOf returns the life in a record's id. The ids of earlier releases are text, and have none.
+func wholeLifeOf(data string) (ms int64, ok bool) {
+	if len(data) < headSize || data[idAt] != 0 {
+		return 0, false
+	}
+	return int64(binary.BigEndian.Uint64([]byte(data[idAt : idAt+8]))), true
+}
 
 func (r *record) encode() []byte {
 	var flags byte
@@ -54,7 +72,7 @@ func (r *record) encode() []byte {
 	}
 	b := append(make([]byte, 0, r.maxSize()), recordMagic...)
 	b = append(b, recordVersion, flags)
-	b = append(append(b, r.id...), r.guard...)
+	b = append(append(b, r.id[:]...), r.guard[:]...)
 	b = binary.BigEndian.AppendUint64(b, r.typeHash)
 	b = binary.AppendUvarint(b, uint64(r.grace.Milliseconds()))
 	b = binary.AppendUvarint(b, uint64(len(r.tags)))
@@ -88,13 +106,11 @@ func decodeRecord(data []byte) (record, error) {
 		return record{}, errCorrupt
 	}
 
-	in := reader{rest: data[4:end]}
+	in := reader{rest: data[idAt:end]}
 	r := record{absent: flags&flagAbsent != 0, pinned: flags&flagPinned != 0}
-	if pair := string(in.take(2 * tokenSize)); !in.short {
-		r.id, r.guard = pair[:tokenSize], pair[tokenSize:]
-	}
-	if hash := in.take(8); !in.short {
-		r.typeHash = binary.BigEndian.Uint64(hash)
+	if fixed := in.take(2*tokenSize + 8); !in.short {
+		r.id, r.guard = [tokenSize]byte(fixed), [tokenSize]byte(fixed[tokenSize:])
+		r.typeHash = binary.BigEndian.Uint64(fixed[2*tokenSize:])
 	}
 	grace := in.uvarint()
 	for n := in.uvarint(); n > 0 && !in.short; n-- {

@@ -53,6 +53,12 @@ func TestVersion1Coordination(t *testing.T) {
 		decodeAnnouncement([]byte("0123456789abcdef17 \x01tfedcba9876543210\x03a b\x00")))
 }
 
+func TestRecordIDStatesItsLifeAndTellsWritesApart(t *testing.T) {
+	id := recordID("0123456789abcdef", time.Hour)
+	require.Equal(t, "\x00\x00\x00\x00\x00\x36\xee\x80", string(id[:8]), "other releases read this")
+	require.NotEqual(t, id, recordID("0123456789abcdee", time.Hour))
+}
+
 func sealed(body []byte) []byte {
 	return binary.BigEndian.AppendUint32(body[:len(body):len(body)], crc32.Checksum(body, castagnoli))
 }

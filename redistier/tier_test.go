@@ -93,6 +93,7 @@ func TestClose(t *testing.T) {
 		require.ErrorIs(t, err, defter.ErrClosed, i)
 	}
 	require.NoError(t, a.local.Set("k", "still open"))
+	require.Equal(t, "error: "+defter.ErrClosed.Error(), a.get("k"))
 	require.NoError(t, a.link.client.Ping(bg).Err())
 	f.until("its goroutines have ended", func() bool {
 		var stacks strings.Builder
@@ -103,9 +104,13 @@ func TestClose(t *testing.T) {
 
 func TestL1HitAllocatesNothing(t *testing.T) {
 	a := fleetOn(t, deploy(t, "single")).join()
-	load := plain(returning("value", defter.Options{}, nil))
-	require.Zero(t, testing.AllocsPerRun(10_000, func() { _, _ = a.GetOrLoad(bg, "k", load) }))
-	require.EqualValues(t, 10_000, a.local.Stats().Hits)
+	with := returning("value", defter.Options{}, nil)
+	load := plain(with)
+	require.Zero(t, testing.AllocsPerRun(10_000, func() {
+		_, _ = a.GetOrLoad(bg, "k", load)
+		_, _ = a.GetOrLoadWith(bg, "k", with)
+	}))
+	require.EqualValues(t, 2*10_000+1, a.local.Stats().Hits)
 }
 
 var awkwardNames = []string{
@@ -128,6 +133,8 @@ func TestNamesNeverCollide(t *testing.T) {
 			add(ks.record(name))
 			add(ks.lease(name))
 			add(ks.tag(name))
+			record, guard := ks.pair(name)
+			require.Equal(t, [...]string{ks.record(name), ks.guard(bucketOf(name))}, [...]string{record, guard})
 		}
 	}
 }
