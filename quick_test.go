@@ -2,6 +2,7 @@ package defter
 
 import (
 	"context"
+	"fmt"
 	"runtime"
 	"runtime/debug"
 	"testing"
@@ -208,6 +209,36 @@ func TestLoadsInsideQuickKeepWithinMaxLoads(t *testing.T) {
 		_, err := c.GetOrLoad(t.Context(), 5, inside)
 		require.NoError(t, err, "a loader that holds the slot is waiting")
 	})
+}
+
+func TestALoaderThatJoinsATrialFreesWhatThatWaitsFor(t *testing.T) {
+	const queuedKey, heldKey = 0, 100
+	for depth := 1; depth <= 2; depth++ { // of trials
+		for _, joins := range []bool{false, true} {
+			inBubble(t, fmt.Sprint(depth, joins), func(t *testing.T) {
+				c, db := mustNew(t, Config[int, int]{MaxEntries: 100, MaxLoads: 1}), &database{row: 7}
+				var descend Loader[int, int]
+				descend = func(ctx context.Context, key int) (int, error) {
+					if key == queuedKey {
+						return c.GetOrLoad(ctx, key, db.load)
+					}
+					return via(ctx, c, key, func(ctx context.Context, key int) (int, error) { return descend(ctx, key-1) })
+				}
+				holder := ask(func() (int, error) {
+					return c.GetOrLoad(t.Context(), heldKey, func(ctx context.Context, _ int) (int, error) {
+						time.Sleep(time.Second)
+						return descend(ctx, depth)
+					})
+				})
+				if joins {
+					ask(func() (int, error) { return descend(t.Context(), queuedKey) })
+				}
+				trial := ask(func() (int, error) { return descend(t.Context(), depth) })
+				assert.Equal(t, reply{7, nil}, <-holder)
+				assert.Equal(t, reply{7, nil}, <-trial)
+			})
+		}
+	}
 }
 
 func TestQuicksCallerMayLeaveWhileOnRemoveRuns(t *testing.T) {

@@ -35,9 +35,10 @@ type ticket[K comparable, V any] struct {
 
 	// Guarded by the scheduler's lock.
 	state   jobState
-	waiters int  // counted until it starts
-	watched bool // by watchTrial
-	nested  bool // a loader waits for it, so it needs no slot: it might hold the last one
+	waiters int          // counted until it starts
+	watched bool         // by watchTrial
+	nested  bool         // a loader waits for it, so it needs no slot: it might hold the last one
+	awaited []*job[K, V] // by its trial, while that blocked no slot
 	links[job[K, V]]
 }
 
@@ -60,7 +61,7 @@ func (c *Cache[K, V]) submit(ctx context.Context, j *job[K, V], load source[K, V
 	q.mu.Lock()
 	j.expectWaiters()
 	j.waiters += waiters
-	j.nested = j.nested || j.parent.blocksSlot()
+	c.holdUp(j.parent, j)
 	switch {
 	case c.closed.Load():
 		j.state, err = gone, ErrClosed
@@ -82,6 +83,32 @@ func (c *Cache[K, V]) submit(ctx context.Context, j *job[K, V], load source[K, V
 // none itself. j may be nil. It needs the scheduler's lock.
 func (j *job[K, V]) blocksSlot() bool {
 	return j != nil && (j.state != onTrial || j.nested || j.parent.blocksSlot())
+}
+
+// holdUp notes that the loader of parent, which may be nil, waits for the job. It needs the scheduler's
+// lock.
+func (c *Cache[K, V]) holdUp(parent, j *job[K, V]) {
+	if parent.blocksSlot() {
+		c.nest(j)
+		return
+	}
+	for trial := parent; trial != nil; trial = trial.parent { // a loader with a slot may yet join any of them
+		trial.awaited = append(trial.awaited, j)
+	}
+}
+
+// nest frees the job, and all that its trial waits for, from the need for a slot. It needs the
+// scheduler's lock.
+func (c *Cache[K, V]) nest(j *job[K, V]) {
+	if j.nested || j.started.Load() {
+		return
+	}
+	if j.nested = true; j.state == queued {
+		c.start(j)
+	}
+	for _, awaited := range j.awaited {
+		c.nest(awaited)
+	}
 }
 
 // start needs the scheduler's lock.
@@ -115,9 +142,7 @@ func (c *Cache[K, V]) join(j, parent *job[K, V]) bool {
 		j.watched = true
 		go c.watchTrial(j)
 	}
-	if j.nested = j.nested || parent.blocksSlot(); j.nested && j.state == queued {
-		c.start(j)
-	}
+	c.holdUp(parent, j)
 	return j.state != gone
 }
 
