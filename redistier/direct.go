@@ -95,10 +95,10 @@ func (d *direct) exchange(t *trip, pipe redis.Pipeliner, asked time.Time) (found
 
 	found = reading{asked, t.life.Val(), values[0], values[1]}
 	switch whole, stated := wholeLifeOf(found.data); {
-	case again != nil:
-		found.life = min(found.life, again.Val())
 	case stated:
 		found.life = min(found.life, whole)
+	case again != nil:
+		found.life = min(found.life, again.Val())
 	case found.life != missing:
 		d.askTwice.raise()
 		return found, false

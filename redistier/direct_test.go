@@ -175,16 +175,18 @@ func TestFewReadsAreDirectAtOnce(t *testing.T) {
 	require.True(t, a.readsDirectly(bg, keys[0]))
 }
 
-// misread turns one PTTL of each direct read, counted from 0, to a key with a longer life, as if the
-// record had had that at the moment.
-func (in *instance) misread(key string, nth int) {
+// misread makes some PTTLs of each direct read, counted from 0, find another life, as if another record
+// had been there at the moment.
+func (in *instance) misread(key string, life time.Duration, which ...int) {
 	f := in.fleet
 	other := f.keys.record(key) + ", replaced"
-	require.NoError(f, f.redis.Set(bg, other, "", 100*f.cfg.TTL).Err())
+	require.NoError(f, f.redis.Set(bg, other, "", life).Err())
 	in.tap.set(func(ctx context.Context, trip []redis.Cmder) error {
 		lives := slices.DeleteFunc(slices.Clone(trip), func(cmd redis.Cmder) bool { return cmd.Name() != "pttl" })
-		if nth < len(lives) {
-			*lives[nth].(*redis.IntCmd) = *redis.NewIntCmd(ctx, "pttl", other)
+		for i, cmd := range lives {
+			if slices.Contains(which, i) {
+				*cmd.(*redis.IntCmd) = *redis.NewIntCmd(ctx, "pttl", other)
+			}
 		}
 		return nil
 	})
@@ -204,22 +206,35 @@ func TestRecordReplacedDuringADirectReadGetsTheLesserLife(t *testing.T) {
 	f := newFleet(t)
 	f.share("stated", "unstated")
 	f.unstate("unstated")
-	for _, key := range []string{"stated", "unstated"} {
-		a := f.join()
-		for _, nth := range []int{0, 0, 1} { // the first read of "unstated" makes the others ask twice
-			a.misread(key, nth)
-			a.local.Delete(key)
-			e, err := a.GetOrLoadWith(bg, key, f.db.load)
-			require.NoError(t, err)
-			require.WithinDuration(t, time.Now().Add(f.cfg.TTL), e.ExpiresAt, f.cfg.TTL/10, key)
-		}
+	a := f.join()
+	read := func(key string, misread ...int) {
+		a.misread(key, 100*f.cfg.TTL, misread...)
+		a.local.Delete(key)
+		e, err := a.GetOrLoadWith(bg, key, f.db.load)
+		require.NoError(t, err)
+		require.WithinDuration(t, time.Now().Add(f.cfg.TTL), e.ExpiresAt, f.cfg.TTL/10, "%s, %v", key, misread)
 	}
+	read("stated", 0)
+	read("unstated", 0) // which makes the rest ask twice
+	read("unstated", 0)
+	read("unstated", 1)
+	read("stated", 0, 1)
+}
+
+func TestRecordReloadedDuringADirectReadIsNotLoadedAgain(t *testing.T) {
+	f := newFleet(t)
+	f.localCfg.StaleIfError = time.Hour
+	f.share("k")
+	a := f.join()
+	a.misread("k", time.Minute, 0) // the old record was in its grace
+	require.Equal(t, "shared", a.get("k"))
+	require.Zero(t, f.db.queries.Load())
 }
 
 func TestRecordDeletedDuringADirectReadIsAPlainMiss(t *testing.T) {
 	f := newFleet(t)
 	a := f.join()
-	a.misread("k", 0)
+	a.misread("k", time.Hour, 0)
 	f.db.put("k", "loaded")
 	require.Equal(t, "loaded", a.get("k"))
 	require.Zero(t, a.Stats().Unreadable)

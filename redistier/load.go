@@ -51,10 +51,9 @@ func (t *Tier[V]) loadOne(ctx context.Context, key string, plain bool, load deft
 	var primed *request[V] // what a direct read leaves for the rest
 	quick := func(ctx context.Context, key string) (V, defter.Options, error) {
 		r := request[V]{key: key}
-		if t.readDirect(ctx, &r); r.done {
+		if conclusive := t.readDirect(ctx, &r); r.done {
 			return r.Value, r.Options, r.Err
-		}
-		if !r.asked.IsZero() {
+		} else if conclusive {
 			primed = new(r)
 		}
 		return r.Value, r.Options, errIndirect

@@ -58,18 +58,22 @@ func (f *fetch[V]) readRecords(ctx context.Context, open []*request[V]) error {
 	return err
 }
 
-// readDirect tries the first read of one key on its caller's goroutine. A record with tags needs a
-// second round trip, which it leaves to read.
-func (t *Tier[V]) readDirect(ctx context.Context, r *request[V]) {
+// readDirect tries the first read of one key on its caller's goroutine, and reports whether a fetch
+// can go on from it. A record with tags needs a second round trip, which it leaves to read.
+func (t *Tier[V]) readDirect(ctx context.Context, r *request[V]) (conclusive bool) {
 	if !t.readable() {
-		return
+		return false
 	}
 	record, guard := t.keys.pair(r.key)
-	if found, ok := t.link.direct.read(ctx, record, guard); ok {
-		if t.examine(r, found); len(r.tokens) == 0 {
-			t.accept(r, nil)
-		}
+	found, ok := t.link.direct.read(ctx, record, guard)
+	if !ok {
+		return false
 	}
+	if t.examine(r, found); len(r.tokens) == 0 {
+		t.accept(r, nil)
+	}
+	// A record that seems due may have just been reloaded, and been given the life of the old one.
+	return r.done || r.previous == nil || t.suffices(r)
 }
 
 // examine gives the request the entry that was found, unless it is unreadable or its guard is gone.

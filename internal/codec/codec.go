@@ -55,7 +55,7 @@ func (Default) Marshal(v any) ([]byte, error) {
 }
 
 // Unmarshal decodes data into v, a pointer to the type that Marshal was given.
-// It keeps no reference to data, and after an error *v is unchanged.
+// It keeps no reference to data, and after an error *v equals what it was.
 func (Default) Unmarshal(data []byte, v any) error {
 	ptr := reflect.ValueOf(v)
 	if ptr.Kind() != reflect.Pointer || ptr.IsNil() {
