@@ -71,6 +71,17 @@ func (f *fetch[V]) run(ctx context.Context, open []*request[V]) {
 	f.load(ctx, open, nil)
 }
 
+// halfOf gives a step in Redis only half of a load's time, so that a stall leaves enough to answer.
+func halfOf(ctx context.Context, whole time.Duration) (context.Context, context.CancelFunc) {
+	return context.WithTimeoutCause(ctx, whole/2, errImpatient)
+}
+
+// halfOfRest is halfOf for the time that the load has left.
+func halfOfRest(ctx context.Context) (context.Context, context.CancelFunc) {
+	deadline, _ := ctx.Deadline() // every load has one
+	return halfOf(ctx, time.Until(deadline))
+}
+
 // contend bids for the requests' leases, and loads the keys that it wins or has waited too long for.
 func (f *fetch[V]) contend(ctx context.Context, open []*request[V]) error {
 	owner := nonce()
@@ -78,8 +89,9 @@ func (f *fetch[V]) contend(ctx context.Context, open []*request[V]) error {
 	for i, r := range open {
 		bids[i] = bid{key: r.key, head: r.head, tagged: !f.plain || r.previous != nil && len(r.previous.tags) > 0}
 	}
-	leases, err := f.claim(ctx, owner, bids...)
-	if err != nil {
+	brief, cancel := halfOf(ctx, f.localCfg.LoadTimeout)
+	leases, err := f.claim(brief, owner, bids...)
+	if cancel(); err != nil {
 		return err
 	}
 
@@ -121,7 +133,11 @@ func (f *fetch[V]) load(ctx context.Context, requests []*request[V], leases []le
 					unused = append(unused, leases[i])
 				}
 			}
-			f.release(ctx, unused)
+			if len(unused) > 0 {
+				brief, released := halfOfRest(ctx)
+				go func() { f.release(ctx, unused); released() }()
+				<-brief.Done()
+			}
 		}()
 	}
 	f.stats.loads.Add(uint64(len(requests)))
@@ -148,7 +164,9 @@ func (f *fetch[V]) load(ctx context.Context, requests []*request[V], leases []le
 		d.lease, d.anyTag = leases[i], e.absent && !f.plain && len(e.tags) == 0
 		drafts[i], shared = d, append(shared, d)
 	}
-	_ = f.commit(ctx, shared...) // L1 may keep what Redis did not get: announcements still reach it
+	brief, cancel := halfOfRest(ctx)
+	defer cancel()
+	_ = f.commit(brief, shared...) // L1 may keep what Redis did not get: announcements still reach it
 
 	for i, d := range drafts {
 		if d != nil && d.outdated {
@@ -159,12 +177,12 @@ func (f *fetch[V]) load(ctx context.Context, requests []*request[V], leases []le
 }
 
 func (f *fetch[V]) optionsOf(r *request[V]) defter.Options {
-	switch reloads := f.staleWindow() > 0 || f.localCfg.RefreshBefore > 0; {
+	switch {
 	case !f.plain:
 		return r.Options
 	case r.previous != nil:
 		return defter.Options{Tags: r.previous.tags, Pinned: r.previous.pinned}
-	case r.asked.IsZero() && reloads:
+	case r.asked.IsZero():
 		return defter.Options{Tags: []string{unknownTags}}
 	}
 	return defter.Options{}

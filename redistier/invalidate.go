@@ -42,7 +42,7 @@ type invalidator interface {
 // storing it. Call it after the source has changed.
 //
 // If Redis cannot be reached, or ctx ends first, it still takes effect here, is retried, and returns
-// an error that wraps ErrPending. The same holds for Set, InvalidateTag and Clear.
+// an error that wraps ErrPending. The same holds for InvalidateTag and Clear.
 func (t *Tier[V]) Delete(ctx context.Context, key string) error {
 	if err := checkNames("the key", key); err != nil {
 		return err

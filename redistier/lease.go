@@ -61,39 +61,6 @@ func (m *member) claim(ctx context.Context, owner string, bids ...bid) ([]lease,
 	return leases, nil
 }
 
-// hold renews the leases until stop is called. If ctx or the tier ends first it releases them, so that
-// a loader that hangs holds up no other instance.
-func (m *member) hold(ctx context.Context, leases []lease) (stop func()) {
-	stopped := make(chan struct{})
-	go func() {
-		life := m.leaseLife(len(leases))
-		renewals := time.NewTicker(life / 4)
-		defer renewals.Stop()
-		for {
-			select {
-			case <-stopped:
-				return
-			case <-renewals.C:
-				commands := make([]command, len(leases))
-				for i, l := range leases {
-					commands[i] = command{renewScript, m.keys.entry(l.key), []any{l.value, millis(life), millis(life + tokenSlack)}}
-				}
-				_, _ = m.link.insist(ctx, commands...) // commit finds out if a lease was lost
-				continue
-			case <-ctx.Done():
-			case <-m.life.Done():
-			}
-			select {
-			case <-stopped: // a load's context also ends when the load does
-			default:
-				m.release(ctx, leases)
-			}
-			return
-		}
-	}()
-	return func() { close(stopped) }
-}
-
 func (m *member) release(ctx context.Context, leases []lease) {
 	commands := make([]command, len(leases))
 	for i, l := range leases {

@@ -137,6 +137,45 @@ func TestSlowLoadRenewsItsLease(t *testing.T) {
 	require.EqualValues(t, 1, f.db.queries.Load())
 }
 
+func TestSlowLoadsShareTheirRenewals(t *testing.T) {
+	f := newFleet(t)
+	f.cfg.Lease = 40 * time.Millisecond
+	a, g := f.join(), newGate()
+	defer g.open()
+	var shared atomic.Bool
+	a.tap.set(func(_ context.Context, trip []redis.Cmder) error {
+		shared.CompareAndSwap(false, runs(trip, renewScript) && len(trip) > 1)
+		return nil
+	})
+	for i := range 50 {
+		go a.getWith(strconv.Itoa(i), g.after(f.db.load))
+	}
+	f.until("one pipeline renews several", shared.Load)
+}
+
+// A Set does not renew its lease, which a long queue would therefore outlast.
+func TestSetDoesNotQueueWhileItHoldsALease(t *testing.T) {
+	f := newFleet(t)
+	a := f.join()
+	for range maxCalls - 1 {
+		a.link.calls <- struct{}{}
+	}
+	g := newGate()
+	defer g.open()
+	a.tap.set(func(_ context.Context, trip []redis.Cmder) error {
+		if trip[0].Name() == "del" {
+			<-g.opened
+		} else { // others join the queue, and will keep their turns
+			go a.Delete(bg, "other") //nolint:errcheck // it only takes a turn
+			return f.redis.Ping(bg).Err()
+		}
+		return nil
+	})
+	ctx, cancel := context.WithTimeout(bg, 30*time.Second)
+	defer cancel()
+	require.NoError(t, a.Set(ctx, "k", "value", tagged("k")))
+}
+
 func TestLoadThatComesToNothingFreesItsLease(t *testing.T) {
 	endings := map[string]func(a *instance){
 		"error": func(*instance) {},

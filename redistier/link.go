@@ -20,7 +20,10 @@ const (
 	timeoutShare = 256
 )
 
-var errDown = errors.New("no connection to Redis")
+var (
+	errDown      = errors.New("no connection to Redis")
+	errImpatient = errors.New("the load could wait no longer")
+)
 
 // A command is a script or, without one, a DEL. Its keys lie in one slot.
 type command struct {
@@ -51,11 +54,8 @@ type link struct {
 
 	// outage is nil while Redis answers.
 	outage atomic.Pointer[outage]
-}
-
-type outage struct {
-	cause    error
-	commands []command // that failed; in a cluster, they say which nodes to probe
+	// doubt holds commands that a load gave up on before they could prove an outage.
+	doubt atomic.Pointer[[]command]
 }
 
 // call runs the commands, in no order, and returns their replies.
@@ -63,16 +63,39 @@ func (l *link) call(ctx context.Context, commands ...command) ([]any, error) {
 	if len(commands) == 0 {
 		return nil, nil
 	}
-	select {
-	case l.calls <- struct{}{}:
-		defer func() { <-l.calls }()
-	case <-ctx.Done():
-		return nil, ctx.Err()
+	if ctx.Value(turnKey{l}) == nil {
+		if err := l.enter(ctx); err != nil {
+			return nil, err
+		}
+		defer l.leave()
 	}
 	if o := l.outage.Load(); o != nil {
 		return nil, fmt.Errorf("%w: %v", errDown, o.cause) //nolint:errorlint // the cause is another call's
 	}
 	return l.insist(ctx, commands...)
+}
+
+func (l *link) enter(ctx context.Context) error {
+	select {
+	case l.calls <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (l *link) leave() { <-l.calls }
+
+// turnKey marks a context whose calls need not queue.
+type turnKey struct{ link *link }
+
+// inOneTurn queues once for all the calls of steps.
+func (l *link) inOneTurn(ctx context.Context, steps func(context.Context) error) error {
+	if err := l.enter(ctx); err != nil {
+		return err
+	}
+	defer l.leave()
+	return steps(context.WithValue(ctx, turnKey{l}, true))
 }
 
 // insist is call for background work: it does not queue, and tries even during an outage.
@@ -82,6 +105,10 @@ func (l *link) insist(ctx context.Context, commands ...command) ([]any, error) {
 		began := time.Now()
 		got, err := l.bounded(ctx, batch)
 		if ctx.Err() != nil {
+			if errors.Is(context.Cause(ctx), errImpatient) {
+				l.doubt.Store(new(batch))
+				l.broke()
+			}
 			return nil, ctx.Err()
 		}
 		if err != nil {
@@ -159,23 +186,6 @@ func (l *link) exchange(ctx context.Context, batch []command) ([]any, error) {
 		}
 	}
 	return replies, nil
-}
-
-// probe ends the outage if the nodes that failed answer again.
-func (l *link) probe(ctx context.Context) error {
-	o := l.outage.Load()
-	if o == nil {
-		return nil
-	}
-	probes := make([]command, len(o.commands))
-	for i, c := range o.commands {
-		probes[i] = command{script: tokenScript, keys: c.keys[len(c.keys)-1:]}
-	}
-	if _, err := l.insist(ctx, probes...); err != nil {
-		return err
-	}
-	l.outage.Store(nil)
-	return nil
 }
 
 // field returns part i of a script's reply, or zero if it has no such part.

@@ -26,6 +26,7 @@ func (m *member) listen(tried func()) {
 			return
 		}
 		m.stats.fail(fmt.Errorf("no subscription: %w", err))
+		m.link.relocate(m.life)
 		sleep(m.life, retryPause())
 	}
 }

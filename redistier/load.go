@@ -75,7 +75,7 @@ func (t *Tier[V]) loadOne(ctx context.Context, key string, plain bool, load deft
 // of the keys that exist, and with an error still returns those that it has.
 //
 // The loader is asked for the keys that no instance has or is loading. It is called again only for
-// keys that another instance began and did not finish.
+// keys that another instance began and did not finish, or whose result was not kept that long.
 func (t *Tier[V]) GetOrLoadMany(ctx context.Context, keys []string, load defter.BulkLoader[string, V]) (map[string]V, error) {
 	if load == nil {
 		return nil, errNilLoader

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -235,6 +236,85 @@ func TestReloadDuringAnOutageStaysWithinReachOfItsTag(t *testing.T) {
 	})
 	require.ErrorIs(t, a.InvalidateTag(bg, tagOf("k")), ErrPending)
 	require.False(t, a.holds("k"))
+}
+
+func TestLoadPastARecordStaysWithinReachOfItsTag(t *testing.T) {
+	f := newFleet(t)
+	a, b := f.join(), f.join()
+	f.db.put("k", "old")
+	f.agrees("k")
+	b.local.Delete("k")
+	b.backlog.add(invalidation{ofKeys, []string{"other"}}) // so it reads no record, yet stays subscribed
+	_, err := b.GetOrLoad(bg, "k", plain(f.db.load))
+	require.NoError(t, err)
+	b.askRepair()
+
+	f.db.put("k", "new")
+	require.NoError(t, a.InvalidateTag(bg, tagOf("k")))
+	f.agrees("k")
+}
+
+// stallFrom holds up the instance's round trips from the nth on, until the test ends.
+func (in *instance) stallFrom(n int64) (trips *atomic.Int64) {
+	trips = new(atomic.Int64)
+	in.tap.set(func(context.Context, []redis.Cmder) error {
+		if trips.Add(1) >= n {
+			<-in.fleet.Context().Done()
+		}
+		return nil
+	})
+	return trips
+}
+
+// Timeout is longer than LoadTimeout here, as it is for any load that is near its end.
+func TestStallAtAnyStepLeavesTheLoadTimeToAnswer(t *testing.T) {
+	t.Parallel()
+	for step, c := range map[string]struct {
+		trip int64
+		err  error
+	}{"read": {1, nil}, "claim": {2, nil}, "commit": {3, nil}, "release": {3, errSource}} {
+		t.Run(step, func(t *testing.T) {
+			f := newFleet(t)
+			f.localCfg.LoadTimeout, f.cfg.DirectTimeout = 6*time.Second, -1
+			a := f.join()
+			trips := a.stallFrom(c.trip)
+			_, err := a.GetOrLoadWith(bg, "k", returning("value", defter.Options{}, c.err))
+			require.ErrorIs(t, err, c.err)
+			require.GreaterOrEqual(t, trips.Load(), c.trip)
+		})
+	}
+}
+
+func TestStallIsAnOutageEvenIfNoLoadWaitsItOut(t *testing.T) {
+	f := newFleet(t)
+	f.localCfg.LoadTimeout, f.cfg.Timeout, f.cfg.DirectTimeout = 100*time.Millisecond, 500*time.Millisecond, -1
+	a := f.join()
+	a.stallFrom(1)
+	f.until("it is degraded", func() bool {
+		a.local.Delete("k")
+		a.get("k")
+		return a.Stats().Degraded
+	})
+}
+
+func TestFlushKeepsItsProgress(t *testing.T) {
+	for name, padding := range map[string]int{"many keys": 0, "long keys": maxName / 2} {
+		t.Run(name, func(t *testing.T) {
+			f := newFleet(t)
+			a := f.join()
+			count := 2 * min(namesAtOnce, flushBytes/(padding+1))
+			for i := range count {
+				a.backlog.add(invalidation{ofKeys, []string{strconv.Itoa(i) + strings.Repeat("x", padding)}})
+			}
+			a.link.broke = func() {} // the repairer is not told
+			a.failTrip(3)
+			require.Error(t, a.flush(bg))
+			require.Positive(t, a.backlog.len())
+			require.Less(t, a.backlog.len(), count)
+			require.NoError(t, a.flush(bg))
+			require.Zero(t, a.backlog.len())
+		})
+	}
 }
 
 func TestCallerLeavesWhileItWaitsForAnotherInstance(t *testing.T) {

@@ -4,10 +4,14 @@ import (
 	"context"
 	"maps"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 )
+
+// flushBytes is about the most bytes of names that a flush sends in one step.
+const flushBytes = 256 << 10
 
 // retryPause is random, so that a fleet does not return to a server all at once.
 func retryPause() time.Duration { return 50*time.Millisecond + rand.N(100*time.Millisecond) }
@@ -34,29 +38,25 @@ func (m *member) repairLoop() {
 }
 
 func (m *member) repair(ctx context.Context) error {
-	if m.link.outage.Load() != nil {
-		// A rollback must be noticed before any record is read, or any announcement hides it.
-		if _, _, err := m.readJournal(ctx); err != nil {
-			return err
-		}
+	if err := m.link.checkDoubt(ctx); err != nil {
+		return err
 	}
-	if err := m.link.probe(ctx); err != nil {
+	if err := m.endOutage(ctx); err != nil {
 		return err
 	}
 	return m.flush(ctx)
 }
 
-// flush sends what the backlog holds now.
+// flush sends what the backlog holds now. It goes in steps, since the whole might never fit in a Timeout.
 func (m *member) flush(ctx context.Context) error {
-	for k, entries := range m.backlog.snapshot() {
-		inv := invalidation{kind: k}
-		for name := range entries {
-			inv.names = append(inv.names, name)
+	for k, unsent := range m.backlog.snapshot() {
+		for len(unsent) > 0 {
+			step := unsent.take()
+			if err := m.spread(ctx, m.link.insist, invalidation{k, slices.Collect(maps.Keys(step))}); err != nil {
+				return err
+			}
+			m.backlog.remove(k, step)
 		}
-		if err := m.spread(ctx, m.link.insist, inv); err != nil {
-			return err
-		}
-		m.backlog.remove(k, entries)
 	}
 	return nil
 }
@@ -74,6 +74,19 @@ type backlog struct {
 
 // serials say when each name was last added, so that one added again during a flush is sent again.
 type serials map[string]uint64
+
+// take removes and returns enough for one step of a flush.
+func (s serials) take() serials {
+	taken, size := make(serials), 0
+	for name, serial := range s {
+		taken[name] = serial
+		delete(s, name)
+		if size += len(name); size >= flushBytes || len(taken) == namesAtOnce {
+			break
+		}
+	}
+	return taken
+}
 
 func (b *backlog) empty() bool { return !b.busy.Load() }
 
@@ -122,7 +135,11 @@ func (b *backlog) snapshot() map[kind]serials {
 func (b *backlog) remove(k kind, sent serials) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	maps.DeleteFunc(b.pending[k], func(name string, serial uint64) bool { return sent[name] == serial })
+	for name, serial := range sent {
+		if b.pending[k][name] == serial {
+			delete(b.pending[k], name)
+		}
+	}
 	if len(b.pending[k]) == 0 {
 		delete(b.pending, k)
 	}

@@ -124,17 +124,22 @@ func TestEveryEvictionPolicyIsSafe(t *testing.T) {
 	}
 }
 
+// placeOnFirstPrimary gives the fleet default options and a namespace whose journal is there, and
+// returns a key in the same bucket.
+func (f *fleet) placeOnFirstPrimary() (key string) {
+	for i := 0; ; i++ {
+		f.cfg = Config{Namespace: strconv.Itoa(i), TTL: time.Hour}
+		f.keys = newKeyspace(f.cfg.Namespace)
+		if _, err := f.Primaries[0].Do("EXISTS", f.keys.journal); err == nil {
+			return f.cfg.Namespace
+		}
+	}
+}
+
 // The primary that holds the journal dies, and its replica has missed the last Delete.
 func TestFailover(t *testing.T) {
 	f := realFleet(t, "cluster", "sentinel")
-	key := "k"
-	for i := 0; ; i++ {
-		f.cfg = Config{Namespace: strconv.Itoa(i), TTL: time.Hour}
-		f.keys, key = newKeyspace(f.cfg.Namespace), f.cfg.Namespace // the same bucket
-		if _, err := f.Primaries[0].Do("EXISTS", f.keys.journal); err == nil {
-			break
-		}
-	}
+	key := f.placeOnFirstPrimary()
 	f.tune = func(*redis.UniversalOptions) {}
 	a, b := f.join(), f.join()
 	f.db.put(key, "old")
@@ -165,6 +170,27 @@ func TestFailover(t *testing.T) {
 	})
 	t.Logf("healthy %v after the promotion", time.Since(promoted).Round(time.Millisecond))
 	f.agrees(key, "during")
+}
+
+// A primary whose host vanishes closes no connection, so the client is never told to look elsewhere.
+func TestFailoverFromASilentPrimary(t *testing.T) {
+	f := realFleet(t, "cluster", "sentinel")
+	key := f.placeOnFirstPrimary()
+	f.tune = func(opts *redis.UniversalOptions) { opts.ReadTimeout = time.Second }
+	subscriber := f.start(redistest.Deaf) // it calls nothing until it has subscribed
+	f.cfg.Heartbeat = time.Hour
+	writer := f.join() // it does not miss its subscription
+
+	require.NoError(t, f.Primaries[0].Freeze())
+	require.ErrorIs(t, writer.Delete(bg, key), ErrPending)
+	subscriber.wire.Set(redistest.None)
+	require.NoError(t, f.Replica.Await("role:master", "INFO", "replication"))
+	promoted := time.Now()
+	for name, in := range map[string]*instance{"the writer": writer, "the subscriber": subscriber} {
+		f.until(name+" is healthy", func() bool { return !in.Stats().Degraded })
+		t.Logf("%s was healthy %v after the promotion", name, time.Since(promoted).Round(time.Millisecond))
+		require.Less(t, time.Since(promoted), 40*time.Second, "the client looks by itself once a minute")
+	}
 }
 
 // The client's address now leads to a new primary, and its open connections to a replica that lags.

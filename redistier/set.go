@@ -15,7 +15,7 @@ var errOvertaken = errors.New("overtaken")
 //
 // A value that cannot be encoded, or exceeds MaxRecordBytes (defter.ErrTooLarge), is refused and the
 // key deleted, since its old value is outdated. If Redis cannot be reached, the value stays in L1 and
-// a Delete is retried for the others; see Delete.
+// a Delete is retried for the others; see Delete. If ctx ends first, the key may be deleted here too.
 //
 // Options.Sliding has no effect in a tier, and no life is longer than a year.
 func (t *Tier[V]) Set(ctx context.Context, key string, value V, opts defter.Options) error {
@@ -35,7 +35,8 @@ func (t *Tier[V]) Set(ctx context.Context, key string, value V, opts defter.Opti
 	// As a write-through, the value stays out of L1 if an announcement overtakes it.
 	var pending error
 	err = t.local.WriteThroughWith(ctx, key, value, t.localOptions(&e), func(ctx context.Context, _ string, _ V) error {
-		if err := t.replace(ctx, key, d); err != nil {
+		// Its lease is not renewed, and so might not outlast the queue.
+		if err := t.link.inOneTurn(ctx, func(ctx context.Context) error { return t.replace(ctx, key, d) }); err != nil {
 			pending = t.postpone(inv, err)
 		}
 		if d.outdated {

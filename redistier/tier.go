@@ -45,6 +45,7 @@ type member struct {
 	subscribed atomic.Bool
 	heard      atomic.Pointer[position] // of the last announcement that L1 reflects
 	repairs    chan struct{}            // wakes the repairer
+	renewals   chan []command           // of leases
 
 	closed  atomic.Bool
 	life    context.Context // ends at Close
@@ -77,7 +78,7 @@ func (m *member) start(l1 invalidator, client redis.UniversalClient, cfg Config)
 	m.link = link{client: client, timeout: cfg.Timeout, stats: &m.stats, calls: make(chan struct{}, maxCalls), broke: m.askRepair}
 	m.link.direct = direct{client: client, timeout: cfg.DirectTimeout}
 	m.backlog.limit = cfg.MaxPending
-	m.repairs = make(chan struct{}, 1)
+	m.repairs, m.renewals = make(chan struct{}, 1), make(chan []command)
 	m.life, m.end = context.WithCancel(context.Background())
 	m.applyUnattended(invalidation{kind: ofAll})
 
@@ -85,6 +86,7 @@ func (m *member) start(l1 invalidator, client redis.UniversalClient, cfg Config)
 	ctx, tried := context.WithTimeout(m.life, cfg.Timeout)
 	m.workers.Go(func() { m.listen(tried) })
 	m.workers.Go(m.repairLoop)
+	m.workers.Go(m.renewLoop)
 	<-ctx.Done()
 }
 

@@ -27,6 +27,7 @@ type Server struct {
 	mu   sync.Mutex
 	addr string // empty while it is down
 	kill func()
+	pid  int // 0 for miniredis
 }
 
 // StartServer runs program, or miniredis if that is empty, with more lines of configuration.
@@ -50,6 +51,16 @@ func (s *Server) Kill() {
 		s.addr = ""
 		s.kill()
 	}
+}
+
+// Freeze stops a real server for good, but leaves its connections open.
+func (s *Server) Freeze() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.addr == "" || s.pid == 0 {
+		return errors.New("there is no process to freeze")
+	}
+	return exec.Command("sh", "-c", "kill -STOP "+strconv.Itoa(s.pid)).Run() // SIGSTOP would not compile on Windows
 }
 
 // Start starts the server empty, and on a new port, since another process may have taken the old one.
@@ -102,7 +113,7 @@ func (s *Server) spawn() error {
 	for lines := bufio.NewScanner(out); lines.Scan(); {
 		if line := lines.Text(); strings.Contains(line, "Ready to accept") || strings.Contains(line, "+monitor") {
 			go io.Copy(io.Discard, out) //nolint:errcheck // it ends with the process
-			s.addr, s.kill = "127.0.0.1:"+port, kill
+			s.addr, s.kill, s.pid = "127.0.0.1:"+port, kill, cmd.Process.Pid
 			return nil
 		}
 		fmt.Fprintln(&log, lines.Text())
