@@ -287,7 +287,7 @@ func (cl *call[K, V]) await(l *lookup[K, V]) bool {
 	if f := l.flight; f != nil {
 		switch {
 		case !f.job.wait(cl.ctx):
-			cl.c.leave(f.job)
+			cl.c.leave(f.job, cl.parent)
 			l.err = cl.ctx.Err()
 		case f.outdatedAt != 0 && f.outdatedAt <= cl.since:
 			return false

@@ -80,6 +80,6 @@ func (c *Cache[K, V]) endTrial(j *job[K, V]) bool {
 	if j.state != onTrial {
 		return false
 	}
-	j.state = building
+	j.state, j.awaited = building, nil
 	return true
 }

@@ -241,6 +241,33 @@ func TestALoaderThatJoinsATrialFreesWhatThatWaitsFor(t *testing.T) {
 	}
 }
 
+func TestLoadsThatATrialGaveUpOnStayQueued(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const trialKey, heldKey = 100, 101
+		c, db := mustNew(t, Config[int, int]{MaxEntries: 100, MaxLoads: 1}), &database{delay: time.Second}
+		trial := func(ctx context.Context) (int, error) {
+			return via(ctx, c, trialKey, func(ctx context.Context, _ int) (int, error) {
+				brief, cancel := context.WithTimeout(ctx, time.Millisecond)
+				defer cancel()
+				_, _ = c.GetOrLoad(brief, 0, db.load)
+				time.Sleep(2 * time.Second)
+				return 7, nil
+			})
+		}
+		holder := ask(func() (int, error) {
+			return c.GetOrLoad(t.Context(), heldKey, func(ctx context.Context, _ int) (int, error) {
+				time.Sleep(time.Second)
+				defer func() { assert.Zero(t, db.queries.Load()) }()
+				return trial(ctx)
+			})
+		})
+		queued := ask(func() (int, error) { return c.GetOrLoad(t.Context(), 0, db.load) })
+		ask(func() (int, error) { return trial(t.Context()) })
+		assert.Equal(t, reply{7, nil}, <-holder)
+		assert.NoError(t, (<-queued).err)
+	})
+}
+
 func TestQuicksCallerMayLeaveWhileOnRemoveRuns(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := mustNew(t, Config[int, int]{MaxEntries: 1, Policy: LRU, OnRemove: func(int, int, Cause) { time.Sleep(time.Hour) }})

@@ -35,10 +35,10 @@ type ticket[K comparable, V any] struct {
 
 	// Guarded by the scheduler's lock.
 	state   jobState
-	waiters int          // counted until it starts
-	watched bool         // by watchTrial
-	nested  bool         // a loader waits for it, so it needs no slot: it might hold the last one
-	awaited []*job[K, V] // by its trial, while that blocked no slot
+	waiters int                // counted until it starts
+	watched bool               // by watchTrial
+	nested  bool               // a loader waits for it, so it needs no slot: it might hold the last one
+	awaited map[*job[K, V]]int // the waiters that its trial has on other jobs, while it blocks no slot
 	links[job[K, V]]
 }
 
@@ -61,7 +61,7 @@ func (c *Cache[K, V]) submit(ctx context.Context, j *job[K, V], load source[K, V
 	q.mu.Lock()
 	j.expectWaiters()
 	j.waiters += waiters
-	c.holdUp(j.parent, j)
+	c.holdUp(j.parent, j, waiters)
 	switch {
 	case c.closed.Load():
 		j.state, err = gone, ErrClosed
@@ -87,13 +87,16 @@ func (j *job[K, V]) blocksSlot() bool {
 
 // holdUp notes that the loader of parent, which may be nil, waits for the job. It needs the scheduler's
 // lock.
-func (c *Cache[K, V]) holdUp(parent, j *job[K, V]) {
+func (c *Cache[K, V]) holdUp(parent, j *job[K, V], waiters int) {
 	if parent.blocksSlot() {
 		c.nest(j)
 		return
 	}
 	for trial := parent; trial != nil; trial = trial.parent { // a loader with a slot may yet join any of them
-		trial.awaited = append(trial.awaited, j)
+		if trial.awaited == nil {
+			trial.awaited = make(map[*job[K, V]]int)
+		}
+		trial.awaited[j] += waiters
 	}
 }
 
@@ -106,7 +109,7 @@ func (c *Cache[K, V]) nest(j *job[K, V]) {
 	if j.nested = true; j.state == queued {
 		c.start(j)
 	}
-	for _, awaited := range j.awaited {
+	for awaited := range j.awaited {
 		c.nest(awaited)
 	}
 }
@@ -142,17 +145,24 @@ func (c *Cache[K, V]) join(j, parent *job[K, V]) bool {
 		j.watched = true
 		go c.watchTrial(j)
 	}
-	c.holdUp(parent, j)
+	c.holdUp(parent, j, 1)
 	return j.state != gone
 }
 
-// leave takes a waiter from the job, and drops a queued job that has none left.
-func (c *Cache[K, V]) leave(j *job[K, V]) {
+// leave undoes join, and drops a queued job that has no waiter left.
+func (c *Cache[K, V]) leave(j, parent *job[K, V]) {
 	if j.started.Load() {
 		return
 	}
 	c.jobs.mu.Lock()
 	j.waiters--
+	for trial := parent; trial != nil; trial = trial.parent {
+		if trial.awaited[j] > 1 {
+			trial.awaited[j]--
+		} else {
+			delete(trial.awaited, j)
+		}
+	}
 	drop := j.state == queued && j.waiters == 0
 	if drop {
 		j.state = gone
