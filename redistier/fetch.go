@@ -50,7 +50,7 @@ type fetch[V any] struct {
 // overlapping batches on different instances cannot deadlock.
 func (f *fetch[V]) run(ctx context.Context, open []*request[V]) {
 	isDone := func(r *request[V]) bool { return r.done }
-	for pause := firstPause; f.readable() && f.read(ctx, open) == nil; pause = min(2*pause, longestPause) {
+	for pause := firstPause; f.readable() && f.read(f.impatient(ctx), open) == nil; pause = min(2*pause, longestPause) {
 		if open = slices.DeleteFunc(open, isDone); len(open) == 0 {
 			return
 		}
@@ -71,15 +71,10 @@ func (f *fetch[V]) run(ctx context.Context, open []*request[V]) {
 	f.load(ctx, open, nil)
 }
 
-// halfOf gives a step in Redis only half of a load's time, so that a stall leaves enough to answer.
-func halfOf(ctx context.Context, whole time.Duration) (context.Context, context.CancelFunc) {
-	return context.WithTimeoutCause(ctx, whole/2, errImpatient)
-}
-
-// halfOfRest is halfOf for the time that the load has left.
-func halfOfRest(ctx context.Context) (context.Context, context.CancelFunc) {
-	deadline, _ := ctx.Deadline() // every load has one
-	return halfOf(ctx, time.Until(deadline))
+// impatient gives each call half of LoadTimeout. Half of what is left would cut short the last reads
+// of those who wait for another instance, and send them all to the source.
+func (f *fetch[V]) impatient(ctx context.Context) context.Context {
+	return withPatience(ctx, f.localCfg.LoadTimeout/2)
 }
 
 // contend bids for the requests' leases, and loads the keys that it wins or has waited too long for.
@@ -89,9 +84,8 @@ func (f *fetch[V]) contend(ctx context.Context, open []*request[V]) error {
 	for i, r := range open {
 		bids[i] = bid{key: r.key, head: r.head, tagged: !f.plain || r.previous != nil && len(r.previous.tags) > 0}
 	}
-	brief, cancel := halfOf(ctx, f.localCfg.LoadTimeout)
-	leases, err := f.claim(brief, owner, bids...)
-	if cancel(); err != nil {
+	leases, err := f.claim(f.impatient(ctx), owner, bids...)
+	if err != nil {
 		return err
 	}
 

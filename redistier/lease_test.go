@@ -142,12 +142,19 @@ func TestSlowLoadsShareTheirRenewals(t *testing.T) {
 	f.cfg.Lease = 40 * time.Millisecond
 	a, g := f.join(), newGate()
 	defer g.open()
+	var trips atomic.Int64
 	var shared atomic.Bool
 	a.tap.set(func(_ context.Context, trip []redis.Cmder) error {
-		shared.CompareAndSwap(false, runs(trip, renewScript) && len(trip) > 1)
+		switch {
+		case !runs(trip, renewScript):
+		case trips.Add(1) < maxRenewing: // which must not hold up the rest
+			<-g.opened
+		case len(trip) > 1:
+			shared.Store(true)
+		}
 		return nil
 	})
-	for i := range 50 {
+	for i := range 100 {
 		go a.getWith(strconv.Itoa(i), g.after(f.db.load))
 	}
 	f.until("one pipeline renews several", shared.Load)
@@ -174,6 +181,29 @@ func TestSetDoesNotQueueWhileItHoldsALease(t *testing.T) {
 	ctx, cancel := context.WithTimeout(bg, 30*time.Second)
 	defer cancel()
 	require.NoError(t, a.Set(ctx, "k", "value", tagged("k")))
+}
+
+func TestSetsLeaveTurnsForReads(t *testing.T) {
+	f := newFleet(t)
+	f.share("k")
+	f.cfg.DirectTimeout = -1
+	a, g := f.join(), newGate()
+	defer g.open()
+	a.tap.set(func(_ context.Context, trip []redis.Cmder) error {
+		if runs(trip, claimScript) {
+			g.reached <- struct{}{}
+			<-g.opened
+		}
+		return nil
+	})
+	for i := range maxCalls {
+		go a.Set(bg, strconv.Itoa(i), "value", defter.Options{}) //nolint:errcheck // it only takes a turn
+	}
+	for range maxCalls / 2 {
+		<-g.reached
+	}
+	require.Equal(t, "shared", a.get("k"))
+	require.Empty(t, g.reached)
 }
 
 func TestLoadThatComesToNothingFreesItsLease(t *testing.T) {

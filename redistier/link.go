@@ -20,10 +20,7 @@ const (
 	timeoutShare = 256
 )
 
-var (
-	errDown      = errors.New("no connection to Redis")
-	errImpatient = errors.New("the load could wait no longer")
-)
+var errDown = errors.New("no connection to Redis")
 
 // A command is a script or, without one, a DEL. Its keys lie in one slot.
 type command struct {
@@ -49,6 +46,7 @@ type link struct {
 	timeout time.Duration
 	stats   *counters
 	calls   chan struct{} // holds a token for each call under way
+	series  chan struct{} // and for each use of inOneTurn, so that those leave turns for the rest
 	broke   func()        // asks for a repair
 	direct  direct
 
@@ -64,38 +62,20 @@ func (l *link) call(ctx context.Context, commands ...command) ([]any, error) {
 		return nil, nil
 	}
 	if ctx.Value(turnKey{l}) == nil {
-		if err := l.enter(ctx); err != nil {
+		if err := take(ctx, l.calls); err != nil {
 			return nil, err
 		}
-		defer l.leave()
+		defer func() { <-l.calls }()
+	}
+	if patience, ok := ctx.Value(patienceKey{}).(time.Duration); ok {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, patience, errImpatient)
+		defer cancel()
 	}
 	if o := l.outage.Load(); o != nil {
 		return nil, fmt.Errorf("%w: %v", errDown, o.cause) //nolint:errorlint // the cause is another call's
 	}
 	return l.insist(ctx, commands...)
-}
-
-func (l *link) enter(ctx context.Context) error {
-	select {
-	case l.calls <- struct{}{}:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-func (l *link) leave() { <-l.calls }
-
-// turnKey marks a context whose calls need not queue.
-type turnKey struct{ link *link }
-
-// inOneTurn queues once for all the calls of steps.
-func (l *link) inOneTurn(ctx context.Context, steps func(context.Context) error) error {
-	if err := l.enter(ctx); err != nil {
-		return err
-	}
-	defer l.leave()
-	return steps(context.WithValue(ctx, turnKey{l}, true))
 }
 
 // insist is call for background work: it does not queue, and tries even during an outage.

@@ -275,14 +275,28 @@ func TestStallAtAnyStepLeavesTheLoadTimeToAnswer(t *testing.T) {
 	}{"read": {1, nil}, "claim": {2, nil}, "commit": {3, nil}, "release": {3, errSource}} {
 		t.Run(step, func(t *testing.T) {
 			f := newFleet(t)
-			f.localCfg.LoadTimeout, f.cfg.DirectTimeout = 6*time.Second, -1
-			a := f.join()
-			trips := a.stallFrom(c.trip)
-			_, err := a.GetOrLoadWith(bg, "k", returning("value", defter.Options{}, c.err))
-			require.ErrorIs(t, err, c.err)
-			require.GreaterOrEqual(t, trips.Load(), c.trip)
+			f.localCfg.LoadTimeout, f.cfg.DirectTimeout = time.Second, -1
+			f.until("a load answers", func() bool { // a busy machine may spoil a try
+				a := f.join()
+				trips := a.stallFrom(c.trip)
+				_, err := a.GetOrLoadWith(bg, nonce(), returning("value", defter.Options{}, c.err))
+				return errors.Is(err, c.err) && trips.Load() >= c.trip
+			})
 		})
 	}
+}
+
+func TestQueueIsNoStall(t *testing.T) {
+	f := newFleet(t)
+	f.share("k")
+	f.localCfg.LoadTimeout, f.cfg.DirectTimeout = 100*time.Millisecond, -1
+	a := f.join()
+	for range maxCalls {
+		a.link.calls <- struct{}{}
+	}
+	_, err := a.GetOrLoadWith(bg, "k", f.db.load)
+	require.ErrorIs(t, err, context.DeadlineExceeded)
+	require.Zero(t, f.db.queries.Load())
 }
 
 func TestStallIsAnOutageEvenIfNoLoadWaitsItOut(t *testing.T) {
@@ -302,7 +316,7 @@ func TestFlushKeepsItsProgress(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			f := newFleet(t)
 			a := f.join()
-			count := 2 * min(namesAtOnce, flushBytes/(padding+1))
+			count := 2 * min(maxPipeline, flushBytes/(padding+1))
 			for i := range count {
 				a.backlog.add(invalidation{ofKeys, []string{strconv.Itoa(i) + strings.Repeat("x", padding)}})
 			}

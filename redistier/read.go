@@ -20,8 +20,6 @@ type reading struct {
 
 // read answers the requests whose records will do.
 func (f *fetch[V]) read(ctx context.Context, open []*request[V]) error {
-	ctx, cancel := halfOf(ctx, f.localCfg.LoadTimeout)
-	defer cancel()
 	if f.primed {
 		f.primed = false
 	} else if err := f.readRecords(ctx, open); err != nil {

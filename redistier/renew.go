@@ -34,41 +34,49 @@ func (m *member) hold(ctx context.Context, leases []lease) (stop func()) {
 	return func() { close(stopped) }
 }
 
+// A renewer merges the renewals of small loads into a few pipelines. One by one, those of thousands of
+// slow loads would take every connection that the client has.
+type renewer struct {
+	sending chan struct{}  // holds a token for each pipeline under way
+	waiting chan []command // from those that found no token, to the next that does
+}
+
+const (
+	maxRenewing = 8
+	smallLoad   = 256 // keys
+)
+
 // renew reports nothing, since commit finds out if a lease was lost.
 func (m *member) renew(ctx context.Context, leases []lease, life time.Duration) {
 	commands := make([]command, len(leases))
 	for i, l := range leases {
 		commands[i] = command{renewScript, m.keys.entry(l.key), []any{l.value, millis(life), millis(life + tokenSlack)}}
 	}
-	if len(commands) > maxPipeline { // it would hold the others up
+	if len(commands) > smallLoad {
 		_, _ = m.link.insist(ctx, commands...)
 		return
 	}
 	select {
-	case m.renewals <- commands:
+	case m.renewer.sending <- struct{}{}:
+		go func() { // since it serves other loads, and so may outlast this one
+			_, _ = m.link.insist(m.life, m.renewer.gather(commands)...)
+			<-m.renewer.sending
+		}()
+	case m.renewer.waiting <- commands:
 	case <-ctx.Done():
 	case <-m.life.Done():
 	}
 }
 
-// renewLoop sends the renewals that are waiting in one pipeline, until Close. One by one, those of
-// thousands of slow loads would take every connection that the client has.
-func (m *member) renewLoop() {
-	for {
-		var commands []command
+// gather adds the renewals that are waiting, up to what one pipeline holds.
+func (r *renewer) gather(commands []command) []command {
+	for len(commands)+smallLoad <= maxPipeline {
 		select {
-		case commands = <-m.renewals:
-		case <-m.life.Done():
-			return
+		case more := <-r.waiting:
+			commands = append(commands, more...)
+		default:
+			return commands
 		}
-		for waiting := true; waiting && len(commands) < maxPipeline; {
-			select {
-			case more := <-m.renewals:
-				commands = append(commands, more...)
-			default:
-				waiting = false
-			}
-		}
-		_, _ = m.link.insist(m.life, commands...)
 	}
+	return commands
 }

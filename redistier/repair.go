@@ -81,7 +81,7 @@ func (s serials) take() serials {
 	for name, serial := range s {
 		taken[name] = serial
 		delete(s, name)
-		if size += len(name); size >= flushBytes || len(taken) == namesAtOnce {
+		if size += len(name); size >= flushBytes || len(taken) == maxPipeline {
 			break
 		}
 	}

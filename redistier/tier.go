@@ -40,12 +40,12 @@ type member struct {
 
 	link    link
 	backlog backlog
+	renewer renewer
 	stats   counters
 
 	subscribed atomic.Bool
 	heard      atomic.Pointer[position] // of the last announcement that L1 reflects
 	repairs    chan struct{}            // wakes the repairer
-	renewals   chan []command           // of leases
 
 	closed  atomic.Bool
 	life    context.Context // ends at Close
@@ -75,10 +75,12 @@ func New[V any](local *defter.Cache[string, V], client redis.UniversalClient, cf
 
 func (m *member) start(l1 invalidator, client redis.UniversalClient, cfg Config) {
 	m.cfg, m.id, m.keys, m.l1 = cfg, nonce(), newKeyspace(cfg.Namespace), l1
-	m.link = link{client: client, timeout: cfg.Timeout, stats: &m.stats, calls: make(chan struct{}, maxCalls), broke: m.askRepair}
+	m.link = link{client: client, timeout: cfg.Timeout, stats: &m.stats, broke: m.askRepair}
+	m.link.calls, m.link.series = make(chan struct{}, maxCalls), make(chan struct{}, maxCalls/2)
 	m.link.direct = direct{client: client, timeout: cfg.DirectTimeout}
 	m.backlog.limit = cfg.MaxPending
-	m.repairs, m.renewals = make(chan struct{}, 1), make(chan []command)
+	m.renewer = renewer{make(chan struct{}, maxRenewing), make(chan []command)}
+	m.repairs = make(chan struct{}, 1)
 	m.life, m.end = context.WithCancel(context.Background())
 	m.applyUnattended(invalidation{kind: ofAll})
 
@@ -86,7 +88,6 @@ func (m *member) start(l1 invalidator, client redis.UniversalClient, cfg Config)
 	ctx, tried := context.WithTimeout(m.life, cfg.Timeout)
 	m.workers.Go(func() { m.listen(tried) })
 	m.workers.Go(m.repairLoop)
-	m.workers.Go(m.renewLoop)
 	<-ctx.Done()
 }
 

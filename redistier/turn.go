@@ -1,0 +1,48 @@
+package redistier
+
+import (
+	"context"
+	"errors"
+	"time"
+)
+
+// A call waits for its turn at the link. The wait is no fault of Redis, so no clock runs meanwhile.
+
+func take(ctx context.Context, tokens chan<- struct{}) error {
+	select {
+	case tokens <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// turnKey marks a context whose calls have their turn already.
+type turnKey struct{ link *link }
+
+// inOneTurn queues once for all the calls of steps.
+func (l *link) inOneTurn(ctx context.Context, steps func(context.Context) error) error {
+	for _, tokens := range [...]chan struct{}{l.series, l.calls} {
+		if err := take(ctx, tokens); err != nil {
+			return err
+		}
+		defer func() { <-tokens }()
+	}
+	return steps(context.WithValue(ctx, turnKey{l}, true))
+}
+
+// errImpatient is the cause of a context that ends early, so that a stall leaves a load time to answer.
+var errImpatient = errors.New("the load could wait no longer")
+
+// patienceKey marks a context with how long each of its calls may take, once it has its turn.
+type patienceKey struct{}
+
+func withPatience(ctx context.Context, d time.Duration) context.Context {
+	return context.WithValue(ctx, patienceKey{}, d)
+}
+
+// halfOfRest ends when half of the load's remaining time has passed, in the queue or not.
+func halfOfRest(ctx context.Context) (context.Context, context.CancelFunc) {
+	deadline, _ := ctx.Deadline() // every load has one
+	return context.WithTimeoutCause(ctx, time.Until(deadline)/2, errImpatient)
+}
