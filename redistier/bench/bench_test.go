@@ -31,6 +31,7 @@ var (
 const (
 	instances = 8
 	keyCount  = 1024
+	l1Entries = 10 * keyCount
 )
 
 var keys = func() (keys [keyCount]string) {
@@ -68,7 +69,7 @@ func (r rig) client() redis.UniversalClient {
 }
 
 func (r rig) tier(onRemove func(key, value string, cause defter.Cause)) (*redistier.Tier[string], *defter.Cache[string, string]) {
-	local, err := defter.New(defter.Config[string, string]{MaxEntries: 10 * keyCount, OnRemove: onRemove})
+	local, err := defter.New(defter.Config[string, string]{MaxEntries: l1Entries, OnRemove: onRemove})
 	check(r.B, err)
 	tier, err := redistier.New(local, r.client(), redistier.Config{Namespace: "bench", TTL: time.Hour})
 	check(r.B, err)
@@ -77,7 +78,7 @@ func (r rig) tier(onRemove func(key, value string, cause defter.Cause)) (*redist
 }
 
 func (r rig) peer() *cache.Cache {
-	return cache.New(&cache.Options{Redis: r.client(), LocalCache: cache.NewTinyLFU(10*keyCount, time.Hour)})
+	return cache.New(&cache.Options{Redis: r.client(), LocalCache: cache.NewTinyLFU(l1Entries, time.Hour)})
 }
 
 func once(peer *cache.Cache, key string, load defter.Loader[string, string]) (got string, err error) {
@@ -151,10 +152,20 @@ func BenchmarkL1Hit(b *testing.B) {
 	)
 }
 
-func BenchmarkL2Hit(b *testing.B) {
+func BenchmarkL2Hit(b *testing.B) { l2Hit(b, false) }
+
+func BenchmarkL2HitIntoFullL1(b *testing.B) { l2Hit(b, true) }
+
+func l2Hit(b *testing.B, full bool) {
 	const reads = 256
 	r := newRig(b)
 	tier, local := r.tier(nil)
+	others := 0
+	forget := func(key string) {
+		for local.Delete(key); full && local.Len() < l1Entries; others++ {
+			check(b, local.Set(strconv.Itoa(others), value))
+		}
+	}
 	peer, client := r.peer(), r.client()
 	for _, key := range keys[:reads] {
 		check(b, client.Set(ctx, "bare:"+key, value, time.Hour).Err())
@@ -163,7 +174,7 @@ func BenchmarkL2Hit(b *testing.B) {
 	defer cancel()
 	race(b, reads,
 		contender{"GET", func(key string) (string, error) { return client.Get(ctx, "bare:"+key).Result() }, nil},
-		contender{"tier", func(key string) (string, error) { return tier.GetOrLoad(ctx, key, load) }, func(key string) { local.Delete(key) }},
+		contender{"tier", func(key string) (string, error) { return tier.GetOrLoad(ctx, key, load) }, forget},
 		contender{"peer", func(key string) (string, error) { return once(peer, key, load) }, peer.DeleteFromLocalCache},
 	)
 	if stats := tier.Stats(); stats.SharedHits < uint64(b.N*reads) {
