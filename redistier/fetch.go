@@ -74,7 +74,7 @@ func (f *fetch[V]) run(ctx context.Context, open []*request[V]) {
 // impatient gives each call half of LoadTimeout. Half of what is left would cut short the last reads
 // of those who wait for another instance, and send them all to the source.
 func (f *fetch[V]) impatient(ctx context.Context) context.Context {
-	return withPatience(ctx, f.localCfg.LoadTimeout/2)
+	return context.WithValue(ctx, patienceKey{}, f.localCfg.LoadTimeout/2)
 }
 
 // contend bids for the requests' leases, and loads the keys that it wins or has waited too long for.

@@ -53,7 +53,7 @@ func (ks keyspace) lease(key string) string  { return ks.name(bucketOf(key), "le
 func (ks keyspace) tag(tag string) string    { return ks.name(bucketOf(tag), "tag:", tag) }
 func (ks keyspace) guard(bucket int) string  { return ks.name(bucket, guardKind, "") }
 
-// pair returns the two keys that a read takes, in one allocation.
+// pair names a key's record and its guard, in one allocation.
 func (ks keyspace) pair(key string) (record, guard string) {
 	prefix := ks.appendPrefix(make([]byte, 0, nameRoom), bucketOf(key))
 	both := string(append(append(append(append(prefix, guardKind...), prefix...), recordKind...), key...))
@@ -63,5 +63,6 @@ func (ks keyspace) pair(key string) (record, guard string) {
 
 // entry returns the keys that the scripts about one entry take.
 func (ks keyspace) entry(key string) []string {
-	return []string{ks.record(key), ks.lease(key), ks.guard(bucketOf(key))}
+	record, guard := ks.pair(key)
+	return []string{record, ks.lease(key), guard}
 }

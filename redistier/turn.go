@@ -6,8 +6,7 @@ import (
 	"time"
 )
 
-// A call waits for its turn at the link. The wait is no fault of Redis, so no clock runs meanwhile.
-
+// take waits for a turn. That is no fault of Redis, so it counts toward neither Timeout nor patience.
 func take(ctx context.Context, tokens chan<- struct{}) error {
 	select {
 	case tokens <- struct{}{}:
@@ -36,10 +35,6 @@ var errImpatient = errors.New("the load could wait no longer")
 
 // patienceKey marks a context with how long each of its calls may take, once it has its turn.
 type patienceKey struct{}
-
-func withPatience(ctx context.Context, d time.Duration) context.Context {
-	return context.WithValue(ctx, patienceKey{}, d)
-}
 
 // halfOfRest ends when half of the load's remaining time has passed, in the queue or not.
 func halfOfRest(ctx context.Context) (context.Context, context.CancelFunc) {
