@@ -23,7 +23,7 @@ var promotions = map[string]func(in *instance, key string){
 	},
 }
 
-func TestPromotionKeepsTheDeadline(t *testing.T) {
+func TestR5PromotionKeepsTheDeadline(t *testing.T) {
 	t.Parallel()
 	eachRead(t, func(t *testing.T, f *fleet) {
 		f.localCfg.Jitter, f.localCfg.Sliding, f.localCfg.TTL, f.localCfg.StaleIfError = 1, true, 24*time.Hour, time.Hour
@@ -43,7 +43,7 @@ func TestPromotionKeepsTheDeadline(t *testing.T) {
 	})
 }
 
-func TestPromotionKeepsTagsAndPin(t *testing.T) {
+func TestR5PromotionKeepsTagsAndPin(t *testing.T) {
 	f := newFleet(t)
 	a := f.join()
 	f.localCfg.MaxEntries = 1

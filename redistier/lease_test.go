@@ -20,7 +20,7 @@ import (
 
 // These test R1: one load per key across the fleet.
 
-func TestColdKeyIsLoadedOnce(t *testing.T) {
+func TestR1ColdKeyIsLoadedOnce(t *testing.T) {
 	for name, row := range map[string]string{"found": "value", "not found": ""} {
 		t.Run(name, func(t *testing.T) {
 			const instances, callers = 8, 1000
@@ -94,7 +94,7 @@ func TestWaitersGetAResultThatIsNotCached(t *testing.T) {
 	require.Equal(t, "anew", b.get("k"))
 }
 
-func TestAnotherTakesOverFromADeadHolder(t *testing.T) {
+func TestR1AnotherTakesOverFromADeadHolder(t *testing.T) {
 	f := newFleet(t)
 	b := f.join()
 	f.cfg.Lease = 100 * time.Millisecond

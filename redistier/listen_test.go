@@ -15,7 +15,7 @@ import (
 
 // These test R3: a missed invalidation cannot leave an L1 stale.
 
-func TestResubscribingDropsL1(t *testing.T) {
+func TestR3ResubscribingDropsL1(t *testing.T) {
 	f := newFleet(t)
 	a, b := f.join(), f.join()
 	f.db.put("k", "old")
@@ -68,7 +68,7 @@ func (f *fleet) loseDelete(key string) {
 	require.NoError(f, f.redis.HIncrBy(bg, f.keys.journal, "sent", 1).Err())
 }
 
-func TestLostAnnouncementIsNoticed(t *testing.T) {
+func TestR3LostAnnouncementIsNoticed(t *testing.T) {
 	for name, c := range map[string]struct {
 		heartbeat time.Duration
 		lose      func(f *fleet)

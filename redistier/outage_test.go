@@ -37,7 +37,7 @@ func TestStartWhileRedisIsOutOfReach(t *testing.T) {
 	}
 }
 
-func TestOnlyTheFirstFailureWaitsForRedis(t *testing.T) {
+func TestR4OnlyTheFirstFailureWaitsForRedis(t *testing.T) {
 	f := newFleet(t)
 	f.cfg.Timeout, f.cfg.DirectTimeout = 200*time.Millisecond, 0
 	tune := f.tune
@@ -200,7 +200,7 @@ func TestCloseSendsOrReportsWhatIsPending(t *testing.T) {
 	f.agrees("k")
 }
 
-func TestServerRestart(t *testing.T) {
+func TestR4ServerRestart(t *testing.T) {
 	t.Parallel()
 	f := fleetOn(t, deploy(t, "single"))
 	a, b := f.join(), f.join()

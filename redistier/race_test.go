@@ -52,7 +52,7 @@ func TestWriteSparesOtherKeys(t *testing.T) {
 }
 
 // The loading instance hears nothing until its load has ended, so Redis alone must turn it away.
-func TestSlowLoadIsTurnedAway(t *testing.T) {
+func TestR2SlowLoadIsTurnedAway(t *testing.T) {
 	single := func(in *instance, key string, load defter.LoaderWith[string, string]) { in.getWith(key, load) }
 	bulk := func(in *instance, key string, load defter.LoaderWith[string, string]) {
 		_, _ = in.GetOrLoadManyWith(bg, []string{key}, inBulk(load))
@@ -118,7 +118,7 @@ func interleave(in *instance, n int64, op, other func()) bool {
 	return trips.Load() >= n
 }
 
-func TestWriteAtEveryStepOfALoad(t *testing.T) {
+func TestR2WriteAtEveryStepOfALoad(t *testing.T) {
 	eachWrite(t, func(t *testing.T, write func(*instance, string, string) error) {
 		f := newFleet(t)
 		a, b := f.join(), f.join()

@@ -63,7 +63,7 @@ func sealed(body []byte) []byte {
 	return binary.BigEndian.AppendUint32(body[:len(body):len(body)], crc32.Checksum(body, castagnoli))
 }
 
-func TestUnreadableRecordIsAMiss(t *testing.T) {
+func TestR6UnreadableRecordIsAMiss(t *testing.T) {
 	f := newFleet(t)
 	a := f.join()
 	key := f.keys.record("k")
