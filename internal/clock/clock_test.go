@@ -33,7 +33,7 @@ func TestExactClockHasNoHorizon(t *testing.T) {
 }
 
 func TestAddSaturates(t *testing.T) {
-	assert.EqualValues(t, Never, Add(2, math.MaxInt64-1))
+	assert.Equal(t, int64(Never), Add(2, math.MaxInt64-1))
 	assert.EqualValues(t, 0, Add(2, math.MinInt64))
 }
 
