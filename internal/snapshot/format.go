@@ -25,10 +25,11 @@ const (
 	// first byte is not UTF-8, and it has both kinds of line ending.
 	magic = "\x89defter\r\n\n"
 
-	blockTarget = 64 << 10 // only a single record makes a block longer
-	lengthSize  = 4
-	sumSize     = 8
-	typeSize    = 1 + 8
+	blockTarget  = 64 << 10 // only a single record makes a block longer
+	maxUnchecked = 1 << 20  // a longer block must show that it is a single record
+	lengthSize   = 4
+	sumSize      = 8
+	typeSize     = 1 + 8
 )
 
 // The reasons why a snapshot cannot be read or written.

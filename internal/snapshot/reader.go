@@ -1,11 +1,11 @@
 package snapshot
 
 import (
-	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/cespare/xxhash/v2"
 )
@@ -16,8 +16,8 @@ type Reader struct {
 
 	r      io.Reader
 	sum    *xxhash.Digest
-	part   bytes.Buffer // the header or block being read
-	offset int64        // where it began
+	part   []byte // the header or block being read
+	offset int64  // where it began
 }
 
 // NewReader reads and checks the header.
@@ -38,7 +38,7 @@ func NewReader(r io.Reader) (*Reader, error) {
 	if v := binary.LittleEndian.Uint16(version); v != Version {
 		return nil, fmt.Errorf("%w %d: this release reads version %d, so a newer one may have written it", ErrVersion, v, Version)
 	}
-	types, err := sr.readSealed(2 * typeSize)
+	types, err := sr.readSealed(len(sr.part), 2*typeSize)
 	if err != nil {
 		return nil, err
 	}
@@ -75,8 +75,8 @@ func (r *Reader) Each(use func(*Record) error) error {
 }
 
 func (r *Reader) nextBlock() ([]byte, error) {
-	r.offset += int64(r.part.Len())
-	r.part.Reset()
+	r.offset += int64(len(r.part))
+	r.part = r.part[:0]
 	length, err := r.read(lengthSize)
 	if err != nil {
 		return nil, err
@@ -85,31 +85,82 @@ func (r *Reader) nextBlock() ([]byte, error) {
 	if n > MaxBlock {
 		return nil, fmt.Errorf("%w: the block at byte %d declares %d bytes, %w", ErrCorrupt, r.offset, n, ErrTooLarge)
 	}
-	return r.readSealed(int(n))
+	if n > maxUnchecked {
+		if err := r.checkLength(int(n)); err != nil {
+			return nil, err
+		}
+	}
+	return r.readSealed(lengthSize, int(n))
 }
 
-// readSealed returns the last n bytes of the current part, if its checksum is right.
-func (r *Reader) readSealed(n int) ([]byte, error) {
-	data, err := r.read(n + sumSize)
-	if err != nil {
+// checkLength confirms the length of a long block before the bulk of it is read: the checksum comes
+// too late to save the memory. Such a block is one record, whose own lengths must add up to n. A
+// single fault leaves either n or those lengths right, so no more is read than twice the true block.
+func (r *Reader) checkLength(n int) error {
+	if err := r.fill(lengthSize + sumSize); err != nil {
+		return err
+	}
+	asEnd := *r.sum
+	_, _ = asEnd.Write(make([]byte, lengthSize)) // never fails
+	if asEnd.Sum64() == binary.LittleEndian.Uint64(r.part[lengthSize:]) {
+		return r.corrupt("a wrong length") // it is the empty block at the end
+	}
+
+	for have := sumSize; have < n; {
+		have = min(2*have, n)
+		if err := r.fill(lengthSize + have); err != nil {
+			return err
+		}
+		p := parser{rest: r.part[lengthSize:]}
+		p.head(new(Record))
+		value := int(p.uint(MaxBlock))
+		if p.failed {
+			continue // the head may be longer than what has been read
+		}
+		if have-len(p.rest)+value == n {
+			return nil
+		}
+		break
+	}
+	return r.corrupt("a wrong length")
+}
+
+// readSealed returns the n bytes at start, which end the current part, if its checksum is right.
+func (r *Reader) readSealed(start, n int) ([]byte, error) {
+	end := start + n
+	if err := r.fill(end + sumSize); err != nil {
 		return nil, err
 	}
-	_, _ = r.sum.Write(r.part.Bytes()[:r.part.Len()-sumSize]) // never fails
-	if r.sum.Sum64() != binary.LittleEndian.Uint64(data[n:]) {
+	_, _ = r.sum.Write(r.part[:end]) // never fails
+	if r.sum.Sum64() != binary.LittleEndian.Uint64(r.part[end:]) {
 		return nil, r.corrupt("a wrong checksum")
 	}
-	return data[:n], nil
+	return r.part[start:end], nil
 }
 
-// read adds n bytes to the current part and returns those that it got. The buffer
-// grows as they arrive, so a false length costs no memory.
+// read adds n bytes to the current part and returns those that it got.
 func (r *Reader) read(n int) ([]byte, error) {
-	start := r.part.Len()
-	_, err := io.CopyN(&r.part, r.r, int64(n))
-	if errors.Is(err, io.EOF) {
-		err = fmt.Errorf("the snapshot is cut short after %d bytes: %w", r.offset+int64(r.part.Len()), io.ErrUnexpectedEOF)
+	start := len(r.part)
+	err := r.fill(start + n)
+	return r.part[start:], err
+}
+
+// fill reads until the current part has size bytes. The buffer grows as they arrive, so a length
+// costs no memory by itself.
+func (r *Reader) fill(size int) error {
+	for len(r.part) < size {
+		have := len(r.part)
+		r.part = slices.Grow(r.part, min(size-have, max(have, blockTarget)))
+		n, err := io.ReadFull(r.r, r.part[have:min(size, cap(r.part))])
+		r.part = r.part[:have+n]
+		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+			return fmt.Errorf("the snapshot is cut short after %d bytes: %w", r.offset+int64(len(r.part)), io.ErrUnexpectedEOF)
+		}
+		if err != nil {
+			return err
+		}
 	}
-	return r.part.Bytes()[start:], err
+	return nil
 }
 
 func (r *Reader) corrupt(fault string) error {

@@ -43,6 +43,12 @@ type parser struct {
 }
 
 func (p *parser) record(r *Record) {
+	p.head(r)
+	r.Value = p.bytes()
+}
+
+// head reads all of a record but its value.
+func (p *parser) head(r *Record) {
 	flags := p.uint(knownFlags)
 	*r = Record{Pinned: flags&flagPinned != 0}
 	if flags&hasDeadline != 0 {
@@ -58,7 +64,6 @@ func (p *parser) record(r *Record) {
 		}
 	}
 	r.Key = p.bytes()
-	r.Value = p.bytes()
 }
 
 func (p *parser) uint(limit uint64) uint64 {

@@ -104,6 +104,14 @@ func TestBytesAreAsDocumented(t *testing.T) {
 	}}))
 }
 
+func TestLongBlocksRoundTrip(t *testing.T) {
+	long := bytes.Repeat([]byte{7}, 2*maxUnchecked)
+	want := []Record{{Key: long, Value: []byte("v")}, {Key: []byte("k"), Value: long}, {Key: long, Value: long, Tags: []string{string(long)}}}
+	_, got, err := read(bytes.NewReader(write(t, testHeader, want)))
+	require.NoError(t, err)
+	assert.True(t, assert.ObjectsAreEqual(want, got))
+}
+
 func TestEveryCutIsAnError(t *testing.T) {
 	data := write(t, testHeader, samples)
 	for n := range data {
