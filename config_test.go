@@ -29,11 +29,6 @@ func TestNewNamesTheFieldAtFault(t *testing.T) {
 		_, err := New(cfg)
 		assert.ErrorContains(t, err, want)
 	}
-
-	_, err := New(Config[int, map[int]int]{MaxBytes: 1 << 20})
-	assert.ErrorContains(t, err, "needs Size, to weigh the value")
-	_, err = New(Config[any, int]{MaxBytes: 1 << 20})
-	assert.ErrorContains(t, err, "needs Size, to weigh the key")
 }
 
 func TestShardsFollowTheCap(t *testing.T) {

@@ -30,20 +30,21 @@ func newScale[K comparable, V any](cfg *Config[K, V]) (*scale[K, V], error) {
 		s.extended += deadlineHeapBytes
 	}
 
-	var err error
-	if s.key, err = heapsize.Measurer[K](); err != nil {
-		if cfg.Size == nil {
-			return nil, fmt.Errorf("defter: MaxBytes needs Size, to weigh the key: %w", err)
-		}
-		// Size cannot weigh the key of a negative entry, which has no value to go with it.
-		s.key = func(key *K) int64 { return heapsize.Boxed(*key) }
-	}
 	if cfg.Size == nil {
-		if s.value, err = heapsize.Measurer[V](); err != nil {
-			return nil, fmt.Errorf("defter: MaxBytes needs Size, to weigh the value: %w", err)
-		}
+		s.key, s.value = byPointer(heapsize.Measurer[K]()), byPointer(heapsize.Measurer[V]())
+	} else {
+		// Size cannot weigh the key of a negative entry, which has no value to go with it. Nor has its
+		// user promised that what a key points to stays unchanged.
+		s.key = byPointer(heapsize.Shallow[K]())
 	}
 	return s, nil
+}
+
+func byPointer[T any](measure func(T) int64) func(*T) int64 {
+	if measure == nil {
+		return func(*T) int64 { return 0 }
+	}
+	return func(v *T) int64 { return measure(*v) }
 }
 
 // maxPayload is beyond any real heap, and leaves room to add without overflow.

@@ -1,16 +1,16 @@
-// Package heapsize tells how much heap a Go value keeps alive, as the allocator counts it.
 package heapsize
 
 import (
+	"math/bits"
 	"slices"
 	"sync"
 )
 
 const (
-	tinyBlock   = 16       // smaller objects without pointers share a block, and any one keeps it alive
-	headerAbove = 512      // larger objects with pointers start with a header...
-	header      = 8        // ...of this size,
-	largeAbove  = 32 << 10 // unless they take whole pages
+	tinyBlock   = 16                                // smaller objects without pointers share a block, and any one keeps it alive
+	headerAbove = bits.UintSize * bits.UintSize / 8 // larger objects with pointers start with a header...
+	header      = 8                                 // ...of this size,
+	largeAbove  = 32 << 10                          // unless they take whole pages
 	page        = 8 << 10
 	classStep   = 8 // every size class is a multiple of this
 )
