@@ -41,9 +41,9 @@ func (v validators) heldBy(request http.Header) bool {
 		}
 		return false
 	}
-	if dates := request["If-Modified-Since"]; len(dates) == 1 && !v.modified.IsZero() {
-		since, err := http.ParseTime(dates[0])
-		return err == nil && !v.modified.After(since)
+	if dates := request["If-Modified-Since"]; !v.modified.IsZero() {
+		since, ok := parseDate(dates)
+		return ok && !v.modified.After(since)
 	}
 	return false
 }

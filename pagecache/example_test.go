@@ -54,6 +54,7 @@ func ExampleConfig_allowCredentials() {
 	}
 	site := pages.Handler(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Cache-Control", "max-age=60")
+		_, _ = fmt.Fprint(w, "Welcome")
 	}))
 	for _, cookie := range []string{"analytics=1", "session=2"} {
 		w, r := httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/", nil)

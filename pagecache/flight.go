@@ -24,20 +24,33 @@ var (
 //     invalidated from now on.
 //  3. The visitor is elected, runs the handler, and calls land as soon as the outcome is known.
 //  4. The page is stored, and then all the visitors are done.
+//
+// The elected visitor may dismiss the others between steps 3 and 4. Cache.flights then answers for the
+// key with streaming until the render ends, and Cache.pages goes on waiting for the page.
 type flight struct {
 	elected chan struct{}
-	landed  chan *page // nil for a failure
+	landed  chan *page    // nil for a failure
+	settled chan struct{} // closed once Cache.pages has dealt with what landed
 	leave   context.CancelFunc
+	dismiss context.CancelFunc
+	reopen  func() // undoes dismiss
 
 	done chan struct{} // closed once page and err are set
 	page *page
 	err  error
 }
 
+// streaming is the result of a flight whose render goes on, but is no longer worth waiting for.
+var streaming = &page{}
+
 // join enters the flight for k, whose slot the visitor saw holding found.
 func (c *Cache) join(k key, found *page) *flight {
 	ctx, leave := context.WithCancel(context.Background())
-	f := &flight{elected: make(chan struct{}), landed: make(chan *page, 1), done: make(chan struct{}), leave: leave}
+	patience, dismiss := context.WithCancel(context.Background())
+	f := &flight{
+		elected: make(chan struct{}), landed: make(chan *page, 1), settled: make(chan struct{}), done: make(chan struct{}),
+		leave: leave, dismiss: dismiss, reopen: func() { c.flights.Delete(k) },
+	}
 
 	await := func(ctx context.Context, k key) (record, defter.Options, error) {
 		if !c.holds(k, found) { // rendered or invalidated since the visitor looked
@@ -50,8 +63,18 @@ func (c *Cache) join(k key, found *page) *flight {
 		return record{page: p}, defter.Options{TTL: p.keepFor(), Tags: p.tags}, nil
 	}
 	refresh := func(_ context.Context, k key) (*page, defter.Options, error) {
-		// This load has its own timeout. The outer one's context would only keep the page alive.
-		e, err := c.pages.RefreshWith(context.Background(), k.owned(), await)
+		var e defter.Entry[key, record]
+		var err error
+		go func() {
+			defer close(f.settled)
+			// This load has its own timeout. The outer one's context would only keep the page alive.
+			e, err = c.pages.RefreshWith(context.Background(), k.owned(), await)
+		}()
+		select {
+		case <-f.settled:
+		case <-patience.Done():
+			return streaming, defter.Options{TTL: c.cfg.RenderTimeout}, nil
+		}
 		if err != nil {
 			return nil, defter.Options{}, err
 		}
@@ -87,10 +110,14 @@ func (f *flight) elect(ctx context.Context) (*page, error) {
 // land ends the flight with a page, a marker, or nil for a failure, which leaves the slot as it was.
 func (f *flight) land(p *page) {
 	f.landed <- p
+	<-f.settled
 	<-f.done
+	if f.page == streaming {
+		f.reopen()
+	}
 }
 
-// ended reports whether the visitors have stopped waiting, as they do at RenderTimeout.
+// ended reports whether the visitors have stopped waiting, as they do at RenderTimeout or when dismissed.
 func (f *flight) ended() bool {
 	select {
 	case <-f.done:

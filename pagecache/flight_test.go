@@ -116,6 +116,7 @@ func TestOuterFieldsStayWithTheirVisitor(t *testing.T) {
 			addFields(w.Header(), forAMinute, "X-List: page", "Link: page")
 			w.Header().Set("X-Replaced", "page")
 			w.Header().Del("X-Deleted")
+			w.WriteHeader(http.StatusOK)
 		})).behind(func(w http.ResponseWriter, r *http.Request) {
 			user := r.Header.Get("X-User")
 			addFields(w.Header(), "X-Id: "+user, "X-List: "+user, "X-Replaced: "+user, "X-Deleted: "+user)

@@ -45,7 +45,7 @@ func freshnessOf(h http.Header, d directives, defaultTTL time.Duration, began ti
 	case d.maxAge.given:
 		f.lifetime = d.maxAge.Duration
 	case hasAny(h, "Expires"):
-		if expires, err := http.ParseTime(h.Get("Expires")); err == nil { // any other is in the past
+		if expires, ok := parseDate(h["Expires"]); ok { // any other is in the past
 			f.lifetime = min(max(expires.Sub(date), 0), maxDelta)
 		}
 	default:

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -155,4 +156,24 @@ func cloneStrings(values []string) []string {
 		clones[i] = strings.Clone(v)
 	}
 	return clones
+}
+
+// declaredLength returns Content-Length, or -1.
+func declaredLength(h http.Header) int64 {
+	n, err := strconv.ParseInt(h.Get("Content-Length"), 10, 64)
+	if err != nil {
+		return -1
+	}
+	return n
+}
+
+// trailersIn returns the trailers that a handler has set without announcing them.
+func trailersIn(h http.Header) http.Header {
+	trailers := http.Header{}
+	for name, values := range h {
+		if strings.HasPrefix(name, http.TrailerPrefix) {
+			trailers[name] = values
+		}
+	}
+	return trailers
 }

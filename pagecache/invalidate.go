@@ -16,10 +16,10 @@ const (
 )
 
 // Tag labels the page that is being rendered, for [Cache.InvalidateTag]. The context is the request's,
-// or one derived from it. Call it from any goroutine, before the handler returns. Tags never reach
-// the client. Where the response will not be stored, Tag does nothing.
+// a *gin.Context, or one derived from either. Call it from any goroutine, before the handler returns.
+// Tags never reach the client. Where the response will not be stored, Tag does nothing.
 func Tag(ctx context.Context, tags ...string) {
-	if rn := renderOf(ctx); rn != nil {
+	if rn := renderOf(requestContext(ctx)); rn != nil {
 		rn.tags.add(handlerTags(tags))
 	}
 }
@@ -60,8 +60,9 @@ func hostOf(u *url.URL) string {
 
 // serveUnsafe relays a request that may change something, and drops what it names (RFC 9111, 4.4).
 func (c *Cache) serveUnsafe(next http.Handler, w http.ResponseWriter, r *http.Request) {
-	target, refused := sentURL(r), false
-	tags, resources := []string{urlTag(target)}, []resource{resourceOf(r)}
+	keyed := c.withKeptParams(r)
+	target, refused := sentURL(keyed), false
+	tags, resources := []string{urlTag(target)}, []resource{resourceOf(keyed)}
 	drop := func() {
 		if refused {
 			return
@@ -77,11 +78,12 @@ func (c *Cache) serveUnsafe(next http.Handler, w http.ResponseWriter, r *http.Re
 	// Once before the client can learn of the change, and once more at the end, since the handler
 	// may make the change after it has answered, or panic halfway.
 	defer drop()
-	relay(next, w, r, fwdMethod, func(status int) {
+	c.relay(next, w, r, fwdMethod, func(status int) {
 		refused = status >= http.StatusBadRequest
 		h := canonical(w.Header())
 		for _, ref := range slices.Concat(h["Location"], h["Content-Location"]) {
 			if u, err := target.Parse(ref); err == nil && hostOf(u) == hostOf(target) {
+				u.RawQuery = c.keptParams(u.Path, u.RawQuery)
 				res := resources[0]
 				res.target, res.rewritten = u.RequestURI(), ""
 				tags, resources = append(tags, urlTag(u)), append(resources, res)

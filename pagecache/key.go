@@ -1,15 +1,17 @@
 package pagecache
 
 import (
+	"cmp"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 )
 
 // A resource is what a request asks for. Its parts stay apart, so that none can pose as another.
 //
-// Nothing in it is normalized, since a handler can tell the spellings apart. ServeMux has a 404 for
-// "Host: EXAMPLE.com", which must not become the page of example.com.
+// Nothing in it is normalized, but for what Config.KeepParam asks, since a handler can tell the spellings
+// apart. ServeMux has a 404 for "Host: EXAMPLE.com", which must not become the page of example.com.
 type resource struct {
 	scheme, host string
 	target       string // as the client sent it
@@ -30,6 +32,58 @@ func resourceOf(r *http.Request) resource {
 		res.rewritten = seen
 	}
 	return res
+}
+
+// String is the key that observers see.
+func (res resource) String() string { return res.host + cmp.Or(res.rewritten, res.target) }
+
+// withKeptParams returns r, or a copy whose query is as Config.KeepParam has it.
+func (c *Cache) withKeptParams(r *http.Request) *http.Request {
+	if c.cfg.KeepParam == nil {
+		return r
+	}
+	target, sent, hasQuery := strings.Cut(r.RequestURI, "?")
+	if !hasQuery && r.URL.RawQuery == "" {
+		return r
+	}
+	path := sentURL(r).Path
+	kept := *r
+	kept.URL, kept.Form = new(*r.URL), nil
+	kept.URL.RawQuery, kept.URL.ForceQuery = c.keptParams(path, r.URL.RawQuery), false
+	query := kept.URL.RawQuery
+	if sent != r.URL.RawQuery {
+		query = c.keptParams(path, sent)
+	}
+	kept.RequestURI = target
+	if query != "" {
+		kept.RequestURI += "?" + query
+	}
+	return &kept
+}
+
+// keptParams filters and sorts a raw query. Parameters keep their spelling, and those of one name their order.
+func (c *Cache) keptParams(path, query string) string {
+	if c.cfg.KeepParam == nil {
+		return query
+	}
+	type param struct{ name, raw string }
+	var params []param
+	for raw := range strings.SplitSeq(query, "&") {
+		escaped, _, _ := strings.Cut(raw, "=")
+		name, err := url.QueryUnescape(escaped)
+		if err != nil {
+			name = escaped
+		}
+		if raw != "" && c.cfg.KeepParam(path, name) {
+			params = append(params, param{name, raw})
+		}
+	}
+	slices.SortStableFunc(params, func(a, b param) int { return cmp.Compare(a.name, b.name) })
+	raws := make([]string, len(params))
+	for i, p := range params {
+		raws[i] = p.raw
+	}
+	return strings.Join(raws, "&")
 }
 
 // sentURL returns the URL that the client asked for, whatever middleware has done to r.URL since.

@@ -33,6 +33,8 @@ func (w lateWriter) WriteHeader(status int) {
 	w.ResponseWriter.WriteHeader(status)
 }
 
+func (w lateWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+
 func late(field string) func(http.Handler, http.ResponseWriter, *http.Request) {
 	return func(next http.Handler, w http.ResponseWriter, r *http.Request) {
 		next.ServeHTTP(lateWriter{w, field}, r)

@@ -87,5 +87,6 @@ func (c *Cache) admit(r *http.Request, status int, h http.Header, began time.Tim
 
 // isStream reports whether a header announces a response that has to pass through as it is written.
 func isStream(h http.Header) bool {
-	return hasAny(h, "Trailer") || strings.HasPrefix(strings.ToLower(h.Get("Content-Type")), "text/event-stream")
+	kind := strings.ToLower(h.Get("Content-Type"))
+	return hasAny(h, "Trailer") || strings.HasPrefix(kind, "text/event-stream") || strings.HasPrefix(kind, "multipart/x-mixed-replace")
 }

@@ -36,6 +36,11 @@ type Config struct {
 	// true, the request uses the cache like any other, so its page may reach other visitors.
 	// With nil, all such requests bypass the cache.
 	AllowCredentials func(*http.Request) bool
+	// KeepParam reports whether the page at a path depends on the named query parameter. The cache
+	// drops the others, such as those for tracking, and sorts the rest by name. The handler sees the
+	// query in that form too, so nothing that is left out of the key can get into the page.
+	// With nil, the query is used as it was sent.
+	KeepParam func(path, name string) bool
 }
 
 // Cache holds rendered pages. It is safe for concurrent use, and needs no closing.
@@ -43,6 +48,7 @@ type Cache struct {
 	cfg     Config
 	pages   *defter.Cache[key, record]
 	flights *defter.Cache[key, *page] // keeps nothing; see flight
+	stats   stats
 }
 
 // A record is a page, or the index of a resource's variants. It is built of types that the engine
@@ -87,12 +93,13 @@ func New(cfg Config) (*Cache, error) {
 // Handler puts the cache in front of next. All the handlers of one Cache share its pages, so a POST
 // through one invalidates what another stored.
 func (c *Cache) Handler(next http.Handler) http.Handler {
+	b := &backend{Handler: next}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.Method {
 		case http.MethodGet, http.MethodHead:
-			c.serveRead(next, w, r)
+			c.serveRead(b, w, r)
 		case http.MethodOptions, http.MethodTrace:
-			relay(next, w, r, fwdMethod, func(int) {})
+			c.relay(next, w, r, fwdMethod, func(int) {})
 		default:
 			c.serveUnsafe(next, w, r)
 		}
@@ -102,11 +109,16 @@ func (c *Cache) Handler(next http.Handler) http.Handler {
 // Bytes returns the heap that the cache keeps alive, which never exceeds Config.MaxBytes.
 func (c *Cache) Bytes() int64 { return c.pages.Stats().Bytes }
 
-func (c *Cache) serveRead(next http.Handler, w http.ResponseWriter, r *http.Request) {
-	if c.bypasses(r) {
-		relay(next, w, r, fwdBypass, func(int) {})
+func (c *Cache) serveRead(next *backend, w http.ResponseWriter, r *http.Request) {
+	bypass := c.bypasses(r)
+	if !bypass {
+		r, bypass = peekBody(r) // a body is not in the key
+	}
+	if bypass {
+		c.relay(next, w, r, fwdBypass, func(int) {})
 		return
 	}
+	r = c.withKeptParams(r)
 	res := resourceOf(r)
 	if outer := renderOf(r.Context()); outer != nil && outer.cache == c && outer.key.resource == res {
 		next.ServeHTTP(w, r) // a route that is wrapped twice must not wait for itself
@@ -114,13 +126,4 @@ func (c *Cache) serveRead(next http.Handler, w http.ResponseWriter, r *http.Requ
 	}
 	v := visit{cache: c, next: next, w: w, r: r, key: key{resource: res}, asked: requestDirectives(r.Header)}
 	v.serve()
-}
-
-// bypasses reports whether a GET or HEAD is none of the cache's business.
-func (c *Cache) bypasses(r *http.Request) bool {
-	// A body is not in the key, and only the handler may judge these two preconditions.
-	if r.ContentLength != 0 || hasAny(r.Header, "Upgrade", "If-Match", "If-Unmodified-Since") {
-		return true
-	}
-	return hasAny(r.Header, "Authorization", "Cookie") && (c.cfg.AllowCredentials == nil || !c.cfg.AllowCredentials(r))
 }

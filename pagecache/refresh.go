@@ -5,48 +5,70 @@ import (
 	"log/slog"
 	"net/http"
 	"runtime/debug"
+	"sync/atomic"
+	"time"
 )
 
-// refreshBehind renders the stored page anew in the background, unless that is under way. It takes
-// copies of the request and the header, since the visit will be over by then.
-func (v *visit) refreshBehind() {
-	if !v.stored.claimed.CompareAndSwap(false, true) {
+// serveAndRefresh answers with the stored page, which is stale and which this visit has claimed, and
+// renders it anew. The render runs in the background if it can do without the request: see borrow.go.
+func (v *visit) serveAndRefresh(now time.Time) {
+	w := &nobody{header: v.w.Header().Clone(), old: v.stored}
+	ctx, detached := v.next.detach(v.r.Context(), func() { w.abandoned.Store(true) })
+	if detached {
+		go v.withoutVisitor(ctx, w).refresh(w)
+		v.stored.reuse(v.w, v.r, now, hit)
 		return
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(v.r.Context()), v.cache.cfg.RenderTimeout)
+
+	defer v.withoutVisitor(v.r.Context(), w).refresh(w)
+	if v.r.ProtoMajor == 1 {
+		v.w.Header().Set("Connection", "close") // or the visitor's next request would wait for the render
+	}
+	v.stored.reuse(v.w, v.r, now, hit)
+	_ = http.NewResponseController(v.w).Flush() // without it, the visitor only waits longer
+}
+
+// withoutVisitor returns a copy of v that asks for the whole page, on behalf of nobody.
+func (v *visit) withoutVisitor(ctx context.Context, w *nobody) *visit {
 	behind := *v
-	behind.w = &nobody{header: v.w.Header().Clone(), old: v.stored, hangUp: cancel}
-	behind.asked = directives{}
-	behind.r = v.r.Clone(ctx)
+	behind.w, behind.asked = w, directives{}
+	behind.r = v.r.Clone(context.WithoutCancel(ctx))
 	behind.r.Method, behind.r.Body = http.MethodGet, http.NoBody
 	for _, name := range []string{"Range", "If-Range", "Cache-Control"} {
 		behind.r.Header.Del(name)
 	}
-
-	go func() {
-		defer behind.found.claimed.Store(false)
-		defer cancel()
-		defer func() { // there is no server above this goroutine to do it
-			if p := recover(); p != nil && p != http.ErrAbortHandler { //nolint:errorlint // as net/http compares it
-				slog.Error("pagecache: panic in a background render", "path", behind.r.URL.Path, "panic", p, "stack", string(debug.Stack()))
-			}
-		}()
-		f := behind.cache.join(behind.key, behind.found)
-		defer f.leave()
-		select {
-		case <-f.elected:
-			behind.render(f)
-		case <-f.done:
-		}
-	}()
+	return &behind
 }
 
-// nobody is the visitor of a background render. It hangs up as soon as it is answered, which stops
-// a handler whose response has turned out to be a stream.
+// refresh renders the stored page anew, unless that is under way, and gives up the claim on it.
+func (v *visit) refresh(w *nobody) {
+	defer v.found.claimed.Store(false)
+	ctx, cancel := context.WithTimeout(v.r.Context(), v.cache.cfg.RenderTimeout)
+	defer cancel()
+	v.r, w.hangUp = v.r.WithContext(ctx), cancel
+
+	defer func() { // no visitor is left for the server to fail
+		p := recover()
+		if p != nil && p != http.ErrAbortHandler { //nolint:errorlint // as net/http compares it
+			slog.Error("pagecache: panic in a background render", "path", v.r.URL.Path, "panic", p, "stack", string(debug.Stack()))
+		}
+	}()
+	f := v.cache.join(v.key, v.found)
+	defer f.leave()
+	select {
+	case <-f.elected:
+		v.render(f)
+	case <-f.done:
+	}
+}
+
+// nobody is the visitor of a refresh. It hangs up as soon as it is answered, which stops a handler
+// whose response has turned out to be a stream.
 type nobody struct {
-	header http.Header
-	old    *page
-	hangUp context.CancelFunc
+	header    http.Header
+	old       *page
+	hangUp    context.CancelFunc
+	abandoned atomic.Bool // the handler was denied a context value, so its response is worthless
 }
 
 func (n *nobody) Header() http.Header { return n.header }

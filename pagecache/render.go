@@ -1,19 +1,17 @@
 package pagecache
 
 import (
-	"bytes"
+	"container/list"
 	"context"
 	"io"
 	"maps"
 	"net/http"
-	"slices"
-	"strconv"
-	"strings"
+	"sync/atomic"
 	"time"
 )
 
 // A render is one run of the handler, on the goroutine of the visitor it is for. A response that can
-// be shared is held back until it is complete. Any other ends the flight, and passes through.
+// be shared is held back until it is complete, or flushed. Any other ends the flight, and passes through.
 type render struct {
 	visit
 	flight *flight         // nil once it has landed, or if there was none
@@ -26,25 +24,22 @@ type render struct {
 	rewritten  bool // the handler does not see the visitor's own conditions
 	validating bool // it sees those of the stored page
 
-	status  int
-	header  http.Header // as it was when the status was written
-	holding bool
-	body    []byte    // what is held back
-	spill   io.Writer // where the rest goes, once it no longer is
-}
+	status    int
+	header    http.Header // as it was when the status was written
+	recording bool        // the response may yet be stored
+	body      []byte      // what has been recorded
+	spill     io.Writer   // where the body goes; nil while it is held back
+	patience  *time.Timer // from the first flush; see streamPatience
+	cutShort  atomic.Bool // see renderContext
 
-type renderKey struct{}
-
-// renderOf returns the render that ctx belongs to, or nil.
-func renderOf(ctx context.Context) *render {
-	rn, _ := ctx.Value(renderKey{}).(*render)
-	return rn
+	running *list.Element // nil once the render is counted in the statistics
 }
 
 // render runs the handler. With a flight, which this visitor leads, the response may be stored.
 func (v *visit) render(f *flight) {
 	rn := &render{visit: *v, flight: f, ctx: v.r.Context(), began: time.Now(), outer: v.w.Header().Clone()}
-	defer rn.land(nil) // a panic goes on its way, and strands no one
+	rn.running = v.cache.stats.beginRender(rn.began)
+	defer rn.end()
 	if v.waited {
 		rn.fwd += notCollapsed
 	}
@@ -60,7 +55,7 @@ func (v *visit) render(f *flight) {
 			defer release()
 		}
 		rn.urlTag = urlTag(sentURL(r))
-		r = r.Clone(context.WithValue(rn.ctx, renderKey{}, rn))
+		r = r.Clone(renderContext{rn.ctx, rn})
 	}
 	if rn.validating {
 		v.stored.askIfChanged(r.Header)
@@ -68,11 +63,45 @@ func (v *visit) render(f *flight) {
 		validators{}.askIfChanged(r.Header)
 	}
 
-	w := &writer{ResponseWriter: v.w, visitor: v.r.Context(), route: rn.route, stream: rn.stream}
-	w.run(v.next, r)
-	if rn.holding {
+	w := &writer{ResponseWriter: v.w, route: rn.route, flush: rn.flush, stream: rn.stream}
+	answered := w.run(v.next, r, rn.fwd)
+	switch {
+	case !answered && r.Method == http.MethodHead:
+		rn.checkHead(canonical(rn.w.Header()))
+	case !answered && rn.stored == nil:
+		rn.decline()
+	case !answered: // it may have failed, so the stored page stays
+	case w.recanted || rn.cutShort.Load():
+		rn.count(errFailed)
+		rn.land(nil)
+		rn.stream()
+	case rn.recording:
 		rn.finish()
 	}
+	rn.count(nil)
+}
+
+// end does what a panic left undone, so that it goes on its way and strands no one.
+func (rn *render) end() {
+	rn.land(nil)
+	rn.count(errPanicked)
+	if rn.recording && rn.spill == nil {
+		rn.spill = io.Discard
+	}
+	rn.recording = false
+}
+
+// count ends the render as far as the statistics go, unless that is done.
+func (rn *render) count(err error) {
+	running := rn.running
+	if running == nil {
+		return
+	}
+	rn.running = nil
+	if err == nil && rn.status >= http.StatusInternalServerError {
+		err = errFailed
+	}
+	rn.cache.stats.endRender(running, rn.key.resource, err)
 }
 
 // route decides, from the status and header, where the body goes.
@@ -84,60 +113,79 @@ func (rn *render) route(status int) io.Writer {
 		rn.revalidated(h)
 		return io.Discard
 	case status == http.StatusOK && rn.r.Method == http.MethodHead:
-		if rn.stored != nil && rn.stored.contradictedBy(h) {
-			rn.cache.pages.Delete(rn.key)
-		}
+		rn.checkHead(h)
 	case isFailure(status):
 		rn.land(nil)
 		if rn.mayServeOnFailure() {
+			rn.count(nil)
 			reset(rn.w.Header(), rn.outer)
 			rn.stored.reuse(rn.w, rn.r, time.Now(), rn.fwd+fwdStatus(status)+detailStaleIfError)
 			return io.Discard
 		}
 	case rn.flight != nil && !isStream(h) && declaredLength(h) <= rn.cache.cfg.MaxBodyBytes &&
 		rn.cache.admit(rn.r, status, h, rn.began) != nil:
-		rn.holding = true
+		rn.recording = true
 		return rn
 	}
+	rn.decline()
 	return rn.pass()
 }
 
-// Write takes the body of a response that was held back, at least at first.
+// checkHead drops the stored page if the answer to a HEAD shows that it is outdated.
+func (rn *render) checkHead(h http.Header) {
+	if rn.stored != nil && rn.stored.contradictedBy(h) {
+		rn.cache.pages.Delete(rn.key)
+	}
+}
+
+// Write takes the body of a response that was recorded, at least at first.
 func (rn *render) Write(p []byte) (int, error) {
-	if rn.holding && int64(len(rn.body)+len(p)) > rn.cache.cfg.MaxBodyBytes {
+	if rn.recording && int64(len(rn.body)+len(p)) > rn.cache.cfg.MaxBodyBytes {
 		rn.stream()
 	}
 	switch {
-	case !rn.holding:
+	case !rn.recording:
 		return rn.spill.Write(p)
 	case rn.status == http.StatusNoContent && len(p) > 0:
 		return 0, http.ErrBodyNotAllowed
-	default:
-		rn.body = append(rn.body, p...)
+	}
+	rn.body = append(rn.body, p...)
+	if rn.spill == nil {
 		return len(p), nil
 	}
+	n, err := rn.spill.Write(p)
+	err = rn.excuse(err)
+	if err != nil {
+		return n, err
+	}
+	return len(p), nil
 }
 
 // stream gives up on sharing the response, and sends whatever was held back.
 func (rn *render) stream() {
 	rn.decline()
-	if !rn.holding {
-		return
+	if rn.recording && rn.spill == nil {
+		rn.release()
 	}
-	rn.holding = false
+	rn.recording, rn.body = false, nil
+	rn.count(nil)
+}
+
+// release sends what was held back.
+func (rn *render) release() {
 	h := rn.w.Header()
 	trailers := trailersIn(h)
 	reset(h, rn.header)
-	if rn.spill = rn.pass(); len(rn.body) > 0 {
+	rn.spill = rn.pass()
+	if len(rn.body) > 0 {
 		_, _ = rn.spill.Write(rn.body) // the handler's next write meets the same error
 	}
 	maps.Copy(h, trailers)
-	rn.body = nil
 }
 
-// pass sends the header of a response that is for this visitor alone, and returns where its body goes.
+// pass sends the header as the handler wrote it, and returns where the body goes.
 func (rn *render) pass() io.Writer {
-	rn.decline()
+	rn.count(nil)
 	// The handler could not judge conditions that it did not see.
 	if rn.rewritten && rn.status == http.StatusOK && validatorsOf(canonical(rn.header)).heldBy(rn.r.Header) {
 		report(rn.w.Header(), rn.fwd+fwdStatus(rn.status))
@@ -150,80 +198,6 @@ func (rn *render) pass() io.Writer {
 	return rn.w
 }
 
-// finish stores and sends a response that was held back to its end.
-func (rn *render) finish() {
-	h := canonical(rn.header)
-	if n := declaredLength(h); n >= 0 && n != int64(len(rn.body)) {
-		rn.land(nil)
-	}
-	if rn.flight == nil || len(trailersIn(rn.w.Header())) > 0 {
-		rn.stream()
-		return
-	}
-	rn.deliver(rn.status, h, bytes.Clone(rn.body), nil)
-}
-
-// revalidated answers with the stored page, updated by the header of a 304 (RFC 9111, 4.3.4).
-func (rn *render) revalidated(notModified http.Header) {
-	old, h := rn.stored, canonical(rn.outer)
-	updates := without(editsBetween(h, notModified), bodyFields...)
-	if etag := notModified.Get("Etag"); etag != "" && old.etag != "" && !sameETag(etag, old.etag) {
-		rn.decline() // the 304 speaks of another version, so it must not renew this one
-		updates = without(updates, "Etag")
-	}
-	kept := without(slices.Clone(old.edits), "Date")
-	for _, e := range updates {
-		kept = without(kept, e.name)
-	}
-	apply(append(kept, updates...), h)
-	old.keepVary(h) // the body still depends on those fields, whatever the 304 says
-	rn.deliver(old.status, h, old.body, old.tags)
-}
-
-// deliver offers a complete response to the flight, and sends it to this visitor. The header goes
-// first, because outer middleware may add to it on its way out, as session managers do with their cookie.
-// The body goes last, so that a slow visitor holds no one up.
-func (rn *render) deliver(status int, h http.Header, body []byte, oldTags []string) {
-	if _, ok := h["Date"]; !ok {
-		h.Set("Date", time.Now().UTC().Format(http.TimeFormat))
-	}
-	params, v := rn.fwd, validatorsOf(h)
-	if rn.status != status || status == http.StatusOK && v.heldBy(rn.r.Header) {
-		params += fwdStatus(rn.status)
-	}
-	var p *page
-	if rn.flight != nil {
-		p = rn.cache.admit(rn.r, status, h, rn.began)
-	}
-	if p != nil && rn.expectsToStore() {
-		params += wasStored
-	}
-	outer, sent := canonical(rn.outer), rn.w.Header()
-	reset(sent, h)
-	declareLength(sent, outer, status, body)
-	report(sent, params)
-	wantsBody := sendHeader(rn.w, rn.r, status, v)
-
-	if selectors, ok := audience(rn.r, canonical(sent)); ok && p != nil {
-		// Outer middleware may narrow the audience, but not widen it.
-		p.selectors = mergeSelectors(p.selectors, selectors)
-		p.edits, p.body = storedEdits(outer, h), body
-		p.tags = rn.tags.union(append([]string{rn.urlTag}, oldTags...))
-		rn.cache.learnVary(rn.key, p, rn.r.Header)
-		rn.land(p)
-	}
-	rn.decline()
-	if wantsBody {
-		_, _ = rn.w.Write(body) // it fails only when the visitor has left
-	}
-}
-
-// expectsToStore is for Cache-Status, which leaves before the outcome is known. After a response that
-// could not be shared, it promises nothing.
-func (rn *render) expectsToStore() bool {
-	return !rn.flight.ended() && rn.ctx.Err() == nil && (rn.found == nil || !rn.found.isMarker())
-}
-
 // land ends the flight, unless it has ended.
 func (rn *render) land(p *page) {
 	f := rn.flight
@@ -232,6 +206,12 @@ func (rn *render) land(p *page) {
 	}
 	if rn.ctx.Err() != nil { // the handler was told to stop, so whatever it wrote may be cut short
 		p = nil
+	}
+	if n, refreshing := rn.w.(*nobody); refreshing && n.abandoned.Load() {
+		p = nil
+	}
+	if rn.patience != nil {
+		rn.patience.Stop()
 	}
 	rn.flight = nil
 	f.land(p)
@@ -242,24 +222,4 @@ func (rn *render) decline() {
 	if rn.flight != nil {
 		rn.land(newMarker(rn.found, rn.urlTag))
 	}
-}
-
-// declaredLength returns Content-Length, or -1.
-func declaredLength(h http.Header) int64 {
-	n, err := strconv.ParseInt(h.Get("Content-Length"), 10, 64)
-	if err != nil {
-		return -1
-	}
-	return n
-}
-
-// trailersIn returns the trailers that a handler has set without announcing them.
-func trailersIn(h http.Header) http.Header {
-	trailers := http.Header{}
-	for name, values := range h {
-		if strings.HasPrefix(name, http.TrailerPrefix) {
-			trailers[name] = values
-		}
-	}
-	return trailers
 }

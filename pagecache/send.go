@@ -32,6 +32,13 @@ func report(h http.Header, params string) {
 	h["Cache-Status"] = append(h["Cache-Status"], "defter"+params)
 }
 
+// unreport undoes the last report.
+func unreport(h http.Header) {
+	if lines := h["Cache-Status"]; len(lines) > 0 {
+		h["Cache-Status"] = lines[:len(lines)-1]
+	}
+}
+
 // reuse answers r with a page that was rendered for someone else.
 func (p *page) reuse(w http.ResponseWriter, r *http.Request, now time.Time, params string) {
 	h := w.Header()
@@ -48,7 +55,7 @@ func (p *page) reuse(w http.ResponseWriter, r *http.Request, now time.Time, para
 	if _, typed := h["Content-Type"]; !typed && r.Method == http.MethodHead && len(p.body) > 0 && !hasAny(h, "Content-Encoding") {
 		h.Set("Content-Type", http.DetectContentType(p.body)) // as net/http does for a GET
 	}
-	if p.status == http.StatusOK && r.Method == http.MethodGet && hasAny(r.Header, "Range") && !v.heldBy(r.Header) {
+	if p.status == http.StatusOK && r.Method == http.MethodGet && asksForBytes(r.Header) && !v.heldBy(r.Header) {
 		http.ServeContent(w, r, "", v.modified, bytes.NewReader(p.body))
 	} else if sendHeader(w, r, p.status, v) {
 		_, _ = w.Write(p.body) // it fails only when the visitor has left

@@ -135,6 +135,7 @@ func TestBodyLimitIsExact(t *testing.T) {
 		body := strings.Repeat("0123456789", limit)[:size]
 		l := newSite(t, func(w http.ResponseWriter, _ *http.Request, _ int64) {
 			addFields(w.Header(), forAMinute)
+			w.WriteHeader(http.StatusOK)
 			_, err := io.Copy(w, iotest.HalfReader(strings.NewReader(body)))
 			assert.NoError(t, err)
 		}, limited).listen(t, false)

@@ -13,7 +13,7 @@ const maxFlights = 4
 // A visit is a GET or HEAD that the cache may be able to answer.
 type visit struct {
 	cache *Cache
-	next  http.Handler
+	next  *backend
 	w     http.ResponseWriter
 	r     *http.Request
 	asked directives
@@ -23,6 +23,7 @@ type visit struct {
 	stored *page  // found, if it is this visitor's page
 	fwd    string // why the handler is needed
 	waited bool   // for a flight that was of no use
+	missed bool   // it has been counted as a miss, whatever it finds later
 }
 
 func (v *visit) serve() {
@@ -30,6 +31,10 @@ func (v *visit) serve() {
 		v.lookUp()
 		if v.serveStored() {
 			return
+		}
+		if !v.missed {
+			v.missed = true
+			v.cache.stats.countMiss(v.key.resource)
 		}
 		if v.asked.onlyIfCached {
 			v.giveUp()
@@ -83,11 +88,28 @@ func (v *visit) serveStored() bool {
 		}
 		return false
 	}
+	v.countHit(stale)
+	claimed := false
 	if stale && p.whileRevalidate > 0 && !v.asked.noStore {
-		v.refreshBehind()
+		claimed = p.claimed.CompareAndSwap(false, true)
 	}
-	p.reuse(v.w, v.r, now, hit)
+	if claimed {
+		v.serveAndRefresh(now)
+	} else {
+		p.reuse(v.w, v.r, now, hit)
+	}
 	return true
+}
+
+func (v *visit) countHit(stale bool) {
+	switch s := &v.cache.stats; {
+	case v.missed:
+		s.coalesced.Add(1)
+	case stale:
+		s.staleHits.Add(1)
+	default:
+		s.hits.Add(1)
+	}
 }
 
 // expectsToShare reports whether a render is likely to serve other visitors too.
@@ -123,6 +145,7 @@ func (v *visit) follow(p *page, err error) (answered bool) {
 	switch {
 	case errors.Is(err, errLookAgain):
 		return false
+	case p == streaming:
 	case err != nil:
 		if v.serveOnFailure(v.fwd + collapsed) {
 			return true
@@ -133,6 +156,7 @@ func (v *visit) follow(p *page, err error) (answered bool) {
 		v.waited = true
 		return false
 	case p.satisfies(directives{}, now): // it is as new as any request directive could make it
+		v.cache.stats.coalesced.Add(1)
 		p.reuse(v.w, v.r, now, v.fwd+collapsed)
 		return true
 	default:

@@ -9,37 +9,58 @@ import (
 )
 
 // A writer is the ResponseWriter that handlers see. It shares the header of the one it wraps.
+// It stays usable after the handler has returned, which is when echo writes the response to an error.
 type writer struct {
 	http.ResponseWriter
-	visitor context.Context
-	route   func(status int) io.Writer // called once, with the final status; returns where the body goes
-	stream  func()                     // called before the handler reaches the connection
-	body    io.Writer                  // nil until there is a final status
+	route  func(status int) io.Writer // called once, with the final status; returns where the body goes
+	flush  func() error
+	stream func() // called before the handler takes the connection
+
+	ctx      context.Context // the handler's
+	body     io.Writer       // nil until there is a final status
+	reported bool            // Cache-Status was added ahead of the status
+	recanted bool            // the handler tried to send an error status after another
 }
 
 // relay passes a request to the handler and its response to the visitor, adding only Cache-Status.
-// It calls before just ahead of sending the final status.
-func relay(next http.Handler, w http.ResponseWriter, r *http.Request, fwd string, before func(status int)) {
+// It calls before just ahead of sending the final status, and with 0 if the handler returns without one.
+func (c *Cache) relay(next http.Handler, w http.ResponseWriter, r *http.Request, fwd string, before func(status int)) {
+	c.stats.bypassed.Add(1)
 	route := func(status int) io.Writer {
 		before(status)
 		report(w.Header(), fwd)
 		w.WriteHeader(status)
 		return w
 	}
-	(&writer{ResponseWriter: w, visitor: r.Context(), route: route, stream: func() {}}).run(next, r)
+	flush := func() error { return http.NewResponseController(w).Flush() }
+	relayed := &writer{ResponseWriter: w, route: route, flush: flush, stream: func() {}}
+	answered := relayed.run(next, r, fwd)
+	if !answered {
+		before(0)
+	}
 }
 
-func (w *writer) run(h http.Handler, r *http.Request) {
+// run calls the handler. If that writes nothing, the status is left to whoever called the cache.
+func (w *writer) run(h http.Handler, r *http.Request, fwd string) (answered bool) {
+	w.ctx = r.Context()
 	h.ServeHTTP(w, r)
-	w.WriteHeader(http.StatusOK) // in case the handler wrote nothing
+	if w.body == nil {
+		report(w.Header(), fwd)
+		w.reported = true
+	}
+	return w.body != nil
 }
 
 func (w *writer) WriteHeader(status int) {
 	switch {
 	case w.body != nil:
+		w.recanted = w.recanted || status >= http.StatusBadRequest
 	case isInterim(status):
 		w.ResponseWriter.WriteHeader(status)
 	default:
+		if w.reported {
+			unreport(w.Header())
+		}
 		w.body = w.route(status)
 	}
 }
@@ -63,8 +84,7 @@ func (w *writer) Flush() { _ = w.FlushError() }
 
 func (w *writer) FlushError() error {
 	w.WriteHeader(http.StatusOK)
-	w.stream()
-	return http.NewResponseController(w.ResponseWriter).Flush()
+	return w.flush()
 }
 
 func (w *writer) Hijack() (net.Conn, *bufio.ReadWriter, error) {
@@ -79,7 +99,7 @@ func (w *writer) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 // CloseNotify serves the frameworks that still assume it of every ResponseWriter that streams.
 func (w *writer) CloseNotify() <-chan bool {
 	gone := make(chan bool, 1)
-	context.AfterFunc(w.visitor, func() { gone <- true })
+	context.AfterFunc(w.ctx, func() { gone <- true })
 	return gone
 }
 

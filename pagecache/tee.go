@@ -1,0 +1,36 @@
+package pagecache
+
+import (
+	"net/http"
+	"time"
+)
+
+// A handler that flushes may be writing a page in pieces, as a reverse proxy does, or a stream that never
+// ends. Nothing in the header tells them apart. So its visitor gets the bytes as they come while the cache
+// keeps a copy, and the others wait only for streamPatience. A response that ends later is still stored.
+const streamPatience = 500 * time.Millisecond
+
+// flush is the handler's Flush.
+func (rn *render) flush() error {
+	if _, refreshing := rn.w.(*nobody); refreshing {
+		return nil
+	}
+	if rn.recording && rn.spill == nil {
+		rn.patience = time.AfterFunc(streamPatience, rn.flight.dismiss)
+		rn.release()
+		if _, ok := audience(rn.r, canonical(rn.w.Header())); !ok { // as outer middleware has left it
+			rn.stream()
+		}
+	}
+	return rn.excuse(http.NewResponseController(rn.w).Flush())
+}
+
+// excuse hides a failure to reach the visitor for as long as others may be waiting for the page.
+// A handler that learns of one is likely to stop short, so its response is not stored.
+func (rn *render) excuse(err error) error {
+	if err == nil || rn.flight != nil && !rn.flight.ended() {
+		return nil
+	}
+	rn.land(nil)
+	return err
+}
