@@ -13,6 +13,7 @@ import (
 )
 
 func Example() {
+	mux := http.NewServeMux()
 	cache, err := defter.New(defter.Config[string, int]{MaxBytes: 64 << 20})
 	if err != nil {
 		log.Fatal(err)
@@ -27,8 +28,8 @@ func Example() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	mux := http.NewServeMux()
 	mux.Handle("/debug/cache", board) // open this in a browser
+	mux.Handle("/debug/cache/", board)
 
 	for _, key := range []string{"price:1", "price:2", "stock:1"} {
 		cache.Get(key)

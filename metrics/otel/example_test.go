@@ -20,9 +20,11 @@ func ExampleRegister() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	if _, err := defterotel.Register(provider, "prices", cache); err != nil {
+	unregister, err := defterotel.Register(provider, "prices", cache)
+	if err != nil {
 		log.Fatal(err)
 	}
+	defer func() { _ = unregister() }()
 
 	var data metricdata.ResourceMetrics
 	if err := reader.Collect(context.Background(), &data); err != nil {

@@ -10,6 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/defter/defter"
+	"github.com/defter/defter/compat/lru"
 	"github.com/defter/defter/metrics/prom"
 )
 
@@ -38,4 +39,17 @@ func ExampleRegister() {
 	// defter_lookups_total{cache="prices",result="miss"} 1
 	// defter_lookups_total{cache="prices",result="negative_hit"} 0
 	// defter_lookups_total{cache="prices",result="stale_hit"} 0
+}
+
+func ExampleRegister_dropIn() {
+	type User struct{ Name string }
+	c, err := lru.New[string, User](10_000)
+	if err != nil {
+		log.Fatal(err)
+	}
+	unregister, err := prom.Register(nil, "users", c)
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer unregister()
 }
