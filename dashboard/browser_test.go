@@ -51,6 +51,7 @@ func open(t *testing.T, url string, flags ...string) page {
 	cmd.Stderr, cmd.WaitDelay = &log, 10*time.Second
 	dom, err := cmd.Output()
 	require.NoError(t, err, log.String())
+	assert.NotRegexp(t, `>No data from the service: [^s]`, string(dom), "anything but a status is a fault in the script")
 	return page{
 		dom:     regexp.MustCompile(`(?s)<script.*?</script>|<style.*?</style>`).ReplaceAllString(string(dom), ""),
 		console: regexp.MustCompile(`:CONSOLE.*`).FindAllString(log.String(), -1),
@@ -108,20 +109,22 @@ func TestBrowserDrawsEverything(t *testing.T) {
 			f.ServeHTTP(w, r)
 		}
 	})
-	const point = `$("#evictions").dispatchEvent(new PointerEvent("pointermove", { clientX: 0 }));`
+	const point = `setInterval(() => $("#evictions")?.dispatchEvent(new PointerEvent("pointermove", { clientX: 0 })), 500);`
 	url := serve(t, "/debug/cache", http.StripPrefix("/debug/cache", withScript(guarded, point)))
 	p := open(t, strings.Replace(url, "//", "//user:password@", 1)+"?token=t#top")
 	assert.Empty(t, p.console)
 	assert.Equal(t, []string{"Live"}, texts(p.dom, "live"))
 	assert.Contains(t, p.dom, "<title>prices · defter</title>")
 	assert.Subset(t, texts(p.dom, "figure"), []string{"75%", "480", "120", "100", "20"})
-	for id, lines := range map[string]int{"hits": 1, "memory": 2, "evictions": 2, "latency": 2} {
+	for id, lines := range map[string]int{"hits": 1, "memory": 2, "evictions": 2, "latency": 3} {
 		drawn := regexp.MustCompile(`class="line \w+" d="M[\d.,]+(L[\d.,]+){3}"`).FindAllString(p.section(id), -1)
 		assert.Len(t, drawn, lines, p.section(id))
 	}
 	assert.Contains(t, p.section("hits"), "<b>75%</b>")
 	assert.Regexp(t, `<span>[\d:]{8}</span>.*evicted <b>0</b>`, p.section("evictions"), "the pointer is on the first sample")
-	assert.Contains(t, p.section("memory"), "<b>64 MiB</b>")
+	assert.Regexp(t, "<h2>Memory</h2>.*<b>64 MiB</b>", p.section("memory"))
+	assert.Regexp(t, `max <b>[\d.]+ .?s</b>`, p.section("latency"))
+	assert.Contains(t, p.dom, `id="tier" hidden`)
 	assert.Len(t, texts(p.section("loads"), "detail"), listed)
 	assert.Equal(t, []string{"all"}, texts(p.section("groups"), "key"))
 	assert.NotRegexp(t, "private|secret|NaN|undefined", p.dom)
@@ -174,10 +177,12 @@ func TestBrowserExplainsAnIdleCache(t *testing.T) {
 
 	p := open(t, serve(t, "/", withScript(d, `
 		setTimeout(() => $("#pause").click(), 1500);
-		document.body.dataset.units = [bytes(2 ** 20 - 9), bytes(1010), duration(999_900), duration(90e9)];`)))
+		document.body.dataset.units = [bytes(2 ** 20 - 9), bytes(1010), duration(999_900), duration(90e9)];
+		document.body.dataset.shares = [0, 1e-9, 0.001, 0.999, 0.9996, 1].map(percent);`)))
 	assert.Empty(t, p.console)
 	assert.Contains(t, p.dom, `data-units="1 MiB,1010 B,1 ms,1.5 min"`)
-	for _, text := range []string{"No lookups counted", "No recent loads", "Config.Group", "not measured", "no cap", "Paused"} {
+	assert.Contains(t, html.UnescapeString(p.dom), `data-shares="0%,<0.1%,0.1%,99.9%,>99.9%,100%"`)
+	for _, text := range []string{"No lookups", "No recent loads", "Config.Group", "not measured", "no cap", "Paused"} {
 		assert.Contains(t, p.dom, text)
 	}
 	assert.NotRegexp(t, "NaN|undefined|null|Infinity", p.dom)
@@ -185,13 +190,78 @@ func TestBrowserExplainsAnIdleCache(t *testing.T) {
 
 func TestBrowserSaysWhenDataStops(t *testing.T) {
 	needBrowser(t)
-	f := newFixture(t, Config[string]{})
-	p := open(t, serve(t, "/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		f.ServeHTTP(w, r)
-		if r.URL.Query().Has("format") {
-			f.Close()
-		}
-	})))
-	assert.Regexp(t, `class="lost">No data since [\d:]+: status 503<`, p.dom)
-	assert.Len(t, texts(p.dom, "figure"), 6, "the last figures stay")
+	const scrollAndLook = `setInterval(() => {
+		scrollTo(0, 1e6);
+		const { left, top, width, height } = $("#notice").getBoundingClientRect();
+		const inSight = document.elementFromPoint(left + width / 2, top + height / 2)?.id;
+		document.body.dataset.seen = [scrollY > 100, inSight, getComputedStyle($("main")).filter];
+	}, 500);`
+	for _, size := range []string{"1280,600", "390,700"} {
+		f := newFixture(t, Config[string]{})
+		p := open(t, serve(t, "/", withScript(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			f.ServeHTTP(w, r)
+			if r.URL.Query().Has("format") {
+				f.Close()
+			}
+		}), scrollAndLook)), "--window-size="+size)
+		assert.Regexp(t, `class="lost">No data from the service: status 503\. These figures are from [\d:]+\.<`, p.dom)
+		assert.Contains(t, p.dom, `data-seen="true,notice,grayscale(1)"`, size)
+		assert.Contains(t, texts(p.section("totals"), "detail"), "of 64 MiB", "the last figures stay")
+	}
+}
+
+func TestBrowserSaysWhatIsNotCounted(t *testing.T) {
+	needBrowser(t)
+	cache := newCache(t, defter.Config[string, string]{MaxEntries: 10, DisableStats: true})
+	d := watch(t, cache, Config[string]{})
+	cache.Get("k")
+	d.tick()
+
+	p := open(t, serve(t, "/debug/cache/", d))
+	assert.Empty(t, p.console)
+	assert.Equal(t, []string{"–", "–"}, texts(p.section("totals"), "figure")[:2])
+	assert.Equal(t, 2, strings.Count(p.section("totals"), "not counted"))
+	assert.Contains(t, p.section("hits"), "Lookups are not counted")
+	assert.NotContains(t, p.dom, "missed")
+	assert.Contains(t, p.section("memory"), "<h2>Entries</h2>")
+}
+
+func TestBrowserNeverRoundsToAllOrNothing(t *testing.T) {
+	needBrowser(t)
+	cache := newCache(t, defter.Config[string, string]{MaxEntries: 10})
+	d := watch(t, cache, Config[string]{})
+	cache.Get("k")
+	require.NoError(t, cache.Set("k", "v"))
+	for range 2499 {
+		cache.Get("k")
+	}
+	d.tick()
+
+	p := open(t, serve(t, "/", d))
+	assert.Equal(t, ">99.9%", texts(p.dom, "figure")[0])
+	assert.Contains(t, p.section("hits"), "<b>&gt;99.9%</b>")
+}
+
+func TestBrowserKeepsLongGroupsApart(t *testing.T) {
+	needBrowser(t)
+	groups := open(t, serve(t, "/", watchLongGroups(t))).section("groups")
+	assert.Equal(t, []string{"75%", "3", "25%", "1"}, texts(groups, "number")[2:])
+}
+
+func TestBrowserShowsADegradedTier(t *testing.T) {
+	needBrowser(t)
+	p := open(t, serve(t, "/", watchFailingTier(t)))
+	assert.Empty(t, p.console)
+	assert.Contains(t, texts(p.dom, "degraded")[0], "The shared tier is degraded")
+	assert.Equal(t, []string{"Degraded", "2", "4", "12", "14"}, texts(p.section("tier"), "figure"))
+	assert.Equal(t, 3, strings.Count(p.section("shared"), `class="line`))
+	assert.NotRegexp(t, `secret|NaN|undefined|id="tier" hidden`, p.dom)
+}
+
+func TestBrowserShowsAPageCache(t *testing.T) {
+	needBrowser(t)
+	p := open(t, serve(t, "/", watchPages(t)))
+	assert.Empty(t, p.console)
+	assert.Equal(t, "75%", texts(p.dom, "figure")[0])
+	assert.Contains(t, texts(p.dom, "detail"), "1 missed; 2 more bypassed")
 }

@@ -11,16 +11,19 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"reflect"
 	"sync"
 	"time"
 	"weak"
 
 	"github.com/defter/defter"
+	"github.com/defter/defter/tier"
 )
 
 const minInterval = 10 * time.Millisecond
 
-// Cache is what a dashboard needs of a cache. A [*defter.Cache] is one, and so are the drop-ins in compat.
+// Cache is what a dashboard needs of a cache. A [*defter.Cache] is one, and so are a page cache
+// and the drop-ins in compat.
 type Cache[K comparable, V any] interface {
 	Stats() defter.Stats
 	Config() defter.Config[K, V]
@@ -40,6 +43,8 @@ type Config[K comparable] struct {
 	// Interval is the time between two points of a chart. The page covers 300 of them.
 	// 0 means one second; the least is 10 ms.
 	Interval time.Duration
+	// Tier is the shared tier behind the cache, such as a *redistier.Tier, if there is one.
+	Tier interface{ Stats() tier.Stats }
 }
 
 // Dashboard is an [http.Handler] that reports on one cache. Its memory is bounded, and it adds
@@ -64,10 +69,10 @@ func New[K comparable, V any](cache Cache[K, V], cfg Config[K]) (*Dashboard, err
 	if interval < minInterval {
 		return nil, fmt.Errorf("dashboard: Interval is %v, but must be 0 or at least %v", interval, minInterval)
 	}
-	read := func() reading {
-		c := cache.Config()
-		return reading{time.Now(), cache.Stats(), max(c.MaxEntries, 0), max(c.MaxBytes, 0)}
+	if v := reflect.ValueOf(cfg.Tier); v.Kind() == reflect.Pointer && v.IsNil() {
+		return nil, errors.New("dashboard: Tier is a nil pointer")
 	}
+	read := func() reading { return readingOf(cache, cfg) }
 	rec := newRecorder(read(), cfg.Group != nil)
 	detach := sync.OnceFunc(cache.Observe(observer(rec, cfg)))
 	d := &Dashboard{name: cfg.Name, interval: interval, read: read, recorder: rec, detach: detach}
@@ -103,7 +108,7 @@ func observer[K comparable](rec *recorder, cfg Config[K]) defter.Observer[K] {
 		},
 	}
 	if cfg.Group != nil {
-		o.Miss = func(key K) { rec.countMiss(clip(cfg.Group(key))) }
+		o.Miss = func(key K) { rec.countMiss(groupName(cfg.Group(key))) }
 	}
 	return o
 }

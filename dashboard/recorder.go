@@ -66,13 +66,12 @@ func (r *recorder) addSample(now reading) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	s := sample{
-		reading: now,
+		reading: now.since(r.last),
 		Span:    now.Time.Sub(r.last.Time),
 		LoadP50: r.latency.percentile(50),
 		LoadP99: r.latency.percentile(99),
 		LoadMax: r.latency.longest,
 	}
-	s.Stats = since(r.last.Stats, now.Stats)
 	r.last, r.latency = now, histogram{}
 
 	if len(r.samples) == maxSamples {

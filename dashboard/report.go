@@ -22,10 +22,38 @@ type reading struct {
 	Stats      defter.Stats
 	MaxEntries int
 	MaxBytes   int64
+
+	DisableStats bool       `json:",omitempty"`
+	Bypassed     *uint64    `json:",omitempty"` // only of a page cache
+	Tier         *tierStats `json:",omitempty"`
+}
+
+// tierStats is tier.Stats without LastError, whose text may quote a key or a value.
+type tierStats struct {
+	SharedHits, Loads, LeaseWaits, Unreadable, Unshared, Errors, Resyncs uint64
+
+	Pending  int
+	Degraded bool
+}
+
+func readingOf[K comparable, V any](cache Cache[K, V], cfg Config[K]) reading {
+	c := cache.Config()
+	r := reading{
+		Time: time.Now(), Stats: cache.Stats(),
+		MaxEntries: max(c.MaxEntries, 0), MaxBytes: max(c.MaxBytes, 0), DisableStats: c.DisableStats,
+	}
+	if pages, ok := cache.(interface{ Bypassed() uint64 }); ok {
+		r.Bypassed = new(pages.Bypassed())
+	}
+	if cfg.Tier != nil {
+		s := cfg.Tier.Stats()
+		r.Tier = &tierStats{s.SharedHits, s.Loads, s.LeaseWaits, s.Unreadable, s.Unshared, s.Errors, s.Resyncs, s.Pending, s.Degraded}
+	}
+	return r
 }
 
 // sample is one point of the charts: what happened in the Span that ended at Time.
-// The counters in its Stats cover that span alone.
+// Its counters cover that span alone.
 type sample struct {
 	reading
 	Span                      time.Duration
@@ -57,7 +85,29 @@ func (d *Dashboard) report() report {
 	return r
 }
 
-// since returns now with every counter reduced to its growth since before.
+// since returns r with every counter reduced to its growth since before.
+func (r reading) since(before reading) reading {
+	r.Stats = since(before.Stats, r.Stats)
+	if r.Bypassed != nil {
+		r.Bypassed = new(*r.Bypassed - *before.Bypassed)
+	}
+	if r.Tier != nil {
+		r.Tier = new(r.Tier.since(*before.Tier))
+	}
+	return r
+}
+
+func (s tierStats) since(before tierStats) tierStats {
+	s.SharedHits -= before.SharedHits
+	s.Loads -= before.Loads
+	s.LeaseWaits -= before.LeaseWaits
+	s.Unreadable -= before.Unreadable
+	s.Unshared -= before.Unshared
+	s.Errors -= before.Errors
+	s.Resyncs -= before.Resyncs
+	return s
+}
+
 func since(before, now defter.Stats) defter.Stats {
 	now.Hits -= before.Hits
 	now.Misses -= before.Misses

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/cespare/xxhash/v2"
+
 	"github.com/defter/defter"
 )
 
@@ -39,6 +41,14 @@ func keyText(key any) string {
 		verb = "%p"
 	}
 	return legible(clip(fmt.Sprintf(verb, key)))
+}
+
+// groupName clips a long name, and adds a hash of the whole so that it stays apart from its like.
+func groupName(name string) string {
+	if len(name) <= maxTextBytes {
+		return name
+	}
+	return clip(name) + " #" + strconv.FormatUint(xxhash.Sum64String(name), 16)
 }
 
 // clip shortens s to about maxTextBytes, between two characters.

@@ -15,8 +15,15 @@ const svg = (tag, attributes, ...children) =>
 // Numbers as text.
 
 const count = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 }).format;
-const percent = new Intl.NumberFormat("en", { style: "percent", maximumFractionDigits: 1 }).format;
+const roundedPercent = new Intl.NumberFormat("en", { style: "percent", maximumFractionDigits: 1 }).format;
 const clock = (time) => new Date(time).toLocaleTimeString("en", { hourCycle: "h23" });
+
+// percent says 0% and 100% only when they are exact.
+function percent(share) {
+  if (share > 0 && share < 0.001) return "<0.1%";
+  if (share > 0.999 && share < 1) return ">99.9%";
+  return roundedPercent(share);
+}
 
 // inUnits uses the largest unit that n reaches once rounded, so that a full cache reads as its cap.
 const inUnits = (units) => (n) => {
@@ -38,27 +45,60 @@ const roundUp = (n) => {
 };
 const roundUpBytes = (n) => 2 ** Math.ceil(Math.log2(n));
 
+// A scale is made from a chart's values. It maps a value to its share of the height, and back.
+const linear = (ceiling) => (values) => {
+  const most = ceiling(Math.max(...values, 2));
+  return { shareOf: (value) => value / most, valueAt: (share) => share * most };
+};
+const logarithmic = (values) => {
+  const least = Math.floor(Math.log10(Math.min(...values)));
+  const decades = 2 * Math.ceil((Math.log10(Math.max(...values)) - least) / 2) || 2;
+  return { shareOf: (value) => (Math.log10(value) - least) / decades, valueAt: (share) => 10 ** (least + share * decades) };
+};
+
+const notCounted = "not counted (DisableStats)";
+const inBytes = (report) => report.MaxBytes > 0 || (report.MaxEntries === 0 && report.Stats.Bytes > 0);
+
+// charts returns those that suit the report, by id.
 function charts(report) {
-  const perSecond = (field) => (s) => (s.Stats[field] * 1e9) / s.Span;
-  const inBytes = report.MaxBytes > 0 || (report.MaxEntries === 0 && report.Stats.Bytes > 0);
-  const used = (s) => (inBytes ? s.Stats.Bytes : s.Stats.Entries + s.Stats.Negatives);
-  const cap = (s) => (inBytes ? s.MaxBytes : s.MaxEntries) || null;
+  const perSecond = (field, of = "Stats") => (s) => (s[of][field] * 1e9) / s.Span;
+  const memory = {
+    title: "Memory",
+    format: bytes,
+    scale: linear(roundUpBytes),
+    series: [
+      { name: "used", style: "first", value: (s) => s.Stats.Bytes },
+      { name: "cap", style: "cap", value: (s) => s.MaxBytes || null },
+    ],
+  };
+  const entries = {
+    title: "Entries",
+    format: count,
+    series: [
+      { name: "held", style: "first", value: (s) => s.Stats.Entries + s.Stats.Negatives },
+      { name: "cap", style: "cap", value: (s) => s.MaxEntries || null },
+    ],
+  };
+  const shared = {
+    title: "Shared tier, per second",
+    format: count,
+    series: [
+      { name: "hits", style: "first", value: perSecond("SharedHits", "Tier") },
+      { name: "loads", style: "second", value: perSecond("Loads", "Tier") },
+      { name: "errors", style: "third", value: perSecond("Errors", "Tier") },
+    ],
+  };
   return {
     hits: {
+      title: "Hit ratio",
       format: percent,
-      ceiling: () => 1,
-      empty: "No lookups counted",
+      scale: linear(() => 1),
+      empty: report.DisableStats ? `Lookups are ${notCounted}` : "No lookups",
       series: [{ name: "hits", style: "first", value: (s) => hitRatio(s.Stats) }],
     },
-    memory: {
-      format: inBytes ? bytes : count,
-      ceiling: inBytes ? roundUpBytes : roundUp,
-      series: [
-        { name: inBytes ? "used" : "entries", style: "first", value: used },
-        { name: "cap", style: "cap", value: cap },
-      ],
-    },
+    memory: inBytes(report) ? memory : entries,
     evictions: {
+      title: "Evictions per second",
       format: count,
       series: [
         { name: "evicted", style: "first", value: perSecond("Evictions") },
@@ -66,14 +106,43 @@ function charts(report) {
       ],
     },
     latency: {
+      title: "Load latency, log scale",
       format: duration,
-      empty: "No loads",
+      scale: logarithmic,
+      empty: "No loads have ended",
       series: [
         { name: "median", style: "first", value: (s) => s.LoadP50 || null },
         { name: "p99", style: "second", value: (s) => s.LoadP99 || null },
+        { name: "max", style: "third", value: (s) => s.LoadMax || null },
       ],
     },
+    ...(report.Tier && { shared }),
   };
+}
+
+function newCard(id) {
+  const card = html("section", "card chart", html("h2"), html("p", "legend"), svg("svg", { role: "img" }));
+  card.id = id;
+  card.onpointermove = card.onpointerleave = ({ type, clientX }) => {
+    const left = card.lastElementChild.getBoundingClientRect().left;
+    card.pointerX = type === "pointermove" ? clientX - left : undefined;
+    card.readOut?.();
+  };
+  return card;
+}
+
+// drawCharts lays all the cards out first, since a chart is drawn to the size of its card.
+function drawCharts(report) {
+  const wanted = charts(report);
+  const cards = Object.keys(wanted).map((id) => $(`#${id}`) ?? newCard(id));
+  if (cards.length !== $("#charts").children.length || !cards.every((card) => card.isConnected)) {
+    $("#charts").replaceChildren(...cards);
+  }
+  for (const card of cards) {
+    const chart = wanted[card.id];
+    card.firstElementChild.textContent = card.lastElementChild.ariaLabel = chart.title;
+    drawChart(card, report, chart);
+  }
 }
 
 // runs splits points at the gaps.
@@ -86,7 +155,7 @@ function runs(points) {
   return all.filter((run) => run.length > 0);
 }
 
-function drawChart(card, report, { series, format, ceiling = roundUp, empty = "Waiting for the first sample" }) {
+function drawChart(card, report, { series, format, scale = linear(roundUp), empty = "Waiting for the first sample" }) {
   const samples = report.Samples;
   const [, legend, plot] = card.children;
   plot.replaceChildren();
@@ -101,17 +170,17 @@ function drawChart(card, report, { series, format, ceiling = roundUp, empty = "W
     return;
   }
 
-  const most = ceiling(Math.max(...values, 2));
+  const { shareOf, valueAt } = scale(values);
   const end = Date.parse(samples.at(-1).Time);
   const span = Math.max(end - Date.parse(samples[0].Time), (10 * report.Interval) / 1e6);
   const x = (sample) => right - ((end - Date.parse(sample.Time)) / span) * (right - left);
-  const y = (value) => bottom - (value / most) * (bottom - top);
+  const y = (value) => bottom - shareOf(value) * (bottom - top);
 
   for (const [share, anchor] of [[0, "start"], [0.5, "middle"], [1, "end"]]) {
-    const level = y(most * share);
+    const level = y(valueAt(share));
     plot.append(
       svg("line", { class: "grid", x1: left, x2: right, y1: level, y2: level }),
-      svg("text", { x: left - 8, y: level + 4, "text-anchor": "end" }, format(most * share)),
+      svg("text", { x: left - 8, y: level + 4, "text-anchor": "end" }, format(valueAt(share))),
       svg("text", { x: left + share * (right - left), y: height - 3, "text-anchor": anchor }, clock(end - span * (1 - share))),
     );
   }
@@ -142,21 +211,46 @@ function drawChart(card, report, { series, format, ceiling = roundUp, empty = "W
 
 // Figures and lists.
 
-function drawTotals({ Stats: s, MaxEntries, MaxBytes }) {
-  const of = (cap, format) => (cap ? `of ${format(cap)}` : "no cap");
-  const tiles = [
+// A tile is [name, figure, detail], and then true if it is bad news.
+function drawTiles(id, tiles) {
+  $(`#${id} dl`).replaceChildren(
+    ...tiles.map(([name, figure, detail, bad]) =>
+      html("div", bad && "failed", html("dt", "", name), html("dd", "figure", figure), html("dd", "detail", detail)),
+    ),
+  );
+}
+
+function lookupTiles({ Stats: s, DisableStats, Bypassed }) {
+  if (DisableStats) return [["Hit ratio", "–", notCounted], ["Lookups", "–", notCounted]];
+  const bypassed = Bypassed === undefined ? "" : `; ${count(Bypassed)} more bypassed`;
+  return [
     ["Hit ratio", lookups(s) ? percent(hitRatio(s)) : "–", `${count(s.StaleHits)} stale, ${count(s.NegativeHits)} negative`],
-    ["Lookups", count(lookups(s)), `${count(s.Misses)} missed`],
+    ["Lookups", count(lookups(s)), `${count(s.Misses)} missed${bypassed}`],
+  ];
+}
+
+function drawTotals(report) {
+  const { Stats: s, MaxEntries, MaxBytes } = report;
+  const of = (cap, format) => (cap ? `of ${format(cap)}` : "no cap");
+  drawTiles("totals", [
+    ...lookupTiles(report),
     ["Loads", count(s.Loads), `${count(s.LoadErrors)} failed, ${count(s.Coalesced)} coalesced`],
     ["Entries", count(s.Entries), `${of(MaxEntries, count)}, ${count(s.Negatives)} negative`],
     s.Bytes || MaxBytes ? ["Memory", bytes(s.Bytes), of(MaxBytes, bytes)] : ["Memory", "–", "not measured"],
     ["Evictions", count(s.Evictions), `${count(s.Expirations)} expired, ${count(s.Rejections)} refused`],
-  ];
-  $("#totals").replaceChildren(
-    ...tiles.map(([name, figure, detail]) =>
-      html("div", "", html("dt", "", name), html("dd", "figure", figure), html("dd", "detail", detail)),
-    ),
-  );
+  ]);
+}
+
+function drawTier({ Tier: t }) {
+  $("#tier").hidden = !t;
+  if (!t) return;
+  drawTiles("tier", [
+    ["State", t.Degraded ? "Degraded" : "Healthy", `${count(t.Pending)} invalidations pending`, t.Degraded],
+    ["Shared hits", count(t.SharedHits), `${count(t.LeaseWaits)} waits for another instance`],
+    ["Loads", count(t.Loads), `${count(t.Unshared)} not shared`],
+    ["Errors", count(t.Errors), `${count(t.Unreadable)} unreadable records`],
+    ["Resyncs", count(t.Resyncs), "of the local cache"],
+  ]);
 }
 
 // drawList leaves unchanged rows alone, so that a key can be selected and copied.
@@ -210,13 +304,19 @@ function draw() {
   document.title = report.Name ? `${report.Name} · defter` : "defter";
   $("#name").textContent = report.Name;
   drawTotals(report);
+  drawTier(report);
   drawLoads(report);
   drawGroups(report);
-  for (const [id, chart] of Object.entries(charts(report))) drawChart($(`#${id}`), report, chart);
+  drawCharts(report);
 }
 
-function setStatus(className, text) {
-  if ($("#status").textContent !== text) Object.assign($("#status"), { className, textContent: text });
+// setState says in the header whether the page is live. Anything else also gets a notice, which stays in
+// sight wherever the page is scrolled. Unchanged text is left alone, or a screen reader would repeat it.
+function setState(state, status, notice = "") {
+  for (const [node, text] of [[$("#status"), status], [$("#notice"), notice]]) {
+    node.className = text && state;
+    if (node.textContent !== text) node.textContent = text;
+  }
 }
 
 // The data is at the page's own address, whatever that is. fetch refuses one with a password in it.
@@ -224,17 +324,25 @@ const source = Object.assign(new URL(location.href), { username: "", password: "
 source.searchParams.set("format", "json");
 $("#json").href = source;
 
+async function fetchReport() {
+  const response = await fetch(source, { signal: AbortSignal.timeout(5000) });
+  if (!response.ok) throw new Error(`status ${response.status}`);
+  return response.json();
+}
+
+const shownSince = () => (report ? ` These figures are from ${clock(report.Time)}.` : "");
+
 async function refresh() {
   try {
-    const response = await fetch(source, { signal: AbortSignal.timeout(10_000) });
-    if (!response.ok) throw new Error(`status ${response.status}`);
-    const fresh = await response.json();
+    const fresh = await fetchReport();
     if (paused) return;
     report = fresh;
     draw();
-    setStatus("live", "Live");
+    if (report.Tier?.Degraded) setState("degraded", "Live", "The shared tier is degraded. This instance may serve old values.");
+    else setState("live", "Live");
   } catch (error) {
-    setStatus("lost", `No data${report ? ` since ${clock(report.Time)}` : ""}: ${error.message}`);
+    const cause = error.name === "TimeoutError" ? "no answer in 5 s" : error.message;
+    if (!paused) setState("lost", "Not live", `No data from the service: ${cause}.${shownSince()}`);
   }
 }
 
@@ -246,15 +354,14 @@ async function poll() {
 $("#pause").onclick = ({ target }) => {
   paused = !paused;
   target.textContent = paused ? "Resume" : "Pause";
-  if (paused) setStatus("", "Paused");
+  if (paused) setState("paused", "Paused", `Paused.${shownSince()}`);
   else refresh();
 };
-for (const card of document.querySelectorAll(".chart")) {
-  card.onpointermove = card.onpointerleave = ({ type, clientX }) => {
-    const left = card.lastElementChild.getBoundingClientRect().left;
-    card.pointerX = type === "pointermove" ? clientX - left : undefined;
-    card.readOut?.();
-  };
-}
+// A hidden page does not poll, so it must not look live when it is shown again.
+document.onvisibilitychange = () => {
+  if (paused) return;
+  if (document.hidden) setState("paused", "Waiting", `Waiting for new data.${shownSince()}`);
+  else refresh();
+};
 addEventListener("resize", draw);
 poll();

@@ -1,6 +1,6 @@
 // Package otel exports a cache's statistics and load times as OpenTelemetry metrics.
 //
-// Every point has the attribute defter.cache.name, which holds the name given to [Register].
+// Every point has the attribute defter.cache.name, which holds the name given to [Register] or [RegisterTier].
 // docs/monitoring.md lists the instruments.
 package otel
 
@@ -28,7 +28,8 @@ const (
 	errorKey   = attribute.Key("error.type")
 )
 
-// Cache is what Register needs of a cache. A [*defter.Cache] is one, and so are the drop-ins in compat.
+// Cache is what Register needs of a cache. A [*defter.Cache] is one, and so are a page cache
+// and the drop-ins in compat.
 type Cache[K comparable, V any] interface {
 	Stats() defter.Stats
 	Config() defter.Config[K, V]
@@ -41,25 +42,18 @@ type Cache[K comparable, V any] interface {
 // The counters are read at each collection, so a hit costs nothing more. The provider keeps the
 // cache alive until unregister is called.
 func Register[K comparable, V any](provider metric.MeterProvider, name string, cache Cache[K, V]) (unregister func() error, err error) {
-	// An exporter would refuse every batch that held an invalid name, other metrics included.
-	if name == "" || !utf8.ValidString(name) {
-		return nil, fmt.Errorf("otel: the cache's name %q is empty or not UTF-8", name)
+	meter, err := meterFor(provider, name)
+	if err != nil {
+		return nil, err
 	}
 	if cache == nil || cache == (*defter.Cache[K, V])(nil) {
 		return nil, fmt.Errorf("otel: cache %q is nil", name)
 	}
-	if provider == nil {
-		provider = global.GetMeterProvider()
-	}
-	meter := provider.Meter(scope)
 	recordLoad, err := newLoadRecorder(meter, name)
 	if err != nil {
 		return nil, fmt.Errorf("otel: register cache %q: %w", name, err)
 	}
-	registration, err := observeStats(meter, name, func() reading {
-		cfg := cache.Config()
-		return reading{cache.Stats(), cfg.MaxEntries, cfg.MaxBytes}
-	})
+	registration, err := observeStats(meter, name, func() reading { return read(cache) })
 	if err != nil {
 		return nil, fmt.Errorf("otel: register cache %q: %w", name, err)
 	}
@@ -70,6 +64,18 @@ func Register[K comparable, V any](provider metric.MeterProvider, name string, c
 		stop()
 		return registration.Unregister()
 	}), nil
+}
+
+// meterFor checks a cache's name, and returns the meter of provider, or of the global one if that is nil.
+func meterFor(provider metric.MeterProvider, name string) (metric.Meter, error) {
+	// An exporter would refuse every batch that held an invalid name, other metrics included.
+	if name == "" || !utf8.ValidString(name) {
+		return nil, fmt.Errorf("otel: the cache's name %q is empty or not UTF-8", name)
+	}
+	if provider == nil {
+		provider = global.GetMeterProvider()
+	}
+	return provider.Meter(scope), nil
 }
 
 func newLoadRecorder(meter metric.Meter, name string) (func(time.Duration, error), error) {

@@ -14,6 +14,17 @@ type reading struct {
 	defter.Stats
 	maxEntries int
 	maxBytes   int64
+	bypassed   *uint64 // nil unless it is a page cache
+}
+
+// read takes from cache what the Cache interface gives, and what only some caches add to it.
+func read[K comparable, V any](cache Cache[K, V]) reading {
+	cfg := cache.Config()
+	r := reading{Stats: cache.Stats(), maxEntries: cfg.MaxEntries, maxBytes: cfg.MaxBytes}
+	if pages, ok := cache.(interface{ Bypassed() uint64 }); ok {
+		r.bypassed = new(pages.Bypassed())
+	}
+	return r
 }
 
 // observeStats has meter call read at each collection.
@@ -21,6 +32,7 @@ func observeStats(meter metric.Meter, name string, read func() reading) (metric.
 	in := instruments{meter: meter}
 	var (
 		lookups     = in.counter("defter.cache.lookups", "{lookup}", "Lookups, by result.")
+		bypassed    = in.counter("defter.cache.bypassed", "{request}", "Requests that a page cache passed on without a lookup.")
 		loads       = in.counter("defter.cache.loads", "{load}", "Loader calls that have ended.")
 		loadErrors  = in.counter("defter.cache.load.errors", "{error}", "Loads that failed. Not found is not a failure.")
 		loadTime    = in.seconds("defter.cache.load.time", "Time spent in loaders.")
@@ -54,6 +66,9 @@ func observeStats(meter metric.Meter, name string, read func() reading) (metric.
 		o.ObserveInt64(entries, int64(r.Entries), cache)
 		o.ObserveInt64(negatives, int64(r.Negatives), cache)
 		o.ObserveInt64(memory, r.Bytes, cache)
+		if r.bypassed != nil {
+			o.ObserveInt64(bypassed, int64(*r.bypassed), cache)
+		}
 		if r.maxEntries > 0 {
 			o.ObserveInt64(entryLimit, int64(r.maxEntries), cache)
 		}

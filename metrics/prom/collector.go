@@ -14,23 +14,20 @@ type reading struct {
 	defter.Stats
 	maxEntries int
 	maxBytes   int64
+	bypassed   *uint64 // nil unless it is a page cache
 }
 
-type series struct {
-	name, help string
-	kind       prometheus.ValueType
-	value      float64
-	result     string // a label of lookups
-	absent     bool
+// read takes from cache what the Cache interface gives, and what only some caches add to it.
+func read[K comparable, V any](cache Cache[K, V]) reading {
+	cfg := cache.Config()
+	r := reading{Stats: cache.Stats(), maxEntries: cfg.MaxEntries, maxBytes: cfg.MaxBytes}
+	if pages, ok := cache.(interface{ Bypassed() uint64 }); ok {
+		r.bypassed = new(pages.Bypassed())
+	}
+	return r
 }
 
 func (r reading) series() []series {
-	counter := func(name string, value float64, help string) series {
-		return series{name: name, help: help, kind: prometheus.CounterValue, value: value}
-	}
-	gauge := func(name string, value float64, help string) series {
-		return series{name: name, help: help, kind: prometheus.GaugeValue, value: value}
-	}
 	lookups := func(result string, n uint64) series {
 		s := counter("defter_lookups_total", float64(n), "Lookups, by result.")
 		s.result = result
@@ -41,7 +38,13 @@ func (r reading) series() []series {
 		s.absent = value <= 0
 		return s
 	}
+	bypassed := counter("defter_bypassed_total", 0, "Requests that a page cache passed on without a lookup.")
+	bypassed.absent = r.bypassed == nil
+	if r.bypassed != nil {
+		bypassed.value = float64(*r.bypassed)
+	}
 	return []series{
+		bypassed,
 		lookups("hit", r.Hits),
 		lookups("miss", r.Misses),
 		lookups("negative_hit", r.NegativeHits),
@@ -61,22 +64,15 @@ func (r reading) series() []series {
 	}
 }
 
-// collector reports one cache. Its name is a constant label, which lets a registry hold many.
+// collector reports one cache.
 type collector struct {
 	read  func() reading
-	descs []*prometheus.Desc // in the order of reading.series
+	descs descs
 	loads *prometheus.HistogramVec
 }
 
 func newCollector(name string, read func() reading) *collector {
-	c := &collector{read: read}
-	for _, s := range (reading{}).series() {
-		labels := prometheus.Labels{"cache": name}
-		if s.result != "" {
-			labels["result"] = s.result
-		}
-		c.descs = append(c.descs, prometheus.NewDesc(s.name, s.help, nil, labels))
-	}
+	c := &collector{read: read, descs: newDescs(name, reading{}.series())}
 	c.loads = prometheus.NewHistogramVec(prometheus.HistogramOpts{
 		Name:        "defter_load_duration_seconds",
 		Help:        "The duration of loader calls, by outcome.",
@@ -87,17 +83,12 @@ func newCollector(name string, read func() reading) *collector {
 }
 
 func (c *collector) Describe(ch chan<- *prometheus.Desc) {
-	for _, desc := range c.descs {
-		ch <- desc
-	}
+	c.descs.describe(ch)
 	c.loads.Describe(ch)
 }
 
 func (c *collector) Collect(ch chan<- prometheus.Metric) {
-	for i, s := range c.read().series() {
-		if !s.absent {
-			ch <- prometheus.MustNewConstMetric(c.descs[i], s.kind, s.value)
-		}
-	}
+	r := c.read()
+	c.descs.collect(ch, r.series())
 	c.loads.Collect(ch)
 }

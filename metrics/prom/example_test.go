@@ -12,6 +12,7 @@ import (
 	"github.com/defter/defter"
 	"github.com/defter/defter/compat/lru"
 	"github.com/defter/defter/metrics/prom"
+	"github.com/defter/defter/tier"
 )
 
 func ExampleRegister() {
@@ -27,13 +28,7 @@ func ExampleRegister() {
 
 	cache.Get("tea")
 
-	scrape := httptest.NewRecorder()
-	promhttp.Handler().ServeHTTP(scrape, httptest.NewRequest(http.MethodGet, "/metrics", nil))
-	for line := range strings.Lines(scrape.Body.String()) {
-		if strings.HasPrefix(line, "defter_lookups_total") {
-			fmt.Print(line)
-		}
-	}
+	printSeries("defter_lookups_total")
 	// Output:
 	// defter_lookups_total{cache="prices",result="hit"} 0
 	// defter_lookups_total{cache="prices",result="miss"} 1
@@ -52,4 +47,32 @@ func ExampleRegister_dropIn() {
 		log.Fatal(err)
 	}
 	defer unregister()
+}
+
+// unreachable stands in for a *redistier.Tier whose server is down.
+type unreachable struct{}
+
+func (unreachable) Stats() tier.Stats { return tier.Stats{Degraded: true} }
+
+func ExampleRegisterTier() {
+	shared := unreachable{}
+	unregister, err := prom.RegisterTier(nil, "products", shared)
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer unregister()
+
+	printSeries("defter_tier_degraded")
+	// Output: defter_tier_degraded{cache="products"} 1
+}
+
+// printSeries prints part of what Prometheus would scrape.
+func printSeries(name string) {
+	scrape := httptest.NewRecorder()
+	promhttp.Handler().ServeHTTP(scrape, httptest.NewRequest(http.MethodGet, "/metrics", nil))
+	for line := range strings.Lines(scrape.Body.String()) {
+		if strings.HasPrefix(line, name) {
+			fmt.Print(line)
+		}
+	}
 }

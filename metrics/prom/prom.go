@@ -1,6 +1,6 @@
 // Package prom exports a cache's statistics and load times to Prometheus.
 //
-// Every series has the label cache, which holds the name given to [Register].
+// Every series has the label cache, which holds the name given to [Register] or [RegisterTier].
 // docs/monitoring.md lists them.
 package prom
 
@@ -15,7 +15,8 @@ import (
 	"github.com/defter/defter"
 )
 
-// Cache is what Register needs of a cache. A [*defter.Cache] is one, and so are the drop-ins in compat.
+// Cache is what Register needs of a cache. A [*defter.Cache] is one, and so are a page cache
+// and the drop-ins in compat.
 type Cache[K comparable, V any] interface {
 	Stats() defter.Stats
 	Config() defter.Config[K, V]
@@ -34,14 +35,9 @@ func Register[K comparable, V any](registerer prometheus.Registerer, name string
 	if cache == nil || cache == (*defter.Cache[K, V])(nil) {
 		return nil, fmt.Errorf("prom: cache %q is nil", name)
 	}
-	if registerer == nil {
-		registerer = prometheus.DefaultRegisterer
-	}
-	c := newCollector(name, func() reading {
-		cfg := cache.Config()
-		return reading{cache.Stats(), cfg.MaxEntries, cfg.MaxBytes}
-	})
-	if err := registerer.Register(c); err != nil {
+	c := newCollector(name, func() reading { return read(cache) })
+	remove, err := add(registerer, c)
+	if err != nil {
 		return nil, fmt.Errorf("prom: register cache %q: %w", name, err)
 	}
 
@@ -61,9 +57,20 @@ func Register[K comparable, V any](registerer prometheus.Registerer, name string
 			}
 		},
 	})
-	// Once only: a second call would unregister whichever cache has taken the name since.
 	return sync.OnceFunc(func() {
 		stop()
-		registerer.Unregister(c)
+		remove()
 	}), nil
+}
+
+// add registers c with registerer, or with the default one if that is nil.
+func add(registerer prometheus.Registerer, c prometheus.Collector) (remove func(), err error) {
+	if registerer == nil {
+		registerer = prometheus.DefaultRegisterer
+	}
+	if err := registerer.Register(c); err != nil {
+		return nil, err
+	}
+	// Once only: a second call would unregister whatever has taken the name since.
+	return sync.OnceFunc(func() { registerer.Unregister(c) }), nil
 }

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/testutil/promlint"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -91,12 +90,7 @@ func TestPromlintFindsNothing(t *testing.T) {
 	registry := prometheus.NewPedanticRegistry()
 	_, err := Register(registry, "c", newCache(t, defter.Config[string, int]{MaxEntries: 10, MaxBytes: 1 << 20}))
 	require.NoError(t, err)
-	families, err := registry.Gather()
-	require.NoError(t, err)
-	require.Len(t, families, 14)
-	problems, err := promlint.NewWithMetricFamilies(families).Lint()
-	require.NoError(t, err)
-	assert.Empty(t, problems)
+	requireLintFree(t, registry)
 }
 
 func TestLoadTimesByOutcome(t *testing.T) {
