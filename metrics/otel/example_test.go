@@ -24,7 +24,6 @@ func ExampleRegister() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer func() { _ = unregister() }()
 
 	var data metricdata.ResourceMetrics
 	if err := reader.Collect(context.Background(), &data); err != nil {
@@ -36,6 +35,9 @@ func ExampleRegister() {
 			name, _ := point.Attributes.Value("defter.cache.name")
 			fmt.Println(name.AsString(), "may hold", point.Value)
 		}
+	}
+	if err := unregister(); err != nil {
+		log.Fatal(err)
 	}
 	// Output: prices may hold 1000
 }
