@@ -69,7 +69,7 @@ func BenchmarkLoadingHit(b *testing.B) {
 func BenchmarkLoadingMiss(b *testing.B) {
 	for _, who := range workload.Loaders {
 		b.Run(who.Name, func(b *testing.B) {
-			get, err := workload.NewReadThrough(who, func(key string) string { return key })
+			get, err := workload.NewReadThrough(b.Context(), who, func(key string) string { return key })
 			require.NoError(b, err)
 			b.ReportAllocs()
 			for i := 0; b.Loop(); i++ {
@@ -83,7 +83,7 @@ func BenchmarkLoadingMiss(b *testing.B) {
 
 // BenchmarkStampede sends 100,000 callers for one absent key.
 func BenchmarkStampede(b *testing.B) {
-	for _, who := range workload.Loaders {
+	for _, who := range workload.Coalescers {
 		b.Run(who.Name, func(b *testing.B) {
 			for b.Loop() {
 				_, err := workload.RunStampede(who, 100_000)

@@ -1,3 +1,3 @@
 // Package bench holds the benchmarks of defter and its peers. The commands
-// compare and replay, and the linearizability tests, are in its subfolders.
+// compare and replay, and the tests of linearizability and protobuf, are in its subfolders.
 package bench

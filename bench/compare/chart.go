@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"image/color"
+	"math"
 	"path/filepath"
 
 	"gonum.org/v1/plot"
@@ -30,13 +31,14 @@ type series struct {
 // colors keeps a library's colour the same in every chart: defter strong, the rivals blue, the plain
 // LRUs green and the bounds grey.
 var colors = map[string]color.RGBA{
-	"defter":     {0xd5, 0x4e, 0x00, 0xff},
-	"otter":      {0x08, 0x45, 0x94, 0xff},
-	"theine":     {0x42, 0x92, 0xc6, 0xff},
-	"ristretto":  {0xa6, 0xce, 0xe3, 0xff},
-	"phuslu":     {0x1b, 0x6b, 0x3a, 0xff},
-	"freelru":    {0x5a, 0xb4, 0x6b, 0xff},
-	"golang-lru": {0xb8, 0xe0, 0xa8, 0xff},
+	"defter":       {0xd5, 0x4e, 0x00, 0xff},
+	"defter-stats": {0xf5, 0x9b, 0x5c, 0xff},
+	"otter":        {0x08, 0x45, 0x94, 0xff},
+	"theine":       {0x42, 0x92, 0xc6, 0xff},
+	"ristretto":    {0xa6, 0xce, 0xe3, 0xff},
+	"phuslu":       {0x1b, 0x6b, 0x3a, 0xff},
+	"freelru":      {0x5a, 0xb4, 0x6b, 0xff},
+	"golang-lru":   {0xb8, 0xe0, 0xa8, 0xff},
 }
 
 func colorOf(name string) color.Color {
@@ -120,7 +122,13 @@ func (c chart) drawGroups(p *plot.Plot) error {
 }
 
 func (s series) bars(width vg.Length) (*plotter.BarChart, error) {
-	bars, err := plotter.NewBarChart(plotter.Values(s.values), width)
+	heights := make(plotter.Values, len(s.values))
+	for i, value := range s.values {
+		if !math.IsNaN(value) { // a library has no bar where it did not compete
+			heights[i] = value
+		}
+	}
+	bars, err := plotter.NewBarChart(heights, width)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", s.name, err)
 	}

@@ -5,13 +5,16 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/defter/defter"
 	"github.com/defter/defter/bench/internal/contender"
 	"github.com/defter/defter/bench/internal/workload"
 )
@@ -25,7 +28,7 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-func TestTracesAreJudgedAgainstTheirBaseline(t *testing.T) {
+func TestTracesAreShownBesideTheirBaseline(t *testing.T) {
 	folder := t.TempDir()
 	require.NoError(t, os.WriteFile(filepath.Join(folder, "loop"), []byte(strings.Repeat("a\nb\nc\nd\n", 25)), 0o600))
 	baseline := "trace\tcapacity\tone\ttwo\nloop\t4\t90\t99\nloop\t5\t90\t80\n"
@@ -35,20 +38,40 @@ func TestTracesAreJudgedAgainstTheirBaseline(t *testing.T) {
 	require.NoError(t, run([]string{"-sections", "traces", "-traces", folder}, &out, os.Stderr))
 	got := strings.Join(strings.Fields(out.String()), " ")
 	assert.Contains(t, got, "| Mean | | 96.00 | 96.00 | 90.00 | 89.50 | 96.00 |")
-	assert.Contains(t, got, "| Mean hit ratio at 2 points | at least 57.20% | 96.00% | met |")
-	assert.Contains(t, got, "| Least lead over the best peer (loop at 4) | at least -2.00 | -3.00 | **missed** |")
 	assert.Contains(t, got, "| Hits at 1 of the 2 points, worst on loop at 4, % | 96.00 | two | 99.00 |")
 }
 
-func TestSpeedIsJudgedAgainstTheBestConfiguration(t *testing.T) {
+func TestSpeedIsComparedWithTheBestConfiguration(t *testing.T) {
 	speeds := func(who contender.Contender, s ...float64) result { return result{who, map[string]sample{"speed": s}} }
 	var c comparison
-	c.speedRatios([]workload.Workload{workload.ReadTTL}, map[workload.Workload]results{workload.ReadTTL: {
-		speeds(contender.Defter, 1, 30, 90), speeds(contender.Otter, 10), speeds(contender.OtterCoarse, 20), speeds(contender.Xsync, 99),
+	got := c.speedRatios([]workload.Workload{workload.ReadTTL}, map[workload.Workload]results{workload.ReadTTL: {
+		speeds(contender.Defter, 1, 30, 90), speeds(contender.DefterStats, 15), speeds(contender.Otter, 10), speeds(contender.OtterCoarse, 20), speeds(contender.Xsync, 99),
 	}})
-	// No plain LRU ran, so there is no verdict on that.
-	assert.Equal(t, []target{{"read-ttl: speed over the fastest rival", "at least 1.70×", "1.50×", false}}, c.Targets)
-	assert.Empty(t, c.Lost, "xsync is no cache")
+	assert.Equal(t, []string{"read-ttl", "1.50 (otter-coarse)", "-", "0.75", "-", "+100%"}, got[1], "no plain LRU ran")
+	assert.Equal(t, []loss{{"read-ttl: million requests a second, with statistics", "15.0", "otter-coarse", "20.0"}}, c.Lost, "xsync is no cache")
+}
+
+func TestUpheavalsRemoveWhatTheySay(t *testing.T) {
+	defer debug.SetGCPercent(debug.SetGCPercent(100))
+	for name, least := range map[string]float64{"clear": leastEntries, "invalidate-tag": leastEntries, "large-set": leastEntries / 50} {
+		got, err := turn{Measure: name, Entries: leastEntries}.measure()
+		require.NoError(t, err, name)
+		assert.GreaterOrEqual(t, got["removed"], least, name)
+	}
+}
+
+func TestTheProbeSeesAStall(t *testing.T) {
+	const stall = 50 * time.Millisecond
+	var once sync.Once
+	stalled := make(chan struct{})
+	cache, err := defter.New(defter.Config[uint64, int]{MaxEntries: 1, OnRemove: func(uint64, int, defter.Cause) {
+		once.Do(func() { time.Sleep(stall); close(stalled) })
+	}})
+	require.NoError(t, err)
+	got, err := timeSets(cache, func() error { <-stalled; return nil })
+	require.NoError(t, err)
+	assert.GreaterOrEqual(t, got["slowest"], milliseconds(stall))
+	assert.Positive(t, got["slow"])
 }
 
 func TestSample(t *testing.T) {
@@ -99,20 +122,21 @@ func TestPageKeepsTheSectionsThatWereNotMeasuredAgain(t *testing.T) {
 	measure := func(section string, began int64, figure float64) report {
 		r := report{Section: section, Sitting: sitting{Began: time.Unix(began, 0)}, terminal: io.Discard}
 		r.paragraph("%s gave %.0f.", section, figure)
-		r.atMost(section+" -->", "%.0f", figure, 1)
+		r.Lost = []loss{{section, number("%.0f", figure), "otter", "0"}}
 		return r
 	}
 
 	memory := measure("memory", 1, 2)
 	memory.chart(chart{file: "singles", series: []series{{"defter", []float64{1}}, {"otter", []float64{2}}}})
-	memory.chart(chart{file: "groups", groups: []string{"read", "write"}, series: []series{{"otter", []float64{1, 2}}}})
+	memory.chart(chart{file: "groups", groups: []string{"read", "write"}, series: []series{{"otter", []float64{1, math.NaN()}}}})
 	first := update(measure("latency", 1, 3), memory)
-	assert.Contains(t, first, "met 0 of 2")
-	assert.Contains(t, first, "Not measured: throughput, traces, patterns, cap,")
+	assert.Contains(t, first, "| latency | 3 | otter | 0 | | memory | 2 | otter | 0 |")
+	assert.NotContains(t, first, "{", "the data has a file of its own")
+	assert.Contains(t, first, "Not measured: throughput, lru, compat, traces, patterns, cap,")
 	assert.Equal(t, first, update(), "reading and writing changes nothing")
 
 	second := update(measure("latency", 2, 1))
-	assert.Contains(t, second, "met 1 of 2")
+	assert.Contains(t, second, "| latency | 1 | otter | 0 | | memory | 2 | otter | 0 |")
 	assert.Regexp(t, "latency gave 1.*memory gave 2", second)
 	assert.NotContains(t, second, "latency gave 3")
 	assert.Contains(t, first, "from one run")
@@ -127,6 +151,7 @@ func TestBadFlagsAreRefusedBeforeAnythingIsMeasured(t *testing.T) {
 		"-write docs -contenders defter": "whole sections",
 		"-sections traces":               "needs -traces",
 		"-traces missing":                "baseline.tsv",
+		"-entries 10":                    "at least",
 		"-rounds 0":                      "positive",
 	} {
 		assert.ErrorContains(t, run(strings.Fields(args), io.Discard, io.Discard), want)

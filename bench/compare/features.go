@@ -16,7 +16,7 @@ func (c *comparison) features() error {
 	if err != nil {
 		return err
 	}
-	rs, err := c.interleave(turn{Measure: "pairs"}, featureContenders, 1)
+	rs, err := c.interleave(turn{Measure: "pairs", Untimed: true}, featureContenders, 1)
 	if err != nil {
 		return err
 	}
@@ -29,18 +29,13 @@ func (c *comparison) features() error {
 	c.paragraph(`The row defter has a cap and a TTL, and nothing else, as in every other section. defter-idle also has RefreshBefore,
 both stale windows, NegativeTTL, ErrorBackoff and a Guard, and holds %d entries that are tagged, sliding and pinned. The
 measured requests use none of that. In defter-tagged every entry has a tag and a sliding TTL, which shows what the
-other two are spared.
-
-An entry needs its key, its value and its deadline: for two strings 40 bytes, which the allocator rounds to 48. A Set
-that allocates no more has no room in it for any feature. The speed targets leave a tenth for noise.`, contender.Bystanders)
+other two are spared.`, contender.Bystanders)
 	c.table(rs.table(column{"read-ttl, million a second", "read", "%.1f"}, column{"write-ttl, million a second", "write", "%.1f"},
 		column{"Bytes allocated per Set", "garbage", "%.0f"}, column{"Heap per uint64 pair, bytes", "mean", "%.1f"}))
 
-	idle := func(figure string) float64 {
-		return rs.library(contender.DefterIdle.Library, figure, highest).median(figure) / rs.ours(figure)
+	idle := func(what, figure string) ratio {
+		return ratio{"defter-idle over defter: " + what, rs.of(contender.DefterIdle).median(figure) / rs.ours(figure)}
 	}
-	c.atLeast("Unused features: speed in read-ttl with them over without", "%.2f×", idle("read"), 0.9)
-	c.atLeast("Unused features: speed in write-ttl with them over without", "%.2f×", idle("write"), 0.9)
-	c.atMost("Unused features: heap per pair with them over without", "%.2f×", idle("mean"), 1.02)
+	c.ratios(idle("speed in read-ttl", "read"), idle("speed in write-ttl", "write"), idle("heap per pair", "mean"))
 	return nil
 }

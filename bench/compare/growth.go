@@ -13,47 +13,43 @@ import (
 
 const million = 1_000_000
 
-// growthStops are the sizes at which the heap is measured. The first is where timing starts.
-var growthStops = []int{1 * million, 2 * million, 4 * million, 7 * million, 10 * million}
+// growthStops returns the sizes at which the heap is measured. The first is where timing starts.
+func growthStops(entries int) []int {
+	tenth := entries / 10
+	return []int{tenth, 2 * tenth, 4 * tenth, 7 * tenth, entries}
+}
 
 func (c *comparison) growth() error {
-	growing := []contender.Contender{contender.Defter, contender.Otter, contender.OtterCoarse, contender.Xsync}
-	rs, err := c.interleave(turn{Measure: "growth"}, growing, 1)
+	growing := []contender.Contender{contender.Defter, contender.OtterCoarse, contender.Xsync}
+	rs, err := c.interleave(turn{Measure: "growth", Entries: c.entries}, growing, 1)
 	if err != nil {
 		return err
 	}
-	// otter queues writes, so its stalls are more than resizing.
-	stalls, err := c.interleave(turn{Measure: "stalls"}, []contender.Contender{contender.Defter, contender.Xsync}, 1)
+	stalls, err := c.interleave(turn{Measure: "resizing", Entries: c.entries}, []contender.Contender{contender.Defter}, 1)
 	if err != nil {
 		return err
 	}
 
-	c.heading("Growth from 1M to 10M entries")
+	stops, last := growthStops(c.entries), decimal(c.entries)
+	c.heading("Growth from " + decimal(stops[0]) + " to " + last + " entries")
 	c.paragraph(`One goroutine sets new uint64 pairs, with a TTL, in a cache that has room for all and was not presized. otter stands
 for the rivals. The plain LRUs are left out, since the fast ones allocate everything in advance. Each contender grows once, so
 these times have no spread to show, and are rough. This is the live heap, in bytes per entry:`)
 	var columns []column
-	var sizes []float64
-	for _, stop := range growthStops {
-		columns = append(columns, column{millions(stop), millions(stop), "%.1f"})
-		sizes = append(sizes, rs.ours(millions(stop)))
+	for _, stop := range stops {
+		columns = append(columns, column{decimal(stop), decimal(stop), "%.1f"})
 	}
 	c.table(rs.table(columns...))
 	c.paragraph(`The times include a reading of the clock, and whatever the collector and the machine did meanwhile. The collector's share
-is its processor time during the growth. The last column is the time that one collection takes at 10M entries.`)
+is its processor time during the growth.`)
 	c.compete("Growth", rs, lowest, column{"Set, ns", "set", "%.0f"}, column{"Slowest Set, ms", "slowest", "%.1f"},
-		column{"Get at 10M, ns", "get", "%.0f"}, column{"Collector, ns per Set", "gc", "%.0f"}, column{"One collection, ms", "collection", "%.0f"})
-	c.paragraph(`To tell resizing from the pauses of the collector and the machine, the growth is repeated %d times with the collector off,
+		column{"Get at " + last + ", ns", "get", "%.0f"}, column{"Collector, ns per Set", "gc", "%.0f"})
+	c.paragraph(`To tell resizing from the pauses of the collector and the machine, defter's growth is repeated %d times with the collector off,
 and cut into stretches of %d Sets. A table that resizes at a given size stalls in the same stretch every time, and the
 machine does not. So each stretch counts with the least of its slowest Sets.`, stallPasses, stretch)
 	c.table(stalls.table(column{"Slowest Set of all, ms", "any", "%.2f"}, column{"Slowest Set that recurs, ms", "recurring", "%.2f"}))
-
-	c.atMost("Growth: most bytes per entry over least", "%.2f×", slices.Max(sizes)/slices.Min(sizes), 1.1)
-	c.atMost("Growth: slowest Set that recurs", "%.2f ms", stalls.ours("recurring"), 1)
 	return nil
 }
-
-func millions(n int) string { return fmt.Sprintf("%dM", n/million) }
 
 // A grower adds keys to a cache.
 type grower struct {
@@ -62,8 +58,8 @@ type grower struct {
 }
 
 // newGrower leaves a margin, since some caches evict a little before they are full.
-func newGrower(who contender.Contender) (*grower, error) {
-	cache, err := contender.NewNumbers(who, contender.Config{Capacity: 11 * million, TTL: time.Hour, Grow: true})
+func newGrower(who contender.Contender, entries int) (*grower, error) {
+	cache, err := contender.NewNumbers(who, contender.Config{Capacity: entries + entries/10, TTL: time.Hour, Grow: true})
 	return &grower{Cache: cache}, err
 }
 
@@ -84,15 +80,16 @@ func (g *grower) growTo(size int) (slowest time.Duration) {
 
 func measureGrowth(t turn) (figures, error) {
 	before := liveHeap()
-	g, err := newGrower(t.Contender)
+	g, err := newGrower(t.Contender, t.Entries)
 	if err != nil {
 		return nil, err
 	}
 	defer g.Close()
 
 	result := figures{}
-	var growing, slowest, collecting, collection time.Duration
-	for i, stop := range growthStops {
+	var growing, slowest, collecting time.Duration
+	stops := growthStops(t.Entries)
+	for i, stop := range stops {
 		start, collected := time.Now(), collectorTime()
 		stall := g.growTo(stop)
 		g.Settle()
@@ -100,21 +97,25 @@ func measureGrowth(t turn) (figures, error) {
 			growing, slowest = growing+time.Since(start), max(slowest, stall)
 			collecting += collectorTime() - collected
 		}
-		start = time.Now()
-		result[millions(stop)] = (liveHeap() - before) / float64(stop)
-		collection = time.Since(start) / 2
+		result[decimal(stop)] = (liveHeap() - before) / float64(stop)
 	}
-	sets := float64(g.size - growthStops[0])
+	sets := float64(g.size - stops[0])
 	result["set"], result["gc"] = float64(growing)/sets, float64(collecting)/sets
-	result["slowest"], result["collection"] = milliseconds(slowest), milliseconds(collection)
+	result["slowest"] = milliseconds(slowest)
 
 	start := time.Now()
-	found := held(g.Cache, million, func(i int) uint64 { return uint64(i) * 2654435761 % uint64(g.size) })
+	err = g.checkKept(million)
 	result["get"] = float64(time.Since(start)) / million
-	if found < million*99/100 {
-		return nil, fmt.Errorf("only %d of a million keys were kept", found)
+	return result, err
+}
+
+// checkKept gets n scattered keys. A cache that had dropped them would win for the wrong reason.
+func (g *grower) checkKept(n int) error {
+	found := held(g.Cache, n, func(i int) uint64 { return uint64(i) * 2654435761 % uint64(g.size) })
+	if found < n*99/100 {
+		return fmt.Errorf("only %d of %d keys were kept", found, n)
 	}
-	return result, nil
+	return nil
 }
 
 const (
@@ -122,14 +123,14 @@ const (
 	stretch     = 2000
 )
 
-func measureStalls(t turn) (figures, error) {
+func measureResizing(t turn) (figures, error) {
 	debug.SetGCPercent(-1)
-	first, last := growthStops[0], growthStops[len(growthStops)-1]
+	first, last := growthStops(t.Entries)[0], t.Entries
 	least := slices.Repeat([]time.Duration{math.MaxInt64}, (last-first)/stretch)
 	var slowest time.Duration
 	for range stallPasses {
 		liveHeap() // frees the last pass's cache
-		g, err := newGrower(t.Contender)
+		g, err := newGrower(t.Contender, t.Entries)
 		if err != nil {
 			return nil, err
 		}

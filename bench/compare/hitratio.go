@@ -13,7 +13,7 @@ import (
 	"github.com/defter/defter/bench/internal/trace"
 )
 
-// manyProcs gives defter the stripes that it would have on a large machine.
+// manyProcs gives defter the shards that it would have on a large machine.
 const manyProcs = 64
 
 // checkTraces finds a wrong folder before the sections that precede this one have taken minutes.
@@ -55,16 +55,11 @@ func (c *comparison) hitRatios() error {
 
 	c.heading("Hit ratio on recorded traffic")
 	c.paragraph(`Hits in per cent, when one goroutine gets each key of a trace and sets it on a miss. defter is replayed twice, the
-second time with the stripes that it has at GOMAXPROCS=%d. Optimal is Belady's bound. The peers' columns are not from
+second time with the shards that it has at GOMAXPROCS=%d. Optimal is Belady's bound. The peers' columns are not from
 this run: they are read from the folder's baseline.tsv. [Replaying traffic](replay.md) describes and credits the
 traces, and says how those columns were measured. Lead is defter's ratio less the best peer's.`, manyProcs)
 	c.chart(traceChart(names, points))
 	c.table(traceTable(names, points))
-	for i, label := range []string{"", fmt.Sprintf(", GOMAXPROCS=%d", manyProcs)} {
-		worst := slices.MinFunc(points, func(a, b ratios) int { return cmp.Compare(a.lead(i), b.lead(i)) })
-		c.atLeast(fmt.Sprintf("Mean hit ratio at %d points%s", len(points), label), "%.2f%%", means(points)[i], 57.2)
-		c.atLeast(fmt.Sprintf("Least lead over the best peer%s (%s)", label, pointID(worst.Point)), "%+.2f", worst.lead(i), -2)
-	}
 	behind := slices.DeleteFunc(slices.Clone(points), func(p ratios) bool { return p.lead(0) >= 0 })
 	if len(behind) > 0 {
 		worst := slices.MinFunc(behind, func(a, b ratios) int { return cmp.Compare(a.lead(0), b.lead(0)) })

@@ -24,8 +24,11 @@ Each goroutine sends its next request when the last has returned, so a stall cou
 		file: "latency", title: "p99.9 of a request under churn (lower is better)", unit: "µs",
 		series: rs.bars(lowest, "p99.9"),
 	})
-	c.atMost("churn-ttl: p99.9 over the best rival's", "%.2f×", rs.ours("p99.9")/rs.class(contender.Rival, "p99.9", lowest).median("p99.9"), 0.5)
-	c.atMost("churn-ttl: p99 over otter's", "%.2f×", rs.ours("p99")/rs.library("otter", "p99", lowest).median("p99"), 1)
+	overRival := func(who contender.Contender, figure string) ratio {
+		return ratio{who.Name + ": " + figure + " over the best rival's", rs.of(who).median(figure) / rs.class(contender.Rival, figure, lowest).median(figure)}
+	}
+	c.ratios(overRival(contender.Defter, "p99"), overRival(contender.Defter, "p99.9"),
+		overRival(contender.DefterStats, "p99"), overRival(contender.DefterStats, "p99.9"))
 	return nil
 }
 

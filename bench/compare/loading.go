@@ -1,8 +1,10 @@
 package main
 
 import (
+	"context"
 	"time"
 
+	"github.com/defter/defter/bench/internal/contender"
 	"github.com/defter/defter/bench/internal/workload"
 )
 
@@ -12,29 +14,40 @@ func (c *comparison) loading() error {
 		return err
 	}
 	c.heading("Loads")
-	c.paragraph(`In an uncontended miss, one goroutine asks a full cache of 32K entries for new keys, and the loader returns at once.
-golang.org/x/sync/singleflight keeps nothing, so it neither stores nor evicts. defter runs each loader on a goroutine of its
-own, so that a caller can leave without ending the load; the other two run it on the caller's.`)
+	c.paragraph(`One goroutine asks a full cache of 32K entries for new keys, with a context that can be cancelled, and the loader returns
+at once. defter runs each loader on a goroutine of its own, so that a caller can leave without ending the load. handoff is the
+least that this can cost: after a Get, a bare goroutine sets the key in a defter cache, while the caller waits on a channel and its
+context. The others run the loader on the caller's goroutine. golang.org/x/sync/singleflight neither stores nor evicts.`)
 	c.compete("Load", rs, lowest, column{"Uncontended miss, ns", "miss", "%.0f"}, column{"Allocations", "allocations", "%.1f"})
-	c.paragraph(`In the stampede, 100,000 goroutines ask for one absent key, and the loader waits until all have arrived. Gathering includes
-starting the goroutines. Release runs from the end of the load until the last caller has its value.`)
+	otter := rs.library(contender.Otter.Library, "miss", lowest).median("miss")
+	c.ratios(
+		ratio{"defter's speed over handoff's", rs.of(workload.Handoff).median("miss") / rs.ours("miss")},
+		ratio{"defter's speed over otter's", otter / rs.ours("miss")},
+	)
+	return nil
+}
+
+func (c *comparison) stampede() error {
+	rs, err := c.interleave(turn{Measure: "stampede"}, workload.Coalescers, min(c.rounds, 3))
+	if err != nil {
+		return err
+	}
+	c.heading("A stampede")
+	c.paragraph(`100,000 goroutines ask for one absent key, and the loader waits until all have arrived. Gathering includes starting the
+goroutines. Release runs from the end of the load until the last caller has its value. There are at most three rounds.`)
 	c.compete("Stampede", rs, lowest, column{"Loads", "loads", "%.0f"}, column{"Gathering, ms", "gather", "%.0f"}, column{"Release, ms", "release", "%.0f"})
 	return nil
 }
 
-func measureLoading(t turn) (figures, error) {
-	result, err := measureMisses(t)
-	if err != nil {
-		return nil, err
-	}
+func measureStampede(t turn) (figures, error) {
 	stampede, err := workload.RunStampede(t.Contender, 100_000)
-	result["loads"] = float64(stampede.Loads)
-	result["gather"], result["release"] = milliseconds(stampede.Gather), milliseconds(stampede.Release)
-	return result, err
+	return figures{"loads": float64(stampede.Loads), "gather": milliseconds(stampede.Gather), "release": milliseconds(stampede.Release)}, err
 }
 
-func measureMisses(t turn) (figures, error) {
-	get, err := workload.NewReadThrough(t.Contender, func(key string) string { return key })
+func measureLoading(t turn) (figures, error) {
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	get, err := workload.NewReadThrough(ctx, t.Contender, func(key string) string { return key })
 	if err != nil {
 		return nil, err
 	}
@@ -53,7 +66,8 @@ func measureMisses(t turn) (figures, error) {
 		if _, err := get(key); err != nil {
 			return nil, err
 		}
-		if misses++; i%1024 == 0 && time.Since(start) > t.Duration {
+		misses++
+		if i%1024 == 0 && time.Since(start) > t.Duration {
 			break
 		}
 	}

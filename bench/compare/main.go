@@ -1,10 +1,10 @@
-// Compare measures defter beside its peers, and says which of its targets it meets.
+// Compare measures defter beside its peers.
 //
 //	go run ./bench/compare -sections throughput -workloads read-ttl -contenders defter,otter
 //	go run ./bench/compare -traces FOLDER -write docs
 //
-// The second form writes docs/benchmarks.md and its charts. With -sections it replaces those sections,
-// and keeps the others.
+// The second form writes docs/benchmarks.md, its data file and its charts. With -sections it replaces
+// those sections, and keeps the others.
 package main
 
 import (
@@ -30,20 +30,28 @@ type section struct {
 var sections = []section{
 	{"throughput", (*comparison).throughput},
 	{"latency", (*comparison).latency},
+	{"lru", (*comparison).lruPolicy},
+	{"compat", (*comparison).compatLRU},
 	{"traces", (*comparison).hitRatios},
 	{"patterns", (*comparison).patterns},
 	{"memory", (*comparison).memory},
 	{"cap", (*comparison).byteCap},
+	{"collection", (*comparison).collection},
 	{"growth", (*comparison).growth},
+	{"stalls", (*comparison).stalls},
 	{"loading", (*comparison).loading},
+	{"stampede", (*comparison).stampede},
 	{"features", (*comparison).features},
 }
+
+// leastEntries leaves the probe of the section stalls a small part of the cache.
+const leastEntries = 100_000
 
 // A comparison is one run of the command.
 type comparison struct {
 	sections, workloads, contenders selection
 	duration                        time.Duration
-	rounds                          int
+	rounds, entries                 int
 	traces, docs                    string
 
 	progress io.Writer
@@ -100,7 +108,7 @@ func run(args []string, stdout, stderr io.Writer) error {
 			}
 		}
 	}
-	_, err := fmt.Fprintf(stdout, "\n%s\n%s", measured.Verdicts(), measured.Losses())
+	_, err := fmt.Fprintf(stdout, "\n%s", measured.Losses())
 	return err
 }
 
@@ -111,7 +119,15 @@ func (c *comparison) parse(args []string) error {
 	for _, w := range workload.All {
 		c.workloads.known = append(c.workloads.known, w.Name)
 	}
-	c.contenders.known = libraries(slices.Concat(workload.ReadTTL.Contenders(), workload.Loaders, featureContenders))
+	for _, u := range upheavals {
+		c.workloads.known = append(c.workloads.known, u.name)
+	}
+	lrus := []contender.Contender{contender.DefterLRU, contender.CompatLRU}
+	for _, who := range slices.Concat(workload.ChurnTTL.Contenders(), lrus, workload.Loaders, featureContenders) {
+		if !slices.Contains(c.contenders.known, who.Name) {
+			c.contenders.known = append(c.contenders.known, who.Name)
+		}
+	}
 
 	flags := flag.NewFlagSet("compare", flag.ExitOnError)
 	flags.Var(&c.sections, "sections", c.sections.usage())
@@ -119,6 +135,7 @@ func (c *comparison) parse(args []string) error {
 	flags.Var(&c.contenders, "contenders", c.contenders.usage())
 	flags.DurationVar(&c.duration, "duration", 250*time.Millisecond, "the length of a timed turn")
 	flags.IntVar(&c.rounds, "rounds", 5, "the timed turns that each contender takes")
+	flags.IntVar(&c.entries, "entries", 10*million, "the size of the cache in growth and stalls; collection has half as many")
 	flags.StringVar(&c.traces, "traces", "", "a `folder` of traces with a baseline.tsv; without it, none is replayed")
 	flags.StringVar(&c.docs, "write", "", "write the measured sections to benchmarks.md in this `folder`, and keep its others")
 	if err := flags.Parse(args); err != nil {
@@ -130,6 +147,8 @@ func (c *comparison) parse(args []string) error {
 		return fmt.Errorf("unexpected argument %q", flags.Arg(0))
 	case c.rounds < 1 || c.duration <= 0:
 		return errors.New("-rounds and -duration must be positive")
+	case c.entries < leastEntries:
+		return fmt.Errorf("-entries must be at least %d", leastEntries)
 	case c.docs != "" && len(c.workloads.chosen)+len(c.contenders.chosen) > 0:
 		return errors.New("-write needs whole sections: leave out -workloads and -contenders")
 	case c.traces != "":
@@ -140,9 +159,11 @@ func (c *comparison) parse(args []string) error {
 	return nil
 }
 
-// entrants returns the contenders that the flags select.
+// entrants returns the contenders that the flags select, by their own name or their library's.
 func (c *comparison) entrants(all []contender.Contender) []contender.Contender {
-	return slices.DeleteFunc(slices.Clone(all), func(who contender.Contender) bool { return !c.contenders.has(who.Library) })
+	return slices.DeleteFunc(slices.Clone(all), func(who contender.Contender) bool {
+		return !c.contenders.has(who.Library) && !c.contenders.has(who.Name)
+	})
 }
 
 func libraries(contenders []contender.Contender) []string {

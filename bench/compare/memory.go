@@ -15,22 +15,22 @@ import (
 const (
 	mebibyte   = 1 << 20
 	byteCap    = 64 * mebibyte
-	cappedKeys = 3_000_000
+	cappedKeys = 2_000_000
 	valueBytes = 100
 )
 
 func (c *comparison) memory() error {
-	rs, err := c.interleave(turn{Measure: "pairs"}, contender.Caches, 1)
+	rs, err := c.interleave(turn{Measure: "pairs", Untimed: true}, contender.Caches, 1)
 	if err != nil {
 		return err
 	}
 	c.heading("Heap per entry")
 	c.paragraph(`The live heap, in bytes per entry held, of a cache of uint64 keys and values with a TTL. Each cache has been filled,
-and then churned by twice its capacity in requests over four times as many keys. The three capacities fall differently
+and then churned by twice its capacity in requests over four times as many keys. The capacities fall differently
 against the powers of two at which most tables grow.`)
 	var columns []column
 	for _, capacity := range pairCapacities {
-		columns = append(columns, column{thousands(capacity), thousands(capacity), "%.1f"})
+		columns = append(columns, column{decimal(capacity), decimal(capacity), "%.1f"})
 	}
 	c.table(rs.table(append(columns, column{"Mean", "mean", "%.1f"})...))
 	c.chart(chart{
@@ -38,13 +38,19 @@ against the powers of two at which most tables grow.`)
 		series: rs.bars(lowest, "mean"),
 	})
 	c.contest(rs, lowest, column{"Heap per uint64 pair, bytes", "mean", "%.1f"})
-	c.atMost("Heap per pair over the leanest rival's", "%.2f×", rs.ours("mean")/rs.class(contender.Rival, "mean", lowest).median("mean"), 0.55)
+	c.ratios(ratio{"defter's mean over the leanest rival's", rs.ours("mean") / rs.class(contender.Rival, "mean", lowest).median("mean")})
 	return nil
 }
 
-var pairCapacities = []int{100_000, 250_000, 600_000}
+var pairCapacities = []int{45_000, 100_000, 160_000, 250_000, 600_000}
 
-func thousands(n int) string { return fmt.Sprintf("%dK", n/1000) }
+// decimal writes a number in whole millions, or else in thousands.
+func decimal(n int) string {
+	if n%million == 0 {
+		return fmt.Sprintf("%dM", n/million)
+	}
+	return fmt.Sprintf("%dK", n/1000)
+}
 
 func measurePairs(t turn) (figures, error) {
 	result := figures{}
@@ -71,7 +77,7 @@ func measurePairs(t turn) (figures, error) {
 		}
 		cache.Settle()
 		perPair := (liveHeap() - before) / float64(held(cache, int(keys), func(i int) uint64 { return uint64(i) }))
-		result[thousands(capacity)] = perPair
+		result[decimal(capacity)] = perPair
 		result["mean"] += perPair / float64(len(pairCapacities))
 	}
 	return result, nil
@@ -79,18 +85,17 @@ func measurePairs(t turn) (figures, error) {
 
 func (c *comparison) byteCap() error {
 	weighing := slices.DeleteFunc(slices.Clone(contender.Caches), func(who contender.Contender) bool { return who.Class == contender.PlainLRU })
-	rs, err := c.interleave(turn{Measure: "cap"}, weighing, 1)
+	rs, err := c.interleave(turn{Measure: "cap", Untimed: true}, weighing, 1)
 	if err != nil {
 		return err
 	}
 	c.heading("A cap of 64 MiB")
-	c.paragraph(`The live heap of a cache that has taken 3 million keys of 25 bytes, with values of 100 bytes and a TTL. defter has
+	c.paragraph(`The live heap of a cache that has taken 2 million keys of 25 bytes, with values of 100 bytes and a TTL. defter has
 MaxBytes. The rivals are told that an entry weighs its 125 bytes, and ristretto adds its own estimate of its overhead.
 So they hold more entries, in more memory than they were given. The plain LRUs have no such cap.`)
 	c.table(rs.table(column{"Heap, MiB", "heap", "%.1f"}, column{"× the cap", "times", "%.2f"},
 		column{"Entries", "entries", "%.0f"}, column{"Bytes per entry", "each", "%.0f"}))
 	c.contest(rs, lowest, column{"Heap per entry under a cap of 64 MiB, bytes", "each", "%.0f"})
-	c.atMost("Heap of a 64 MiB cache over its cap", "%.2f×", rs.ours("times"), 1.05)
 	return nil
 }
 
@@ -98,7 +103,7 @@ func measureByteCap(t turn) (figures, error) {
 	const entryBytes = workload.KeyBytes + valueBytes
 	before := liveHeap()
 	cache, err := contender.NewStrings(t.Contender, contender.Config{
-		MaxBytes: byteCap, EntryBytes: entryBytes, Capacity: byteCap / entryBytes, TTL: time.Hour, Grow: true,
+		MaxBytes: byteCap, Capacity: byteCap / entryBytes, TTL: time.Hour, Grow: true,
 	})
 	if err != nil {
 		return nil, err

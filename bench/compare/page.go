@@ -19,9 +19,10 @@ var pageTemplate string
 
 const (
 	pageFile = "benchmarks.md"
+	dataFile = "benchmarks.json" // the reports, without their text
 
-	// Each section stands between two comments, the first of which holds its report as JSON.
-	sectionOpens, reportEnds, sectionCloses = "<!-- section ", " -->\n", "\n<!-- end -->\n"
+	// The text of each section stands between two comments, the first of which names it.
+	sectionOpens, sectionCloses = "<!-- section %s -->\n", "\n<!-- end -->\n"
 )
 
 // A page is reports, in the order of the sections. Its exported methods serve the template.
@@ -29,21 +30,29 @@ type page []report
 
 // readPage returns the sections that earlier runs wrote, if there were any.
 func readPage(docs string) (page, error) {
-	path := filepath.Join(docs, pageFile)
-	content, err := os.ReadFile(path)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	data, err := os.ReadFile(filepath.Join(docs, dataFile))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	if err != nil {
 		return nil, err
 	}
 	var p page
-	for _, text := range strings.Split(strings.ReplaceAll(string(content), "\r\n", "\n"), sectionOpens)[1:] {
-		var r report
-		text, _, closed := strings.Cut(text, sectionCloses)
-		encoded, body, _ := strings.Cut(text, reportEnds)
-		if json.Unmarshal([]byte(encoded), &r) != nil || !closed {
-			return nil, fmt.Errorf("%s: the comments around section %d are damaged; restore the file or delete it", path, len(p)+1)
+	if err := json.Unmarshal(data, &p); err != nil {
+		return nil, fmt.Errorf("%s: %w; restore the file or delete it", dataFile, err)
+	}
+	content, err := os.ReadFile(filepath.Join(docs, pageFile))
+	if err != nil {
+		return nil, fmt.Errorf("%w; restore the file, or delete %s too", err, dataFile)
+	}
+	text := strings.ReplaceAll(string(content), "\r\n", "\n")
+	for i := range p {
+		_, rest, _ := strings.Cut(text, fmt.Sprintf(sectionOpens, p[i].Section))
+		body, _, closed := strings.Cut(rest, sectionCloses)
+		if !closed {
+			return nil, fmt.Errorf("%s: the comments around section %s are damaged; restore the file, or delete %s", pageFile, p[i].Section, dataFile)
 		}
-		r.body = body
-		p = append(p, r)
+		p[i].body = body
 	}
 	return p, nil
 }
@@ -65,7 +74,7 @@ func (p page) index(section string) int {
 	return slices.IndexFunc(p, func(r report) bool { return r.Section == section })
 }
 
-// write writes the page, and the charts of the sections that were measured in this run.
+// write writes the page, its data file, and the charts of the sections that were measured in this run.
 func (p page) write(docs string) error {
 	if err := os.MkdirAll(filepath.Join(docs, chartFolder), 0o755); err != nil {
 		return err
@@ -81,20 +90,22 @@ func (p page) write(docs string) error {
 	if err := template.Must(template.New("page").Funcs(template.FuncMap{"module": module}).Parse(pageTemplate)).Execute(&text, p); err != nil {
 		return err
 	}
-	return os.WriteFile(filepath.Join(docs, pageFile), []byte(text.String()), 0o644)
+	data, err := json.MarshalIndent(p, "", "\t")
+	if err != nil {
+		return err
+	}
+	return errors.Join(
+		os.WriteFile(filepath.Join(docs, pageFile), []byte(text.String()), 0o644),
+		os.WriteFile(filepath.Join(docs, dataFile), append(data, '\n'), 0o644))
 }
 
 // Sections returns the body of the page, in the form that readPage reads.
-func (p page) Sections() (string, error) {
+func (p page) Sections() string {
 	var text strings.Builder
 	for _, r := range p {
-		encoded, err := json.Marshal(r) // it escapes >, so nothing in it can end the comment
-		if err != nil {
-			return "", err
-		}
-		text.WriteString(sectionOpens + string(encoded) + reportEnds + r.body + sectionCloses)
+		fmt.Fprintf(&text, sectionOpens+"%s"+sectionCloses, r.Section, r.body)
 	}
-	return text.String(), nil
+	return text.String()
 }
 
 // module names a module on GitHub, with the version that this program was built with.

@@ -36,10 +36,6 @@ a working set of 0.9 times the capacity is read uniformly and replaced every 100
 count. The rivals apply each write before the next request. Of the plain LRUs only golang-lru is exact: the other two give
 each shard a fixed share of the capacity.`, rounds, shifts)
 	c.compete("Patterns", rs, highest, column{"Hot set left after the scan, %", "scan", "%.1f"}, column{"Hits on a shifting set, %", "shift", "%.1f"})
-	c.atLeast("Hot set left after a scan", "%.1f%%", rs.ours("scan"), 98)
-	c.atLeast("Hot set left after a scan"+label, "%.1f%%", many.ours("scan"), 98)
-	c.atLeast("Hits on a shifting working set", "%.1f%%", rs.ours("shift"), 85)
-	c.atLeast("Hits on a shifting working set"+label, "%.1f%%", many.ours("shift"), 85)
 	return nil
 }
 

@@ -12,12 +12,11 @@ import (
 )
 
 // A report gathers one section of the page. Its headings and tables also go to the terminal as they
-// come. The exported fields are kept in a comment on the page, so that a later run can keep the section.
+// come. The exported fields are kept in the data file, so that a later run can keep the section.
 type report struct {
 	Section string
 	Sitting sitting
 	Took    time.Duration
-	Targets []target
 	Lost    []loss
 
 	terminal io.Writer
@@ -30,7 +29,7 @@ func (r *report) table(t table)        { r.show("\n" + t.String()) }
 
 func (r *report) show(text string) {
 	r.body += text
-	_, _ = io.WriteString(r.terminal, text) // the verdicts are written last, and their error is reported
+	_, _ = io.WriteString(r.terminal, text) // the losses are written last, and their error is reported
 }
 
 func (r *report) paragraph(format string, args ...any) {
@@ -42,36 +41,41 @@ func (r *report) chart(c chart) {
 	r.paragraph("![%s](%s)", c.title, c.path())
 }
 
-// A target is a bound that defter aims to keep, and the figure that it reached.
-type target struct {
-	What, Goal, Measured string
-	Met                  bool
+// A ratio compares two figures of one section.
+type ratio struct {
+	what  string
+	value float64
 }
 
-func (r *report) atLeast(what, verb string, measured, bound float64) {
-	r.judge(what, "at least", verb, measured, bound, measured >= bound)
-}
-
-func (r *report) atMost(what, verb string, measured, bound float64) {
-	r.judge(what, "at most", verb, measured, bound, measured <= bound)
-}
-
-// judge leaves out a target whose contenders were not selected.
-func (r *report) judge(what, relation, verb string, measured, bound float64, met bool) {
-	if !math.IsNaN(measured) {
-		r.Targets = append(r.Targets, target{what, relation + " " + number(verb, bound), number(verb, measured), met})
+// ratios shows those whose contenders were selected.
+func (r *report) ratios(all ...ratio) {
+	t := table{{"Ratio", ""}}
+	for _, each := range all {
+		if !math.IsNaN(each.value) {
+			t = append(t, []string{each.what, number("%#.3g", each.value)})
+		}
+	}
+	if len(t) > 1 {
+		r.table(t)
 	}
 }
 
-// A loss is a figure in which another cache did better than defter, whether or not it has a target.
+// A loss is a figure in which another cache did better than defter.
 type loss struct{ What, Ours, Winner, Theirs string }
 
-// contest records a loss to the best of the rivals and plain LRUs, if there is one.
+// contest records the losses of defter, with its statistics off and on.
 func (r *report) contest(rs results, better order, col column) {
+	r.contestFor(contender.Defter, rs, better, col)
+	col.title += ", with statistics"
+	r.contestFor(contender.DefterStats, rs, better, col)
+}
+
+// contestFor records a loss to the best of the rivals and plain LRUs, if there is one.
+func (r *report) contestFor(who contender.Contender, rs results, better order, col column) {
 	best := rs.best(col.figure, better, func(r result) bool { return r.Class == contender.Rival || r.Class == contender.PlainLRU })
-	ours, theirs := number(col.verb, rs.ours(col.figure)), number(col.verb, best.median(col.figure))
-	if better(best.median(col.figure), rs.ours(col.figure)) && ours != theirs {
-		r.Lost = append(r.Lost, loss{col.title, ours, best.Name, theirs})
+	ours, theirs := rs.of(who).median(col.figure), best.median(col.figure)
+	if better(theirs, ours) && number(col.verb, ours) != number(col.verb, theirs) {
+		r.Lost = append(r.Lost, loss{col.title, number(col.verb, ours), best.Name, number(col.verb, theirs)})
 	}
 }
 

@@ -62,9 +62,14 @@ func (rs results) class(class contender.Class, figure string, better order) resu
 	return rs.best(figure, better, func(r result) bool { return r.Class == class })
 }
 
+// of returns the result of one contender, which is empty if it did not run.
+func (rs results) of(who contender.Contender) result {
+	return rs.best("", highest, func(r result) bool { return r.Contender == who })
+}
+
 // ours returns defter's median.
 func (rs results) ours(figure string) float64 {
-	return rs.library(contender.Defter.Library, figure, highest).median(figure)
+	return rs.of(contender.Defter).median(figure)
 }
 
 func (rs results) best(figure string, better order, among func(result) bool) result {

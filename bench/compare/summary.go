@@ -51,22 +51,6 @@ func (p page) Missing() string {
 	return strings.Join(names, ", ")
 }
 
-// Verdicts lists the targets, with those that were missed first.
-func (p page) Verdicts() string {
-	var met, missed table
-	for _, r := range p {
-		for _, t := range r.Targets {
-			if t.Met {
-				met = append(met, []string{t.What, t.Goal, t.Measured, "met"})
-			} else {
-				missed = append(missed, []string{t.What, t.Goal, t.Measured, "**missed**"})
-			}
-		}
-	}
-	return fmt.Sprintf("## Targets\n\ndefter met %d of %d targets.\n\n%s", len(met), len(met)+len(missed),
-		slices.Concat(table{{"Measure", "Target", "defter", "Verdict"}}, missed, met))
-}
-
 // Losses lists the figures in which another cache did better.
 func (p page) Losses() string {
 	const heading = "## Where another cache is ahead\n\n"
@@ -79,5 +63,5 @@ func (p page) Losses() string {
 	if len(t) == 1 {
 		return heading + "No rival or plain LRU was ahead in the figures compared.\n"
 	}
-	return heading + "A loss is listed whether or not the figure has a target. xsync and singleflight are not caches, and do not count.\n\n" + t.String()
+	return heading + "xsync, singleflight and handoff are not caches, and do not count.\n\n" + t.String()
 }

@@ -5,21 +5,12 @@ import (
 	"fmt"
 	"runtime"
 	"runtime/debug"
+	"strings"
 	"time"
 
 	"github.com/defter/defter/bench/internal/contender"
 	"github.com/defter/defter/bench/internal/workload"
 )
-
-// speedTargets are multiples of the fastest rival and the fastest plain LRU. Zero is no target.
-var speedTargets = map[workload.Workload]struct{ rival, plain float64 }{
-	workload.Read:     {1.7, 2},
-	workload.ReadTTL:  {1.7, 2},
-	workload.MixedTTL: {2, 1},
-	workload.WriteTTL: {1.7, 0},
-	workload.ChurnTTL: {1.5, 1},
-	workload.LargeTTL: {1.2, 1.2},
-}
 
 func (c *comparison) throughput() error {
 	var workloads []workload.Workload
@@ -43,8 +34,16 @@ func (c *comparison) throughput() error {
 	c.paragraph(`Keys and values are 25-byte strings. Requests come from a Zipf(1.01) stream drawn in advance, in which
 every key is a copy of the stored one. There is one goroutine per core, and a miss is followed by a Set. The TTL is an
 hour, except in read, which has none. A client that reaches the end of the stream begins it again, and Keys drawn is
-how many of the keys occur in it. The last two columns divide defter's speed by that of the fastest of each kind.
-large-ttl takes half as many rounds as the others, rounded up.`)
+how many of the keys occur in it. large-ttl takes half as many rounds as the others, rounded up.
+
+In churn-bytes, values have %d to %d bytes, uniformly, and are cut from one string so that making them costs nothing.
+defter has MaxBytes. The rivals are told the length of each key and value, and so hold more entries. The plain LRUs have no such cap.`,
+		workload.ShortestValue, workload.LongestValue)
+	if c.docs != "" { // counting the keys takes longer than a quick comparison
+		c.paragraph("%s", strings.TrimSpace(describe(workloads).String()))
+	}
+	c.paragraph(`defter's speed over that of the fastest of each kind, first with its statistics off, and then on, as they are by default.
+The last column is how much longer a request takes with them.`)
 	c.table(c.speedRatios(workloads, measured))
 
 	speeds, bars := table{{"Million requests a second"}}, chart{
@@ -53,7 +52,7 @@ large-ttl takes half as many rounds as the others, rounded up.`)
 	for _, w := range workloads {
 		speeds[0], bars.groups = append(speeds[0], w.Name), append(bars.groups, w.Name)
 	}
-	for _, library := range libraries(c.entrants(workload.Read.Contenders())) {
+	for _, library := range libraries(c.entrants(workload.ChurnTTL.Contenders())) {
 		row, s := []string{library}, series{name: library}
 		for _, w := range workloads {
 			speed := measured[w].library(library, "speed", highest).samples["speed"]
@@ -64,39 +63,42 @@ large-ttl takes half as many rounds as the others, rounded up.`)
 	c.chart(bars)
 	c.table(speeds)
 
-	if rs := measured[workload.ChurnTTL]; rs != nil {
-		c.paragraph(`Speed under churn means little without the hit ratio, since a cache may drop writes to keep up. These are
-the turns of churn-ttl, in every configuration:`)
-		c.table(rs.table(column{"Million requests a second", "speed", "%.1f"}, column{"Hits, %", "hits", "%.1f"},
+	for _, w := range workloads {
+		if w.Keys <= w.Capacity {
+			continue
+		}
+		c.show("\n" + w.Name + " with its hit ratios, since a cache may drop writes to keep up:\n")
+		c.table(measured[w].table(column{"Million requests a second", "speed", "%.1f"}, column{"Hits, %", "hits", "%.1f"},
 			column{"Bytes allocated per request", "garbage", "%.0f"}))
-		c.contest(rs, highest, column{"churn-ttl: hits, %", "hits", "%.1f"})
-	}
-	if rs := measured[workload.ReadTTL]; rs != nil {
-		stats := rs.library(contender.DefterStats.Library, "speed", highest)
-		c.show(fmt.Sprintf("\nWith its statistics on, defter serves %s million requests a second in read-ttl.\n", stats.samples["speed"].format("%.1f")))
-		c.atMost("read-ttl: cost of statistics", "%.1f%%", 100*(1-stats.median("speed")/rs.ours("speed")), 20)
+		c.contestFor(contender.Defter, measured[w], highest, column{w.Name + ": hits, %", "hits", "%.1f"})
 	}
 	return nil
 }
 
-// speedRatios judges the speed targets.
-func (c *comparison) speedRatios(workloads []workload.Workload, measured map[workload.Workload]results) table {
-	t := table{{"Workload", "Keys", "Stream", "Keys drawn", "Capacity", "Overwrites", "× fastest rival", "× fastest plain LRU"}}
+func describe(workloads []workload.Workload) table {
+	t := table{{"Workload", "Keys", "Stream", "Keys drawn", "Capacity", "Overwrites"}}
 	for _, w := range workloads {
-		ratio := func(class contender.Class, kind string, goal float64) string {
-			fastest := measured[w].class(class, "speed", highest)
-			times := measured[w].ours("speed") / fastest.median("speed")
-			if goal > 0 {
-				c.atLeast(fmt.Sprintf("%s: speed over the fastest %s", w.Name, kind), "%.2f×", times, goal)
-			}
-			return number("%.2f ("+fastest.Name+")", times)
+		stream, capacity := w.Stream(), count(w.Capacity)
+		if w.MaxBytes > 0 {
+			capacity = fmt.Sprintf("%d MiB", w.MaxBytes/mebibyte)
 		}
-		c.contest(measured[w], highest, column{w.Name + ": million requests a second", "speed", "%.1f"})
-		stream := w.Stream()
+		t = append(t, []string{w.Name, count(w.Keys), count(stream.Len()), count(stream.Distinct()), capacity, fmt.Sprintf("%d%%", 25*w.Overwrites)})
+	}
+	return t
+}
+
+// speedRatios also records the losses.
+func (c *comparison) speedRatios(workloads []workload.Workload, measured map[workload.Workload]results) table {
+	t := table{{"Workload", "× rival", "× plain LRU", "With statistics: × rival", "× plain LRU", "Their cost"}}
+	for _, w := range workloads {
+		rs := measured[w]
+		rival, plain := rs.class(contender.Rival, "speed", highest), rs.class(contender.PlainLRU, "speed", highest)
+		off, on := rs.ours("speed"), rs.of(contender.DefterStats).median("speed")
 		t = append(t, []string{
-			w.Name, count(w.Keys), count(stream.Len()), count(stream.Distinct()), count(w.Capacity), fmt.Sprintf("%d%%", 25*w.Overwrites),
-			ratio(contender.Rival, "rival", speedTargets[w].rival), ratio(contender.PlainLRU, "plain LRU", speedTargets[w].plain),
+			w.Name, number("%.2f ("+rival.Name+")", off/rival.median("speed")), number("%.2f ("+plain.Name+")", off/plain.median("speed")),
+			number("%.2f", on/rival.median("speed")), number("%.2f", on/plain.median("speed")), number("%+.0f%%", 100*(off/on-1)),
 		})
+		c.contest(rs, highest, column{w.Name + ": million requests a second", "speed", "%.1f"})
 	}
 	return t
 }

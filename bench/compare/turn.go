@@ -6,7 +6,10 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"runtime"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/defter/defter/bench/internal/contender"
 	"github.com/defter/defter/bench/internal/workload"
@@ -18,13 +21,15 @@ const turnVariable = "DEFTER_COMPARE_TURN"
 // A turn is one measurement of one contender. Each has a process to itself: some peers start
 // goroutines that cannot be stopped, and a heap that one leaves would pace the next one's collector.
 type turn struct {
-	Measure   string // a key of measures
+	Measure   string // a key of measures, or the name of an upheaval
 	Contender contender.Contender
+	Untimed   bool // it only weighs the heap, so several contenders may take it at once
 
 	// A measure reads those that it needs.
 	Workload workload.Workload
 	Duration time.Duration
 	Traces   string
+	Entries  int
 	Procs    int // GOMAXPROCS; 0 leaves it alone
 }
 
@@ -39,8 +44,10 @@ var measures = map[string]func(turn) (figures, error){
 	"pairs":      measurePairs,
 	"cap":        measureByteCap,
 	"growth":     measureGrowth,
-	"stalls":     measureStalls,
+	"resizing":   measureResizing,
+	"collection": measureCollection,
 	"loading":    measureLoading,
+	"stampede":   measureStampede,
 }
 
 // takeTurn is the child's side of play.
@@ -49,11 +56,20 @@ func takeTurn(encoded string, out io.Writer) error {
 	if err := json.Unmarshal([]byte(encoded), &t); err != nil {
 		return err
 	}
-	result, err := measures[t.Measure](t)
+	result, err := t.measure()
 	if err != nil {
 		return err
 	}
 	return json.NewEncoder(out).Encode(result)
+}
+
+func (t turn) measure() (figures, error) {
+	for _, u := range upheavals {
+		if u.name == t.Measure {
+			return u.measure(t.Entries)
+		}
+	}
+	return measures[t.Measure](t)
 }
 
 // play takes the turn in a child process.
@@ -90,16 +106,25 @@ func (c *comparison) interleave(t turn, contenders []contender.Contender, rounds
 		all[i] = result{who, map[string]sample{}}
 	}
 	for round := range rounds {
+		var group errgroup.Group
+		group.SetLimit(1)
+		if t.Untimed {
+			group.SetLimit(runtime.GOMAXPROCS(0))
+		}
 		for i := range all {
 			r := all[(round+i)%len(all)]
-			t.Contender = r.Contender
-			got, err := c.play(t)
-			if err != nil {
-				return nil, err
-			}
-			for name, value := range got {
-				r.samples[name] = append(r.samples[name], value)
-			}
+			own := t
+			own.Contender = r.Contender
+			group.Go(func() error {
+				got, err := c.play(own)
+				for name, value := range got {
+					r.samples[name] = append(r.samples[name], value)
+				}
+				return err
+			})
+		}
+		if err := group.Wait(); err != nil {
+			return nil, err
 		}
 	}
 	return all, nil

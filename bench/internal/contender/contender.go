@@ -43,9 +43,11 @@ var (
 
 // Other configurations of defter. Each is a library of its own, so that defter is never credited with it.
 var (
-	DefterStats  = Contender{"defter-stats", "defter-stats", Ours}   // counts hits and misses
+	DefterStats  = Contender{"defter-stats", "defter-stats", Ours}   // counts hits and misses, as it does by default
 	DefterIdle   = Contender{"defter-idle", "defter-idle", Ours}     // has features that the measured entries do not use
 	DefterTagged = Contender{"defter-tagged", "defter-tagged", Ours} // gives every entry a tag and a sliding TTL
+	DefterLRU    = Contender{"defter-lru", "defter-lru", Ours}       // has Policy: LRU
+	CompatLRU    = Contender{"compat-lru", "compat-lru", Ours}       // is package compat/lru, which has no TTL
 )
 
 // Caches lists the usual configuration of every library that evicts.
@@ -58,12 +60,11 @@ type Key interface{ string | uint64 }
 type Config struct {
 	Capacity int           // in entries; with MaxBytes, how many are expected to fit
 	TTL      time.Duration // 0: none
-	// MaxBytes caps defter and the rivals by size. The rivals are told that each entry weighs
-	// EntryBytes, the length of its key and value; defter measures for itself.
-	MaxBytes   int64
-	EntryBytes int
-	Grow       bool // do not allocate for Capacity in advance
-	InStep     bool // apply each write to the policy before the next, which gives the best hit ratio
+	// MaxBytes caps defter and the rivals by size. The rivals are told that an entry weighs the
+	// length of its key and value; defter measures for itself.
+	MaxBytes int64
+	Grow     bool // do not allocate for Capacity in advance
+	InStep   bool // apply each write to the policy before the next, which gives the best hit ratio
 
 	Policy defter.Policy // defter's; the others have no choice
 }
@@ -85,8 +86,10 @@ var (
 
 func newCache[K Key, V any](c Contender, cfg Config) (Cache[K, V], error) {
 	switch c {
-	case Defter, DefterStats, DefterIdle, DefterTagged:
+	case Defter, DefterStats, DefterIdle, DefterTagged, DefterLRU:
 		return newDefter[K, V](cfg, c)
+	case CompatLRU:
+		return newCompatLRU[K, V](cfg)
 	case Otter, OtterCoarse:
 		return newOtter[K, V](cfg, c == OtterCoarse)
 	case Theine, TheinePool:

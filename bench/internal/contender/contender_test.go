@@ -14,7 +14,7 @@ import (
 // A contender that kept nothing, or everything, would win for the wrong reason.
 func TestContendersKeepWhatFitsAndNoMore(t *testing.T) {
 	const capacity = 1 << 14
-	for _, who := range append(workload.ChurnTTL.Contenders(), contender.DefterStats, contender.DefterIdle, contender.DefterTagged) {
+	for _, who := range append(workload.ChurnTTL.Contenders(), contender.DefterIdle, contender.DefterTagged, contender.DefterLRU, contender.CompatLRU) {
 		for _, ttl := range []time.Duration{0, time.Hour} {
 			cache, err := contender.NewNumbers(who, contender.Config{Capacity: capacity, TTL: ttl})
 			require.NoError(t, err)

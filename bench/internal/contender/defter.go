@@ -5,12 +5,16 @@ import (
 	"time"
 
 	"github.com/defter/defter"
+	"github.com/defter/defter/compat/lru"
 )
 
 func newDefter[K Key, V any](cfg Config, who Contender) (Cache[K, V], error) {
 	config := defter.Config[K, V]{MaxBytes: cfg.MaxBytes, TTL: cfg.TTL, Policy: cfg.Policy, DisableStats: who != DefterStats}
 	if cfg.MaxBytes == 0 {
 		config.MaxEntries = cfg.Capacity
+	}
+	if who == DefterLRU {
+		config.Policy = defter.LRU
 	}
 	if who == DefterIdle {
 		config.RefreshBefore, config.StaleWhileRevalidate, config.StaleIfError = cfg.TTL/10, time.Minute, time.Hour
@@ -39,6 +43,16 @@ func newDefter[K Key, V any](cfg Config, who Contender) (Cache[K, V], error) {
 		}
 	}
 	return cache, nil
+}
+
+func newCompatLRU[K Key, V any](cfg Config) (Cache[K, V], error) {
+	c, err := lru.New[K, V](cfg.Capacity)
+	return Cache[K, V]{
+		Get:    func(key K) (V, bool) { return c.Get(key) },
+		Set:    func(key K, value V) { c.Add(key, value) },
+		Settle: nothing,
+		Close:  nothing,
+	}, err
 }
 
 // accepted stops at a refusal. No measurement gives cause for one, and it would pass for a fast write.

@@ -1,6 +1,7 @@
 package contender
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/Yiling-J/theine-go"
@@ -15,7 +16,7 @@ func newOtter[K Key, V any](cfg Config, coarse bool) (Cache[K, V], error) {
 	var opts otter.Options[K, V]
 	if cfg.MaxBytes > 0 {
 		opts.MaximumWeight = uint64(cfg.MaxBytes)
-		opts.Weigher = func(K, V) uint32 { return uint32(cfg.EntryBytes) }
+		opts.Weigher = func(key K, value V) uint32 { return uint32(length(key) + length(value)) }
 	} else {
 		opts.MaximumSize = cfg.Capacity
 	}
@@ -48,23 +49,21 @@ func newOtter[K Key, V any](cfg Config, coarse bool) (Cache[K, V], error) {
 
 // newTheine cannot turn off theine's count of hits.
 func newTheine[K Key, V any](cfg Config, pool bool) (Cache[K, V], error) {
-	limit, cost := cfg.costs()
-	c, err := theine.NewBuilder[K, V](limit).UseEntryPool(pool).Build()
+	c, err := theine.NewBuilder[K, V](cfg.limit()).UseEntryPool(pool).Build()
 	if err != nil {
 		return Cache[K, V]{}, err
 	}
 	return Cache[K, V]{
 		Get:    func(key K) (V, bool) { return c.Get(key) },
-		Set:    func(key K, value V) { c.SetWithTTL(key, value, cost, cfg.TTL) },
+		Set:    func(key K, value V) { c.SetWithTTL(key, value, cost(cfg.MaxBytes, key, value), cfg.TTL) },
 		Settle: c.Wait,
 		Close:  c.Close,
 	}.paced(cfg), nil
 }
 
 func newRistretto[K Key, V any](cfg Config) (Cache[K, V], error) {
-	limit, cost := cfg.costs()
 	c, err := ristretto.NewCache(&ristretto.Config[K, V]{
-		MaxCost:            limit,
+		MaxCost:            cfg.limit(),
 		NumCounters:        10 * int64(cfg.Capacity), // this and the next as its documentation advises
 		BufferItems:        64,
 		IgnoreInternalCost: cfg.MaxBytes == 0, // its overhead is in bytes, so it must not count as entries
@@ -74,18 +73,28 @@ func newRistretto[K Key, V any](cfg Config) (Cache[K, V], error) {
 	}
 	return Cache[K, V]{
 		Get:    func(key K) (V, bool) { return c.Get(key) },
-		Set:    func(key K, value V) { c.SetWithTTL(key, value, cost, cfg.TTL) },
+		Set:    func(key K, value V) { c.SetWithTTL(key, value, cost(cfg.MaxBytes, key, value), cfg.TTL) },
 		Settle: c.Wait,
 		Close:  c.Close,
 	}.paced(cfg), nil
 }
 
-// costs returns the cap, and the share of it that an entry takes.
-func (cfg Config) costs() (limit, each int64) {
-	if cfg.MaxBytes > 0 {
-		return cfg.MaxBytes, int64(cfg.EntryBytes)
+// limit is the cap, in the units of cost.
+func (cfg Config) limit() int64 { return cmp.Or(cfg.MaxBytes, int64(cfg.Capacity)) }
+
+func cost[K, V any](maxBytes int64, key K, value V) int64 {
+	if maxBytes == 0 {
+		return 1
 	}
-	return int64(cfg.Capacity), 1
+	return length(key) + length(value)
+}
+
+// length is that of a string or a uint64, in bytes.
+func length[T any](v T) int64 {
+	if s, ok := any(v).(string); ok {
+		return int64(len(s))
+	}
+	return 8
 }
 
 // paced implements Config.InStep for a cache that has no such mode.

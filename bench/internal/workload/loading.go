@@ -15,23 +15,35 @@ import (
 	"github.com/defter/defter/bench/internal/contender"
 )
 
-// Singleflight coalesces loads, but keeps nothing.
-var Singleflight = contender.Contender{Name: "singleflight", Library: "singleflight", Class: contender.Limit}
+// The contenders that only load.
+var (
+	// Singleflight coalesces loads, but keeps nothing.
+	Singleflight = contender.Contender{Name: "singleflight", Library: "singleflight", Class: contender.Limit}
+	// Handoff is the least that a load on a goroutine of its own can cost. It coalesces nothing.
+	Handoff = contender.Contender{Name: "handoff", Library: "handoff", Class: contender.Limit}
+)
 
-// Loaders lists the contenders that NewReadThrough knows.
-var Loaders = []contender.Contender{contender.Defter, contender.Otter, contender.OtterCoarse, Singleflight}
+var (
+	// Coalescers lists the Loaders that make one load for many callers, in their usual configurations.
+	Coalescers = []contender.Contender{contender.Defter, contender.Otter, contender.OtterCoarse, Singleflight}
+	// Loaders lists the contenders that NewReadThrough knows.
+	Loaders = []contender.Contender{contender.Defter, contender.DefterStats, Handoff, contender.Otter, contender.OtterCoarse, Singleflight}
+)
 
 // A ReadThrough returns a key's value, from its source if need be.
 type ReadThrough func(key string) (string, error)
 
 // NewReadThrough puts one of the Loaders, with room for 32K entries of an hour, in front of source.
-func NewReadThrough(who contender.Contender, source func(key string) string) (ReadThrough, error) {
-	ctx := context.Background()
+// Every call passes ctx.
+func NewReadThrough(ctx context.Context, who contender.Contender, source func(key string) string) (ReadThrough, error) {
 	load := func(_ context.Context, key string) (string, error) { return source(key), nil }
 	switch who {
-	case contender.Defter:
-		c, err := defter.New(defter.Config[string, string]{MaxEntries: ChurnTTL.Capacity, TTL: time.Hour, DisableStats: true})
+	case contender.Defter, contender.DefterStats:
+		c, err := newDefter(who)
 		return func(key string) (string, error) { return c.GetOrLoad(ctx, key, load) }, err
+	case Handoff:
+		c, err := newDefter(who)
+		return func(key string) (string, error) { return handOff(ctx, c, key, load) }, err
 	case contender.Otter, contender.OtterCoarse:
 		opts := otter.Options[string, string]{
 			MaximumSize:      ChurnTTL.Capacity,
@@ -54,6 +66,39 @@ func NewReadThrough(who contender.Contender, source func(key string) string) (Re
 	return nil, fmt.Errorf("%s cannot load", who.Name)
 }
 
+func newDefter(who contender.Contender) (*defter.Cache[string, string], error) {
+	return defter.New(defter.Config[string, string]{
+		MaxEntries:   ChurnTTL.Capacity,
+		TTL:          time.Hour,
+		DisableStats: who != contender.DefterStats,
+	})
+}
+
+// handOff has a bare goroutine load and set the key, while the caller waits on a channel and its context.
+func handOff(ctx context.Context, c *defter.Cache[string, string], key string, load defter.Loader[string, string]) (string, error) {
+	if value, ok := c.Get(key); ok {
+		return value, nil
+	}
+	var loaded struct {
+		value string
+		err   error
+	}
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		loaded.value, loaded.err = load(ctx, key)
+		if loaded.err == nil {
+			loaded.err = c.Set(key, loaded.value)
+		}
+	}()
+	select {
+	case <-done:
+		return loaded.value, loaded.err
+	case <-ctx.Done():
+		return "", ctx.Err()
+	}
+}
+
 // A Stampede is what happened when many callers asked for one absent key.
 type Stampede struct {
 	Loads   int
@@ -65,7 +110,7 @@ type Stampede struct {
 func RunStampede(who contender.Contender, callers int) (Stampede, error) {
 	var loads atomic.Int64
 	release := make(chan struct{})
-	get, err := NewReadThrough(who, func(key string) string {
+	get, err := NewReadThrough(context.Background(), who, func(key string) string {
 		loads.Add(1)
 		<-release
 		return key

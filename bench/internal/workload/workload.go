@@ -2,8 +2,11 @@
 package workload
 
 import (
+	"encoding/binary"
 	"math/rand/v2"
 	"runtime"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -18,32 +21,36 @@ type Workload struct {
 	Capacity   int
 	Overwrites int // of every four requests
 	TTL        time.Duration
+	MaxBytes   int64 // if set, it is the cap, values vary in size, and Capacity is about how many fit
 }
 
 // The workloads.
 var (
-	Read     = Workload{"read", 32 << 10, 64 << 10, 0, 0}
-	ReadTTL  = Workload{"read-ttl", 32 << 10, 64 << 10, 0, time.Hour}
-	MixedTTL = Workload{"mixed-ttl", 32 << 10, 64 << 10, 1, time.Hour}
-	WriteTTL = Workload{"write-ttl", 32 << 10, 64 << 10, 4, time.Hour}
-	ChurnTTL = Workload{"churn-ttl", 1 << 20, 32 << 10, 0, time.Hour}
-	LargeTTL = Workload{"large-ttl", 1 << 20, 2 << 20, 0, time.Hour}
+	Read       = Workload{"read", 32 << 10, 64 << 10, 0, 0, 0}
+	ReadTTL    = Workload{"read-ttl", 32 << 10, 64 << 10, 0, time.Hour, 0}
+	MixedTTL   = Workload{"mixed-ttl", 32 << 10, 64 << 10, 1, time.Hour, 0}
+	WriteTTL   = Workload{"write-ttl", 32 << 10, 64 << 10, 4, time.Hour, 0}
+	ChurnTTL   = Workload{"churn-ttl", 1 << 20, 32 << 10, 0, time.Hour, 0}
+	LargeTTL   = Workload{"large-ttl", 1 << 20, 2 << 20, 0, time.Hour, 0}
+	ChurnBytes = Workload{"churn-bytes", 1 << 20, 32 << 10, 0, time.Hour, 32 << 20}
 
-	All = []Workload{Read, ReadTTL, MixedTTL, WriteTTL, ChurnTTL, LargeTTL}
+	All = []Workload{Read, ReadTTL, MixedTTL, WriteTTL, ChurnTTL, LargeTTL, ChurnBytes}
 )
 
 // Contenders lists every library, in each configuration that may suit the workload.
 func (w Workload) Contenders() []contender.Contender {
-	all := append([]contender.Contender{}, contender.Caches...)
+	all := slices.Insert(slices.Clone(contender.Caches), 1, contender.DefterStats)
 	all = append(all, contender.Xsync)
+	if w.MaxBytes > 0 {
+		all = slices.DeleteFunc(all, func(who contender.Contender) bool {
+			return who.Class == contender.PlainLRU || who.Class == contender.Limit
+		})
+	}
 	if w.TTL > 0 {
 		all = append(all, contender.OtterCoarse)
 	}
 	if w.Keys > w.Capacity {
 		all = append(all, contender.TheinePool) // it reuses evicted entries
-	}
-	if w == ReadTTL {
-		all = append(all, contender.DefterStats)
 	}
 	return all
 }
@@ -58,6 +65,24 @@ func Key(n int) string {
 		key[i] += byte(n % 10)
 	}
 	return string(key[:])
+}
+
+// The lengths of the values under MaxBytes.
+const (
+	ShortestValue = 40
+	LongestValue  = 2000
+)
+
+var longestValue = strings.Repeat("v", LongestValue)
+
+// value returns the key itself or, under MaxBytes, a string whose length is a uniform hash of the
+// key. It allocates nothing, so that the cache is measured and not the making of values.
+func (w *Workload) value(key string) string {
+	if w.MaxBytes == 0 {
+		return key
+	}
+	hash := binary.LittleEndian.Uint64([]byte(key[KeyBytes-8:])) * 0x9e3779b97f4a7c15
+	return longestValue[:ShortestValue+(hash>>32)%(LongestValue-ShortestValue+1)]
 }
 
 // A Stream is a workload's requests, drawn in advance. Every request has its own copy of its key, so
@@ -112,13 +137,13 @@ type Client struct {
 // Start fills a contender's cache and returns a client for each core, spread evenly over the stream.
 // The caller closes the cache.
 func (s Stream) Start(who contender.Contender) (contender.Cache[string, string], []*Client, error) {
-	cache, err := contender.NewStrings(who, contender.Config{Capacity: s.Capacity, TTL: s.TTL})
+	cache, err := contender.NewStrings(who, contender.Config{Capacity: s.Capacity, TTL: s.TTL, MaxBytes: s.MaxBytes})
 	if err != nil {
 		return cache, nil, err
 	}
 	cache.Fill(min(s.Keys, s.Capacity), func(i int) (string, string) {
 		key := Key(i)
-		return key, key
+		return key, s.value(key)
 	})
 	clients := make([]*Client, runtime.GOMAXPROCS(0))
 	for i := range clients {
@@ -133,10 +158,10 @@ func (c *Client) Send(n int) {
 	for i, end := c.next, c.next+n; i < end; i++ {
 		key := requests[i&(len(requests)-1)]
 		if i&3 < overwrites {
-			set(key, key)
+			set(key, c.stream.value(key))
 		} else if _, ok := get(key); !ok {
 			c.Misses++
-			set(key, key)
+			set(key, c.stream.value(key))
 		}
 	}
 	c.next += n

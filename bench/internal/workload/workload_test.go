@@ -2,6 +2,7 @@ package workload
 
 import (
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -32,6 +33,46 @@ func TestClientOverwritesAndSetsAfterMisses(t *testing.T) {
 	}
 	requests, misses := Together([]*Client{client}, func(c *Client) { c.Send(1); c.Send(39) })
 	assert.Equal(t, []int{40, 10, 30, 20}, []int{requests, misses, gets, sets})
+}
+
+func TestValuesUnderMaxBytesAreUniform(t *testing.T) {
+	shortest, longest, sum := LongestValue, 0, 0
+	for i := range ChurnBytes.Keys {
+		n := len(ChurnBytes.value(Key(i)))
+		shortest, longest, sum = min(shortest, n), max(longest, n), sum+n
+	}
+	assert.Equal(t, []int{40, 2000}, []int{shortest, longest})
+	assert.InDelta(t, 1020, sum/ChurnBytes.Keys, 10)
+}
+
+// A cache that ignored the sizes would win for the wrong reason.
+func TestContendersKeepMaxBytes(t *testing.T) {
+	w := Workload{Keys: 1 << 13, Capacity: 1 << 13, TTL: time.Hour, MaxBytes: 2 << 20}
+	for _, who := range w.Contenders() {
+		cache, _, err := Stream{Workload: w}.Start(who)
+		require.NoError(t, err)
+		held := 0
+		for i := range w.Keys {
+			value, _ := cache.Get(Key(i))
+			held += len(value)
+		}
+		assert.InDelta(t, 0.85, float64(held)/float64(w.MaxBytes), 0.15, who.Name)
+		cache.Close()
+	}
+}
+
+func TestLoadersAskTheSourceOnAMiss(t *testing.T) {
+	for _, who := range Loaders {
+		loads := 0
+		get, err := NewReadThrough(t.Context(), who, func(key string) string { loads++; return key + "!" })
+		require.NoError(t, err)
+		for range 2 {
+			value, err := get("key")
+			require.NoError(t, err)
+			assert.Equal(t, "key!", value, who.Name)
+		}
+		assert.Equal(t, who == Singleflight, loads == 2, who.Name)
+	}
 }
 
 func TestStampedeLoadsOnce(t *testing.T) {
