@@ -1,0 +1,126 @@
+package batch
+
+import (
+	"context"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/defter/defter"
+)
+
+// A service is a cache, a Batcher and a database.
+type service struct {
+	cache   *defter.Cache[int, int]
+	batcher *Batcher[int, int]
+	db      *database
+}
+
+func (s *service) get(ctx context.Context, key int) (int, error) {
+	return s.cache.GetOrLoad(ctx, key, s.batcher.Load)
+}
+
+// behindACache runs the test in a bubble, for each way in which a cache can run its loaders.
+func behindACache(t *testing.T, test func(t *testing.T, s *service)) {
+	for name, cfg := range map[string]defter.Config[int, int]{
+		"default": {},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				cfg.MaxEntries, cfg.TTL, cfg.RefreshBefore, cfg.NegativeTTL = defter.Unlimited, time.Hour, time.Minute, time.Minute
+				cache, err := defter.New(cfg)
+				require.NoError(t, err)
+				db := &database{delay: 5 * time.Millisecond}
+				test(t, &service{cache, mustNew(t, db.load, Config{}), db})
+				time.Sleep(time.Second) // lets queries end that have lost their callers
+			})
+		})
+	}
+}
+
+func TestGetsAndRefreshesMerge(t *testing.T) {
+	behindACache(t, func(t *testing.T, s *service) {
+		getAll := func(version int) {
+			together(200, func(key int) {
+				value, err := s.get(t.Context(), key)
+				assert.Equal(t, reply{key + version, nil}, reply{value, err})
+			})
+		}
+		getAll(0)
+		assert.LessOrEqual(t, len(s.db.queries), 3)
+
+		s.db.queries = nil
+		s.db.write()
+		time.Sleep(time.Hour - time.Second)
+		getAll(0) // hits, each of which starts a refresh
+		time.Sleep(time.Second / 2)
+		synctest.Wait()
+		assert.NotEmpty(t, s.db.queries)
+		assert.LessOrEqual(t, len(s.db.queries), 3)
+		getAll(1)
+	})
+}
+
+func TestManyKeysAreSplit(t *testing.T) {
+	behindACache(t, func(t *testing.T, s *service) {
+		values, err := s.cache.GetOrLoadMany(t.Context(), append(upTo(39_999), -1), s.batcher.LoadMany)
+		require.NoError(t, err)
+		assert.Len(t, values, 39_999)
+		assert.Equal(t, 8, s.db.peak)
+		for _, keys := range s.db.queries {
+			assert.Len(t, keys, 500)
+		}
+		_, err = s.get(t.Context(), -1)
+		assert.ErrorIs(t, err, defter.ErrNotFound)
+		assert.Len(t, s.db.queries, 80, "the absence is remembered")
+	})
+}
+
+func TestL2ALaterCallerGetsALaterQuery(t *testing.T) {
+	behindACache(t, func(t *testing.T, s *service) {
+		before := ask(t.Context(), s.get, 10)
+		s.db.write()
+		s.cache.Delete(10)
+		after := ask(t.Context(), s.get, 10)
+		assert.Equal(t, reply{10, nil}, <-before)
+		assert.Equal(t, reply{11, nil}, <-after)
+		assert.Equal(t, reply{11, nil}, <-ask(t.Context(), s.get, 10))
+	})
+}
+
+func TestACallerWhoLeavesFailsNoOther(t *testing.T) {
+	behindACache(t, func(t *testing.T, s *service) {
+		leaving, leave := context.WithCancel(t.Context())
+		alone := ask(leaving, s.get, 1)
+		sameKey := ask(t.Context(), s.get, 1)
+		opener := ask(leaving, s.get, 2)
+		sameBatch := ask(t.Context(), s.get, 3)
+		leave()
+		assert.ErrorIs(t, (<-alone).err, context.Canceled)
+		assert.ErrorIs(t, (<-opener).err, context.Canceled)
+		assert.Equal(t, reply{1, nil}, <-sameKey)
+		assert.Equal(t, reply{3, nil}, <-sameBatch)
+	})
+}
+
+func TestALoaderMayLoadOtherKeysThroughTheCache(t *testing.T) {
+	behindACache(t, func(t *testing.T, s *service) {
+		s.batcher = mustNew(t, func(ctx context.Context, keys []int) (map[int]int, error) {
+			if keys[0] < 1000 {
+				together(len(keys), func(i int) {
+					_, err := s.get(ctx, keys[i]+1000)
+					assert.NoError(t, err)
+				})
+			}
+			return s.db.load(ctx, keys)
+		}, Config{MaxCalls: 1})
+		values, err := s.cache.GetOrLoadMany(t.Context(), upTo(100), s.batcher.LoadMany)
+		require.NoError(t, err)
+		assert.Len(t, values, 100)
+		assert.Equal(t, 200, s.cache.Len())
+		assert.LessOrEqual(t, len(s.db.queries), 4, "the loader's own loads merge too")
+	})
+}
