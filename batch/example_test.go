@@ -32,9 +32,11 @@ func Example() {
 	ctx := context.Background()
 
 	// Gets that come together share a query. A lone one does not wait.
-	fmt.Println(cache.GetOrLoad(ctx, 1, users.Load))
+	name, err := cache.GetOrLoad(ctx, 1, users.Load)
+	fmt.Println(name, err)
 	// The keys that are not cached are split into queries of at most MaxKeys.
-	fmt.Println(cache.GetOrLoadMany(ctx, []int{1, 2, 3, 4, 404}, users.LoadMany))
+	names, err := cache.GetOrLoadMany(ctx, []int{1, 2, 3, 4, 404}, users.LoadMany)
+	fmt.Println(names, err)
 
 	// Unordered output:
 	// query for [1]
