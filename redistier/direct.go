@@ -2,19 +2,17 @@ package redistier
 
 import (
 	"context"
-	"errors"
 	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/defter/defter/internal/fleet"
 )
 
 // A direct read that runs out of time costs the client a connection. This, and a pause after a failure,
 // keep a server that stalls from being met by a wave of new ones.
 const maxDirect = 8
-
-// errIndirect passes a load on to the link. It never reaches a caller.
-var errIndirect = errors.New("redistier: no direct answer")
 
 // A direct reads single records on the caller's goroutine. When Redis is near, the link's hand-overs
 // between goroutines cost more than the round trip.
@@ -45,11 +43,18 @@ func (d *direct) suits(ctx context.Context, now time.Time) bool {
 	return d.near.Load() && !d.paused.Load() && (!ok || deadline.Sub(now) > 2*d.timeout)
 }
 
+// readDirect is the store's fleet.DirectReader.
+func (s *store) readDirect(ctx context.Context, key string) (fleet.Reading, bool) {
+	record, guard := s.keys.pair(key)
+	return s.direct.read(ctx, record, guard)
+}
+
 // read is readScript in plain commands, which cost the server much less.
-func (d *direct) read(ctx context.Context, record, guard string) (found reading, ok bool) {
+func (d *direct) read(ctx context.Context, record, guard string) (found fleet.Reading, ok bool) {
 	defer d.reading.Add(-1)
 	asked := time.Now()
-	if d.reading.Add(1) > maxDirect || !d.suits(ctx, asked) {
+	reading := d.reading.Add(1)
+	if reading > maxDirect || !d.suits(ctx, asked) {
 		return found, false
 	}
 	limit, first := d.limitAt(asked)
@@ -75,7 +80,7 @@ func (d *direct) read(ctx context.Context, record, guard string) (found reading,
 // A pipeline is not atomic, so the life that it reads first may be that of a record which has been
 // replaced. But then the new record was stored after it was asked for, and had its whole life left. So
 // the lesser of the two is safe. Where records do not state their whole life, a second PTTL stands in.
-func (d *direct) exchange(t *trip, pipe redis.Pipeliner, asked time.Time) (found reading, ok bool) {
+func (d *direct) exchange(t *trip, pipe redis.Pipeliner, asked time.Time) (found fleet.Reading, ok bool) {
 	ctx := &t.ctx
 	t.life = *redis.NewIntCmd(ctx, t.pttl[:]...)
 	t.values = *redis.NewStringSliceCmd(ctx, t.mget[:]...)
@@ -93,13 +98,13 @@ func (d *direct) exchange(t *trip, pipe redis.Pipeliner, asked time.Time) (found
 		return found, false
 	}
 
-	found = reading{asked, t.life.Val(), values[0], values[1]}
-	switch whole, stated := wholeLifeOf(found.data); {
+	found = fleet.Reading{Asked: asked, Life: t.life.Val(), Data: values[0], Guard: values[1]}
+	switch whole, stated := fleet.WholeLifeOf(found.Data); {
 	case stated:
-		found.life = min(found.life, whole)
+		found.Life = min(found.Life, whole)
 	case again != nil:
-		found.life = min(found.life, again.Val())
-	case found.life != missing:
+		found.Life = min(found.Life, again.Val())
+	case found.Life != fleet.Missing:
 		d.askTwice.raise()
 		return found, false
 	}
@@ -138,7 +143,8 @@ type limit struct {
 // limitAt also reports whether the read is the first under its limit.
 func (d *direct) limitAt(now time.Time) (l *limit, first bool) {
 	l = d.limit.Load()
-	if first = l == nil || now.Sub(l.since) > d.timeout/4; first {
+	first = l == nil || now.Sub(l.since) > d.timeout/4
+	if first {
 		l = &limit{since: now}
 		l.Context, l.cancel = context.WithTimeout(context.Background(), d.timeout)
 		d.limit.Store(l)

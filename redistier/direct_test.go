@@ -17,31 +17,32 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/defter/defter"
-	"github.com/defter/defter/redistier/internal/redistest"
+	"github.com/defter/defter/internal/fleet"
+	"github.com/defter/defter/internal/fleet/fleettest"
 )
 
 // share puts the keys in Redis, each with the value "shared" and no tags.
-func (f *fleet) share(keys ...string) {
+func (f *rig) share(keys ...string) {
 	writer := f.join()
 	for _, key := range keys {
 		require.NoError(f, writer.Set(bg, key, "shared", defter.Options{}))
 	}
-	f.settle()
+	f.Settle()
 }
 
 // readsDirectly reports how the instance brings a shared key into L1.
 func (in *instance) readsDirectly(ctx context.Context, key string) bool {
-	in.fleet.Helper()
+	in.rig.Helper()
 	var directly atomic.Bool
 	in.tap.set(func(_ context.Context, trip []redis.Cmder) error {
 		directly.CompareAndSwap(false, isDirect(trip))
 		return nil
 	})
 	defer in.tap.clear()
-	in.local.Delete(key)
-	e, err := in.GetOrLoadWith(ctx, key, in.fleet.db.load)
-	require.NoError(in.fleet, err)
-	require.Equal(in.fleet, "shared", e.Value)
+	in.Local.Delete(key)
+	e, err := in.GetOrLoadWith(ctx, key, in.rig.DB.Load)
+	require.NoError(in.rig, err)
+	require.Equal(in.rig, "shared", e.Value)
 	return directly.Load()
 }
 
@@ -51,23 +52,25 @@ func TestWhenAReadIsDirect(t *testing.T) {
 	a := f.join()
 	require.True(t, a.readsDirectly(bg, "k"))
 
-	for left, want := range map[time.Duration]bool{3 * f.cfg.DirectTimeout: true, 2 * f.cfg.DirectTimeout: false} {
+	for left, want := range map[time.Duration]bool{3 * f.directTimeout: true, 2 * f.directTimeout: false} {
 		ctx, cancel := context.WithTimeout(bg, left)
 		defer cancel()
 		require.Equal(t, want, a.readsDirectly(ctx, "k"), "with %v left", left)
 	}
 
-	a.link.direct.observe(f.cfg.DirectTimeout / 10)
+	a.store.direct.observe(f.directTimeout / 10)
 	require.False(t, a.readsDirectly(bg, "k"), "Redis is far")
 	require.True(t, a.readsDirectly(bg, "k"), "the last read found it near")
 
-	f.cfg.DirectTimeout = -1
+	f.directTimeout = -1
 	require.False(t, f.join().readsDirectly(bg, "k"), "it is turned off")
 }
 
 func TestDirectTimeoutDefault(t *testing.T) {
+	f := newFleet(t)
 	for timeout, want := range map[time.Duration]time.Duration{0: 20 * time.Millisecond, time.Millisecond: time.Millisecond} {
-		require.Equal(t, want, withDefaults(Config{Timeout: timeout}, defter.Config[string, int]{}).DirectTimeout)
+		f.Config.Timeout, f.directTimeout = timeout, 0
+		require.Equal(t, want, f.instances[f.Start(fleettest.Cut)].store.direct.timeout)
 	}
 }
 
@@ -83,7 +86,7 @@ func TestDirectReadGivesHooksTheCallersValues(t *testing.T) {
 		}
 		return nil
 	})
-	_, err := a.GetOrLoad(context.WithValue(bg, callerKey{}, "caller"), "k", plain(f.db.load))
+	_, err := a.GetOrLoad(context.WithValue(bg, callerKey{}, "caller"), "k", fleettest.Plain(f.DB.Load))
 	require.NoError(t, err)
 	require.Equal(t, "caller", seen)
 }
@@ -94,19 +97,19 @@ func TestStalledDirectReadIsMadeAgainAndIsNoOutage(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			f := newFleet(t)
 			f.share("k")
-			f.cfg.Timeout, f.cfg.DirectTimeout = time.Hour, 20*time.Millisecond
+			f.Config.Timeout, f.directTimeout = time.Hour, 20*time.Millisecond
 			tune := f.tune
 			f.tune = func(opts *redis.UniversalOptions) {
 				tune(opts)
 				opts.ReadTimeout, opts.PoolSize, opts.PipelinePoolSize = time.Hour, poolSize, -1
 			}
 			a := f.join()
-			a.link.direct.observe(0)
-			a.wire.Set(redistest.Stall)
-			primary := a.link.direct.primaryOf(bg, f.keys.record("k"))
+			a.store.direct.observe(0)
+			a.Wire.Set(fleettest.Stall)
+			primary := a.store.direct.primaryOf(bg, f.keys.record("k"))
 			if poolSize == 1 {
 				go primary.Ping(bg)
-				f.until("the connection is taken", func() bool { return primary.PoolStats().IdleConns == 0 })
+				f.Until("the connection is taken", func() bool { return primary.PoolStats().IdleConns == 0 })
 			}
 
 			ctx, cancel := context.WithCancel(bg)
@@ -114,12 +117,12 @@ func TestStalledDirectReadIsMadeAgainAndIsNoOutage(t *testing.T) {
 				cancel()
 				return nil
 			})
-			_, err := a.GetOrLoadWith(ctx, "k", f.db.load)
+			_, err := a.GetOrLoadWith(ctx, "k", f.DB.Load)
 			require.ErrorIs(t, err, context.Canceled)
-			require.True(t, a.link.direct.paused.Load())
+			require.True(t, a.store.direct.paused.Load())
 
-			a.wire.Set(redistest.None)
-			require.Equal(t, "shared", a.get("k"))
+			a.Wire.Set(fleettest.None)
+			require.Equal(t, "shared", a.Get("k"))
 			require.Zero(t, a.Stats().Errors)
 		})
 	}
@@ -156,21 +159,21 @@ func TestFewReadsAreDirectAtOnce(t *testing.T) {
 		keys = append(keys, strconv.Itoa(i))
 	}
 	f.share(keys...)
-	a, g := f.join(), newGate()
+	a, g := f.join(), fleettest.NewGate()
 	a.tap.set(func(_ context.Context, trip []redis.Cmder) error {
 		if isDirect(trip) {
-			g.reached <- struct{}{}
-			<-g.opened
+			g.Reached <- struct{}{}
+			<-g.Opened
 		}
 		return nil
 	})
 	var readers sync.WaitGroup
 	for _, key := range keys[1:] {
-		readers.Go(func() { assert.Equal(t, "shared", a.get(key)) })
-		<-g.reached
+		readers.Go(func() { assert.Equal(t, "shared", a.Get(key)) })
+		<-g.Reached
 	}
 	require.False(t, a.readsDirectly(bg, keys[0]))
-	g.open()
+	g.Open()
 	readers.Wait()
 	require.True(t, a.readsDirectly(bg, keys[0]))
 }
@@ -178,7 +181,7 @@ func TestFewReadsAreDirectAtOnce(t *testing.T) {
 // misread makes some PTTLs of each direct read, counted from 0, find another life, as if another record
 // had been there at the moment.
 func (in *instance) misread(key string, life time.Duration, which ...int) {
-	f := in.fleet
+	f := in.rig
 	other := f.keys.record(key) + ", replaced"
 	require.NoError(f, f.redis.Set(bg, other, "", life).Err())
 	in.tap.set(func(ctx context.Context, trip []redis.Cmder) error {
@@ -193,13 +196,13 @@ func (in *instance) misread(key string, life time.Duration, which ...int) {
 }
 
 // unstate gives a record an id with no life in it, as earlier releases write.
-func (f *fleet) unstate(key string) {
+func (f *rig) unstate(key string) {
 	data, err := f.redis.Get(bg, f.keys.record(key)).Bytes()
 	require.NoError(f, err)
-	r, err := decodeRecord(data)
+	r, err := fleet.DecodeRecord(data)
 	require.NoError(f, err)
-	copy(r.id[:], nonce())
-	require.NoError(f, f.redis.Set(bg, f.keys.record(key), r.encode(), f.cfg.TTL).Err())
+	copy(r.ID[:], fleet.Nonce())
+	require.NoError(f, f.redis.Set(bg, f.keys.record(key), r.Encode(), f.Config.TTL).Err())
 }
 
 func TestRecordReplacedDuringADirectReadGetsTheLesserLife(t *testing.T) {
@@ -208,11 +211,11 @@ func TestRecordReplacedDuringADirectReadGetsTheLesserLife(t *testing.T) {
 	f.unstate("unstated")
 	a := f.join()
 	read := func(key string, misread ...int) {
-		a.misread(key, 100*f.cfg.TTL, misread...)
-		a.local.Delete(key)
-		e, err := a.GetOrLoadWith(bg, key, f.db.load)
+		a.misread(key, 100*f.Config.TTL, misread...)
+		a.Local.Delete(key)
+		e, err := a.GetOrLoadWith(bg, key, f.DB.Load)
 		require.NoError(t, err)
-		require.WithinDuration(t, time.Now().Add(f.cfg.TTL), e.ExpiresAt, f.cfg.TTL/10, "%s, %v", key, misread)
+		require.WithinDuration(t, time.Now().Add(f.Config.TTL), e.ExpiresAt, f.Config.TTL/10, "%s, %v", key, misread)
 	}
 	read("stated", 0)
 	read("unstated", 0) // which makes the rest ask twice
@@ -223,20 +226,20 @@ func TestRecordReplacedDuringADirectReadGetsTheLesserLife(t *testing.T) {
 
 func TestRecordReloadedDuringADirectReadIsNotLoadedAgain(t *testing.T) {
 	f := newFleet(t)
-	f.localCfg.StaleIfError = time.Hour
+	f.LocalConfig.StaleIfError = time.Hour
 	f.share("k")
 	a := f.join()
 	a.misread("k", time.Minute, 0) // the old record was in its grace
-	require.Equal(t, "shared", a.get("k"))
-	require.Zero(t, f.db.queries.Load())
+	require.Equal(t, "shared", a.Get("k"))
+	require.Zero(t, f.DB.Queries.Load())
 }
 
 func TestRecordDeletedDuringADirectReadIsAPlainMiss(t *testing.T) {
 	f := newFleet(t)
 	a := f.join()
 	a.misread("k", time.Hour, 0)
-	f.db.put("k", "loaded")
-	require.Equal(t, "loaded", a.get("k"))
+	f.DB.Put("k", "loaded")
+	require.Equal(t, "loaded", a.Get("k"))
 	require.Zero(t, a.Stats().Unreadable)
 }
 
@@ -244,16 +247,16 @@ func TestOnlyRecordsOfEarlierReleasesCostASecondPTTL(t *testing.T) {
 	f := newFleet(t)
 	f.share("k")
 	a := f.join()
-	require.Equal(t, "shared", a.get("k"))
-	require.Empty(t, a.get("absent"))
-	require.False(t, a.link.direct.askTwice.Load())
+	require.Equal(t, "shared", a.Get("k"))
+	require.Empty(t, a.Get("absent"))
+	require.False(t, a.store.direct.askTwice.Load())
 
 	f.unstate("k")
 	trips := a.tap.count()
-	f.until("such a record takes one round trip", func() bool {
+	f.Until("such a record takes one round trip", func() bool {
 		trips.Store(0)
-		a.local.Delete("k")
-		require.Equal(t, "shared", a.get("k"))
+		a.Local.Delete("k")
+		require.Equal(t, "shared", a.Get("k"))
 		return trips.Load() == 1
 	})
 }
@@ -263,9 +266,9 @@ func TestDirectReadsFindAHookThatWasAddedLater(t *testing.T) {
 	f.share("k")
 	a, later := f.join(), new(tap)
 	require.True(t, a.readsDirectly(bg, "k"))
-	a.link.direct.primaryOf(bg, f.keys.record("k")).AddHook(later)
+	a.store.direct.primaryOf(bg, f.keys.record("k")).AddHook(later)
 	trips := later.count()
-	a.link.direct.pipesTo(bg, f.keys.record("k"), time.Now().Add(2*cloneLife))
+	a.store.direct.pipesTo(bg, f.keys.record("k"), time.Now().Add(2*cloneLife))
 	require.True(t, a.readsDirectly(bg, "k"))
 	require.EqualValues(t, 1, trips.Load())
 }
@@ -297,23 +300,23 @@ func TestPendingWriteStopsDirectReads(t *testing.T) {
 	f := newFleet(t)
 	f.share("k")
 	a := f.join()
-	f.db.put("k", "new")
-	a.backlog.add(invalidation{ofKeys, []string{"k"}}) // the repairer is not told
-	require.Equal(t, "new", a.get("k"))
+	f.DB.Put("k", "new")
+	a.Core.Backlog.Add(fleet.Invalidation{Kind: fleet.OfKeys, Names: []string{"k"}}) // the repairer is not told
+	require.Equal(t, "new", a.Get("k"))
 }
 
 func TestLoadThatQueuedReadsAgain(t *testing.T) {
 	f := newFleet(t)
-	f.localCfg.MaxLoads, f.cfg.DirectTimeout = 1, 100*time.Millisecond
+	f.LocalConfig.MaxLoads, f.directTimeout = 1, 100*time.Millisecond
 	a := f.join()
-	finish := a.slowGet("other")
-	a.link.direct.observe(0)
-	a.link.direct.paused.Store(false)
-	misses := a.local.Stats().Misses
-	got := async(func() string { return a.get("k") })
-	f.until("it has queued", func() bool { return a.local.Stats().Misses > misses })
+	finish := a.SlowGet("other")
+	a.store.direct.observe(0)
+	a.store.direct.paused.Store(false)
+	misses := a.Local.Stats().Misses
+	got := fleettest.Async(func() string { return a.Get("k") })
+	f.Until("it has queued", func() bool { return a.Local.Stats().Misses > misses })
 	queued := time.Now()
-	f.until("its read is old", func() bool { return time.Since(queued) > f.cfg.DirectTimeout })
+	f.Until("its read is old", func() bool { return time.Since(queued) > f.directTimeout })
 
 	var reread atomic.Bool
 	a.tap.set(func(_ context.Context, trip []redis.Cmder) error {
@@ -327,8 +330,8 @@ func TestLoadThatQueuedReadsAgain(t *testing.T) {
 
 func TestReloadKeepsItsTagsWhenTheirTokensCannotBeRead(t *testing.T) {
 	f := newFleet(t)
-	f.db.put("k", "value")
-	f.join().get("k")
+	f.DB.Put("k", "value")
+	f.join().Get("k")
 	a := f.join()
 	a.tap.set(func(_ context.Context, trip []redis.Cmder) error {
 		if runs(trip, tokenScript) {
@@ -336,10 +339,10 @@ func TestReloadKeepsItsTagsWhenTheirTokensCannotBeRead(t *testing.T) {
 		}
 		return nil
 	})
-	_, err := a.GetOrLoad(bg, "k", plain(f.db.load))
+	_, err := a.GetOrLoad(bg, "k", fleettest.Plain(f.DB.Load))
 	require.NoError(t, err)
-	require.EqualValues(t, 2, f.db.queries.Load())
-	require.True(t, a.holds("k"))
-	a.local.InvalidateTag(tagOf("k"))
-	require.False(t, a.holds("k"))
+	require.EqualValues(t, 2, f.DB.Queries.Load())
+	require.True(t, a.Holds("k"))
+	a.Local.InvalidateTag(fleettest.TagOf("k"))
+	require.False(t, a.Holds("k"))
 }

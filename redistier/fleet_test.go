@@ -2,13 +2,10 @@ package redistier
 
 import (
 	"context"
-	"errors"
 	"flag"
-	"fmt"
 	"log"
 	"runtime/debug"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -17,18 +14,18 @@ import (
 	"github.com/redis/go-redis/v9/logging"
 	"github.com/stretchr/testify/require"
 
-	"github.com/defter/defter"
+	"github.com/defter/defter/internal/fleet"
+	"github.com/defter/defter/internal/fleet/fleettest"
 	"github.com/defter/defter/redistier/internal/redistest"
 )
 
 var (
-	program  = flag.String("server", "", "run on this redis-server or valkey-server, not on miniredis")
-	topology = flag.String("topology", "single", "single, cluster or sentinel")
+	program    = flag.String("server", "", "run on this redis-server or valkey-server, not on miniredis")
+	soakRounds = flag.Int("soak", 1, "rounds of the soak test")
+	topology   = flag.String("topology", "single", "single, cluster or sentinel")
 
 	common *redistest.Deployment // a cluster or a Sentinel is too slow to start for each test
 	bg     = context.Background()
-
-	errSource = errors.New("the database is down")
 )
 
 func TestMain(m *testing.M) {
@@ -45,26 +42,21 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-// A fleet is a database, a deployment, and instances that share a namespace in it.
-//
-// By default no timeout, lease or heartbeat can run out, however slow the machine. A test that shortens
-// one asserts only what still holds if it runs out early.
-type fleet struct {
-	*testing.T
+// A rig is a fleet on Redis. By default no heartbeat can come due, however slow the machine.
+type rig struct {
+	*fleettest.Fleet
 	*redistest.Deployment
-	redis redis.UniversalClient // for looking behind the tier's back
-	keys  keyspace
-	db    database
+	redis     redis.UniversalClient // for looking behind the tier's back
+	keys      keyspace
+	instances map[*fleettest.Instance]*instance
 
 	// These apply to the instances that join later.
-	cfg      Config
-	localCfg defter.Config[string, string]
-	tune     func(*redis.UniversalOptions)
-
-	members []*instance
+	heartbeat, directTimeout time.Duration
+	tune                     func(*redis.UniversalOptions)
+	wrap                     func(redis.UniversalClient) redis.UniversalClient
 }
 
-func newFleet(t *testing.T) *fleet {
+func newFleet(t *testing.T) *rig {
 	t.Parallel()
 	if common != nil {
 		return fleetOn(t, common)
@@ -73,11 +65,11 @@ func newFleet(t *testing.T) *fleet {
 }
 
 // eachRead runs a test on a fleet that reads single keys directly, and on one that does not.
-func eachRead(t *testing.T, test func(t *testing.T, f *fleet)) {
+func eachRead(t *testing.T, test func(t *testing.T, f *rig)) {
 	t.Run("direct", func(t *testing.T) { test(t, newFleet(t)) })
 	t.Run("over the link", func(t *testing.T) {
 		f := newFleet(t)
-		f.cfg.DirectTimeout = -1
+		f.directTimeout = -1
 		test(t, f)
 	})
 }
@@ -89,21 +81,19 @@ func deploy(t *testing.T, topology string) *redistest.Deployment {
 	return d
 }
 
-func fleetOn(t *testing.T, d *redistest.Deployment) *fleet {
-	f := &fleet{
-		T: t, Deployment: d,
-		cfg: Config{
-			Namespace: nonce(), TTL: time.Hour,
-			Timeout: time.Minute, DirectTimeout: time.Minute, Lease: time.Hour, Heartbeat: time.Hour,
-		},
-		localCfg: defter.Config[string, string]{MaxEntries: 10_000, NegativeTTL: time.Hour},
+func fleetOn(t *testing.T, d *redistest.Deployment) *rig {
+	f := &rig{
+		Deployment: d, instances: make(map[*fleettest.Instance]*instance),
+		heartbeat: time.Hour, directTimeout: time.Minute,
 		tune: func(opts *redis.UniversalOptions) {
 			opts.ReadTimeout, opts.DialTimeout, opts.MaxRetryBackoff = time.Minute, time.Minute, 10*time.Millisecond
 			// After PoolSize failed dials, the client tries only once a second.
 			opts.DialerRetries, opts.PoolSize = 1, 1000
 		},
+		wrap: func(client redis.UniversalClient) redis.UniversalClient { return client },
 	}
-	f.keys = newKeyspace(f.cfg.Namespace)
+	f.Fleet = fleettest.NewFleet(t, f, ErrPending)
+	f.keys = newKeyspace(f.Config.Namespace)
 	opts := d.Options()
 	f.tune(opts)
 	f.redis = redis.NewUniversalClient(opts)
@@ -111,215 +101,76 @@ func fleetOn(t *testing.T, d *redistest.Deployment) *fleet {
 	return f
 }
 
+func (f *rig) config(c fleet.Config) Config {
+	return Config{
+		Namespace: c.Namespace, TTL: c.TTL, NegativeTTL: c.NegativeTTL, Codec: c.Codec, Shape: c.Shape,
+		MaxRecordBytes: c.MaxRecordBytes, Timeout: c.Timeout, Lease: c.Lease, MaxPending: c.MaxPending,
+		Heartbeat: f.heartbeat, DirectTimeout: f.directTimeout,
+	}
+}
+
 type instance struct {
-	*Tier[string]
-	fleet *fleet
-	wire  *redistest.Wire
+	*fleettest.Instance
+	rig   *rig
+	store *store
 	tap   *tap
 }
 
-// join starts an instance, and waits until it is subscribed.
-func (f *fleet) join() *instance {
-	in := f.start(redistest.None)
-	f.until("the instance is healthy", func() bool { return !in.Stats().Degraded })
-	if cluster, ok := in.link.client.(*redis.ClusterClient); ok { // a node gets direct reads once it is connected
-		_ = cluster.ForEachMaster(bg, func(ctx context.Context, node *redis.Client) error { return node.Ping(ctx).Err() })
-	}
-	return in
-}
+func (f *rig) join() *instance { return f.instances[f.Join()] }
 
-func (f *fleet) start(fault redistest.Fault) *instance {
+func (f *rig) Connect(in *fleettest.Instance) {
 	opts := f.Options()
 	f.tune(opts)
-	in := &instance{fleet: f, wire: redistest.NewWire(opts), tap: new(tap)}
-	in.wire.Set(fault)
-	client := redis.NewUniversalClient(opts)
-	client.AddHook(in.tap)
-	if cluster, ok := client.(*redis.ClusterClient); ok {
-		cluster.OnNewNode(func(node *redis.Client) { node.AddHook(nodeTap{in.tap}) })
-	}
-	local, err := defter.New(f.localCfg)
-	require.NoError(f, err)
-	in.Tier, err = New(local, client, f.cfg)
-	require.NoError(f, err)
+	opts.Dialer = in.Wire.Through(opts.Dialer)
+	client, tap := redis.NewUniversalClient(opts), &tap{in: in}
 	f.Cleanup(func() {
-		in.wire.Set(redistest.Cut)
-		_, _, _ = client.Close(), in.Close(), local.Close()
+		in.Wire.Set(fleettest.Cut)
+		_ = client.Close()
 	})
-	f.members = append(f.members, in)
-	return in
-}
-
-func (f *fleet) until(what string, holds func() bool) {
-	f.Helper()
-	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(time.Millisecond) {
-		require.True(f, time.Now().Before(deadline), "waited a minute until "+what)
+	client.AddHook(tap)
+	cluster, clustered := client.(*redis.ClusterClient)
+	if clustered {
+		cluster.OnNewNode(func(node *redis.Client) { node.AddHook(nodeTap{tap}) })
 	}
-}
-
-// settle waits until every instance is healthy, and has applied every announcement.
-func (f *fleet) settle() {
-	f.Helper()
-	f.until("the fleet has settled", func() bool {
-		if slices.ContainsFunc(f.members, func(in *instance) bool { return in.Stats().Degraded }) {
-			return false
-		}
-		reply, err := positionScript.Run(bg, f.redis, []string{f.keys.journal}, nonce()).Result()
-		now := positionIn(reply)
-		return err == nil && !slices.ContainsFunc(f.members, func(in *instance) bool {
-			heard := in.heard.Load()
-			return heard.id != now.id || heard.sent != now.sent
-		})
-	})
-}
-
-// agrees checks that, once settled, every L1 and Redis itself answer as the database does.
-func (f *fleet) agrees(keys ...string) {
-	f.Helper()
-	f.settle()
-	for _, key := range keys {
-		for i, in := range f.members {
-			require.Equal(f, f.db.row(key), in.get(key), "L1 of instance %d", i)
-			in.local.Delete(key)
-			require.Equal(f, f.db.row(key), in.get(key), "Redis, from instance %d", i)
-		}
+	tier, err := New(in.Local, f.wrap(client), f.config(in.Fleet.Config))
+	require.NoError(f, err)
+	if clustered && !tier.Stats().Degraded { // a node gets direct reads once it is connected
+		_ = cluster.ForEachMaster(bg, func(ctx context.Context, node *redis.Client) error { return node.Ping(ctx).Err() })
 	}
+	in.Tier, in.Core = tier, &tier.core.Member
+	f.instances[in] = &instance{in, f, tier.store, tap}
 }
 
-func (f *fleet) ttl(redisKey string) time.Duration {
+func (f *rig) CaughtUp(in *fleettest.Instance) bool {
+	s := f.instances[in].store
+	reply, err := positionScript.Run(bg, f.redis, []string{s.keys.journal}, fleet.Nonce()).Result()
+	now, heard := positionIn(reply), s.heard.Load()
+	return err == nil && heard != nil && heard.id == now.id && heard.sent == now.sent
+}
+
+func (f *rig) Record(key string) []byte {
+	data, err := f.redis.Get(bg, f.keys.record(key)).Bytes()
+	require.NoError(f, err)
+	return data
+}
+
+func (f *rig) Overwrite(key string, data []byte) {
+	require.NoError(f, f.redis.Set(bg, f.keys.record(key), data, time.Hour).Err())
+}
+
+func (f *rig) CanRestart() bool { return f.Replica == nil }
+func (f *rig) Kill()            { f.Primaries[0].Kill() }
+func (f *rig) Restart()         { require.NoError(f, f.Primaries[0].Start()) }
+
+func (f *rig) ttl(redisKey string) time.Duration {
 	ttl, err := f.redis.PTTL(bg, redisKey).Result()
 	require.NoError(f, err)
 	return ttl
 }
 
-// get loads from the database, and returns "" for a key that is not found.
-func (in *instance) get(key string) string { return in.getWith(key, in.fleet.db.load) }
-
-func (in *instance) getWith(key string, load defter.LoaderWith[string, string]) string {
-	e, err := in.GetOrLoadWith(bg, key, load)
-	if err != nil && !errors.Is(err, defter.ErrNotFound) {
-		return "error: " + err.Error()
-	}
-	return e.Value
-}
-
-func (in *instance) holds(key string) bool {
-	_, ok := in.local.Peek(key)
-	return ok
-}
-
-// A database counts its queries. Each key's entry has one tag.
-type database struct {
-	rows    sync.Map
-	queries atomic.Int64
-}
-
-func tagOf(key string) string          { return "tag of " + key }
-func tagged(key string) defter.Options { return defter.Options{Tags: []string{tagOf(key)}} }
-
-func (db *database) put(key, value string) { db.rows.Store(key, value) }
-
-func (db *database) row(key string) string {
-	value, _ := db.rows.Load(key)
-	row, _ := value.(string)
-	return row
-}
-
-func (db *database) load(_ context.Context, key string) (string, defter.Options, error) {
-	db.queries.Add(1)
-	if row := db.row(key); row != "" {
-		return row, tagged(key), nil
-	}
-	return "", tagged(key), fmt.Errorf("no row: %w", defter.ErrNotFound)
-}
-
-func plain(load defter.LoaderWith[string, string]) defter.Loader[string, string] {
-	return func(ctx context.Context, key string) (string, error) {
-		value, _, err := load(ctx, key)
-		return value, err
-	}
-}
-
-func inBulk(load defter.LoaderWith[string, string]) defter.BulkLoader[string, defter.Loaded[string]] {
-	return func(ctx context.Context, keys []string) (map[string]defter.Loaded[string], error) {
-		rows := make(map[string]defter.Loaded[string])
-		for _, key := range keys {
-			if value, opts, err := load(ctx, key); err == nil {
-				rows[key] = defter.Loaded[string]{Value: value, Options: opts}
-			} else if !errors.Is(err, defter.ErrNotFound) {
-				return rows, err
-			}
-		}
-		return rows, nil
-	}
-}
-
-func returning(value string, opts defter.Options, err error) defter.LoaderWith[string, string] {
-	return func(context.Context, string) (string, defter.Options, error) { return value, opts, err }
-}
-
-// A gate holds loaders up after they have read their row.
-type gate struct{ reached, opened chan struct{} }
-
-func newGate() *gate {
-	return &gate{make(chan struct{}, 1000), make(chan struct{})}
-}
-
-func (g *gate) open() { close(g.opened) }
-
-func (g *gate) after(load defter.LoaderWith[string, string]) defter.LoaderWith[string, string] {
-	return func(ctx context.Context, key string) (string, defter.Options, error) {
-		value, opts, err := load(ctx, key)
-		g.reached <- struct{}{}
-		<-g.opened
-		return value, opts, err
-	}
-}
-
-// slowGet returns once the loader has read the row. finish lets it end, and returns what the caller got.
-func (in *instance) slowGet(key string) (finish func() string) {
-	g := newGate()
-	got := async(func() string { return in.getWith(key, g.after(in.fleet.db.load)) })
-	<-g.reached
-	return func() string {
-		g.open()
-		return <-got
-	}
-}
-
-func async[T any](fn func() T) <-chan T {
-	result := make(chan T, 1)
-	go func() { result <- fn() }()
-	return result
-}
-
-// writes are the ways to tell the fleet that a key's row has changed.
-var writes = map[string]func(ctx context.Context, in *instance, key string) error{
-	"Delete": func(ctx context.Context, in *instance, key string) error { return in.Delete(ctx, key) },
-	"Set": func(ctx context.Context, in *instance, key string) error {
-		return in.Set(ctx, key, in.fleet.db.row(key), tagged(key))
-	},
-	"InvalidateTag": func(ctx context.Context, in *instance, key string) error {
-		return in.InvalidateTag(ctx, "another", tagOf(key))
-	},
-	"Clear": func(ctx context.Context, in *instance, _ string) error { return in.Clear(ctx) },
-}
-
-// eachWrite runs a test for each of the writes, as a function that changes a row and tells the fleet.
-func eachWrite(t *testing.T, test func(t *testing.T, write func(in *instance, key, value string) error)) {
-	t.Parallel()
-	for name, tell := range writes {
-		t.Run(name, func(t *testing.T) {
-			test(t, func(in *instance, key, value string) error {
-				in.fleet.db.put(key, value)
-				return tell(bg, in, key)
-			})
-		})
-	}
-}
-
 // A tap sees each of the tier's round trips before it is sent, and can hold it up or fail it.
 type tap struct {
+	in     *fleettest.Instance // nil, or it sees them too
 	before atomic.Pointer[func(ctx context.Context, trip []redis.Cmder) error]
 }
 
@@ -341,8 +192,14 @@ func (t *tap) count() *atomic.Int64 {
 
 func (t *tap) see(ctx context.Context, trip ...redis.Cmder) error {
 	// The rest are the client's own handshakes, and a script's source after NOSCRIPT.
-	if before := t.before.Load(); before != nil && slices.Contains([]string{"evalsha", "del", "pttl", "pexpire"}, trip[0].Name()) {
+	if !slices.Contains([]string{"evalsha", "del", "pttl", "pexpire"}, trip[0].Name()) {
+		return nil
+	}
+	if before := t.before.Load(); before != nil {
 		return (*before)(ctx, trip)
+	}
+	if t.in != nil {
+		return t.in.Trip()
 	}
 	return nil
 }

@@ -1,12 +1,14 @@
 package redistier
 
 import (
-	"bytes"
 	"context"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/defter/defter/internal/fleet"
 )
 
 // A position is a point in the history of the journal: one Redis hash for each namespace, which counts
@@ -21,8 +23,8 @@ type position struct {
 // tickField is the journal's field that any tag invalidation stamps.
 const tickField = "tick"
 
-func (m *member) onJournal(script *redis.Script, args ...any) command {
-	return command{script, []string{m.keys.journal}, append([]any{nonce()}, args...)}
+func (s *store) onJournal(script *redis.Script, args ...any) command {
+	return command{script, []string{s.keys.journal}, append([]any{fleet.Nonce()}, args...)}
 }
 
 func positionIn(reply any) position {
@@ -41,75 +43,72 @@ func stripesOf(tags []string) []any {
 //
 // If it is behind, Redis has gone back in time, to a snapshot or to a replica that lagged, and may
 // hold records that were deleted. The namespace is then cleared.
-func (m *member) readJournal(ctx context.Context) (now position, follows bool, err error) {
-	heard := m.heard.Load()
-	replies, err := m.link.insist(ctx, m.onJournal(positionScript))
+func (s *store) readJournal(ctx context.Context) (now position, follows bool, err error) {
+	heard := s.heard.Load()
+	replies, err := s.conn.Call(s.Link.Insist(ctx), s.onJournal(positionScript))
 	if err != nil {
 		return now, false, err
 	}
-	if now = positionIn(replies[0]); heard == nil || now.id != heard.id {
+	now = positionIn(replies[0])
+	if heard == nil || now.id != heard.id {
 		return now, false, nil
 	}
 	if now.sent < heard.sent {
-		m.backlog.add(invalidation{kind: ofAll})
-		m.askRepair()
-		m.applyUnattended(invalidation{kind: ofAll})
+		s.Backlog.Add(fleet.Invalidation{Kind: fleet.OfAll})
+		s.AskRepair()
+		s.DropL1()
 		return now, false, nil
 	}
 	return now, true, nil
 }
 
-// An announcement tells the fleet of an invalidation. On the channel it is
-//
-//	journal[16]  number  " "  version  kind  sender[16]  (length name)*
-//
-// with the number in decimal and each length a uvarint.
-type announcement struct {
-	at     position
-	sender string
-	invalidation
+func (s *store) Stamp(ctx context.Context, tags []string) error {
+	var commands []command
+	for tags := range slices.Chunk(tags, fleet.NamesAtOnce) {
+		commands = append(commands, s.onJournal(stampScript, stripesOf(tags)...))
+	}
+	_, err := s.conn.Call(ctx, commands...)
+	return err
 }
 
-const announcementVersion = 1
-
-func (m *member) announcements(inv invalidation) (commands []command) {
-	batches := slices.Collect(slices.Chunk(inv.names, namesAtOnce))
-	if inv.kind == ofAll {
-		batches = [][]string{nil}
-	}
-	for _, names := range batches {
-		body := append([]byte{announcementVersion, byte(inv.kind)}, m.id...)
-		for _, name := range names {
-			body = appendString(body, name)
+func (s *store) CheckStamps(ctx context.Context, drafts []*fleet.Draft) error {
+	commands := make([]command, len(drafts))
+	for i, d := range drafts {
+		args := append([]any{d.Lease.Since.Journal, d.Lease.Since.Count}, stripesOf(d.Tags)...)
+		if d.AnyTag {
+			args = append(args, tickField)
 		}
-		commands = append(commands, m.onJournal(announceScript, m.keys.journal, body))
+		commands[i] = s.onJournal(sparedScript, args...)
 	}
-	return commands
+	replies, err := s.conn.Call(ctx, commands...)
+	for i, reply := range replies {
+		drafts[i].Outdated = reply != int64(1)
+	}
+	return err
 }
 
-// decodeAnnouncement reads what it cannot understand, such as a later version, as a Clear.
-func decodeAnnouncement(data []byte) announcement {
-	unknown := announcement{invalidation: invalidation{kind: ofAll}}
-	head, body, _ := bytes.Cut(data, []byte(" "))
-	if len(head) <= tokenSize {
-		return unknown
+func (s *store) Announce(ctx context.Context, messages [][]byte) error {
+	commands := make([]command, len(messages))
+	for i, message := range messages {
+		commands[i] = s.onJournal(announceScript, s.keys.journal, message)
 	}
-	sent, err := strconv.ParseInt(string(head[tokenSize:]), 10, 64)
-	if err != nil {
-		return unknown
-	}
-	unknown.at = position{id: string(head[:tokenSize]), sent: sent}
-	if len(body) < 2 || body[0] != announcementVersion {
-		return unknown
-	}
+	_, err := s.conn.Call(ctx, commands...)
+	return err
+}
 
-	in := reader{rest: body[2:]}
-	a := announcement{unknown.at, string(in.take(tokenSize)), invalidation{kind: kind(body[1])}}
-	for len(in.rest) > 0 {
-		a.names = append(a.names, in.string())
+// splitPayload takes apart what announceScript publishes:
+//
+//	journal[16]  number  " "  announcement
+//
+// with the number in decimal. What it cannot understand gives no announcement, which is read as a Clear.
+func splitPayload(payload string) (at position, announcement []byte) {
+	head, body, _ := strings.Cut(payload, " ")
+	if len(head) <= fleet.TokenSize {
+		return at, nil
 	}
-	if in.short || a.kind != ofKeys && a.kind != ofTags && a.kind != ofAll {
-		return unknown
+	sent, err := strconv.ParseInt(head[fleet.TokenSize:], 10, 64)
+	if err != nil {
+		return at, nil
 	}
-	return a
+	return position{id: head[:fleet.TokenSize], sent: sent}, []byte(body)
 }

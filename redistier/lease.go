@@ -4,70 +4,58 @@ import (
 	"context"
 	"slices"
 	"time"
+
+	"github.com/defter/defter/internal/fleet"
 )
 
-// tokenSlack is how long a guard or a tag's token outlives the leases and records that depend on it.
-const tokenSlack = time.Minute
-
-// A lease is the right to store one key's record. Any write to the key, or Clear, takes it away.
-type lease struct {
-	key   string
-	value string   // as Redis holds it: guard, owner, id
-	since position // of the journal when it was granted; zero if the record can have no tags
-}
-
-func (l *lease) guard() string { return l.value[:tokenSize] }
-func (l *lease) id() string    { return l.value[2*tokenSize:] }
-
-func (l *lease) ownedBy(owner string) bool {
-	return len(l.value) == 3*tokenSize && l.value[tokenSize:2*tokenSize] == owner
-}
-
-// A bid asks for a key's lease.
-type bid struct {
-	key    string
-	head   string // of the record that was found wanting; the bid lapses if that has changed
-	force  bool   // take the lease from its holder, and delete the record
-	tagged bool   // the record may turn out to have tags
-}
-
-// leaseLife allows for the time that a large batch spends between one key's commands.
-func (m *member) leaseLife(keys int) time.Duration {
-	return m.cfg.Lease + time.Duration(keys)*100*time.Microsecond
-}
-
-// claim returns, for each bid, the lease that stands, whoever owns it. A lapsed bid's has no value.
-func (m *member) claim(ctx context.Context, owner string, bids ...bid) ([]lease, error) {
-	life := m.leaseLife(len(bids))
+func (s *store) Claim(ctx context.Context, bids []fleet.Bid) ([]fleet.Lease, error) {
+	owner := fleet.Nonce()
+	// It allows for the time that a large batch spends between one key's commands.
+	life := s.Config.Lease + time.Duration(len(bids))*100*time.Microsecond
 	commands := make([]command, len(bids), len(bids)+1)
 	for i, b := range bids {
-		commands[i] = command{claimScript, m.keys.entry(b.key), []any{owner, millis(life), millis(life + tokenSlack), b.head, b.force}}
+		args := []any{owner, fleet.Millis(life), fleet.Millis(life + fleet.TokenSlack), b.Head, b.Force}
+		commands[i] = command{claimScript, s.keys.entry(b.Key), args}
 	}
-	if slices.ContainsFunc(bids, func(b bid) bool { return b.tagged }) {
-		commands = append(commands, m.onJournal(positionScript))
+	if slices.ContainsFunc(bids, func(b fleet.Bid) bool { return b.Tagged }) {
+		commands = append(commands, s.onJournal(positionScript))
 	}
-	replies, err := m.link.call(ctx, commands...)
+	replies, err := s.conn.Call(ctx, commands...)
 	if err != nil {
 		return nil, err
 	}
-	leases := make([]lease, len(bids))
+
+	leases := make([]fleet.Lease, len(bids))
 	for i, b := range bids {
-		leases[i].key = b.key
-		leases[i].value, _ = replies[i].(string)
-		if b.tagged {
-			leases[i].since = positionIn(replies[len(bids)])
+		l := &leases[i]
+		l.Key = b.Key
+		l.Value, _ = replies[i].(string)
+		// A lease is three tokens: its guard, its owner, and its own.
+		const size = fleet.TokenSize
+		if len(l.Value) != 3*size || l.Value[size:2*size] != owner {
+			continue
+		}
+		l.Won, l.Life, l.Guard = true, life, l.Value[:size]
+		if b.Tagged {
+			now := positionIn(replies[len(bids)])
+			l.Since = fleet.Tick{Journal: now.id, Count: now.tick}
 		}
 	}
 	return leases, nil
 }
 
-func (m *member) release(ctx context.Context, leases []lease) {
+func (s *store) Renew(ctx context.Context, leases []fleet.Lease) {
 	commands := make([]command, len(leases))
 	for i, l := range leases {
-		commands[i] = command{releaseScript, m.keys.entry(l.key), []any{l.value}}
+		commands[i] = command{renewScript, s.keys.entry(l.Key), []any{l.Value, fleet.Millis(l.Life), fleet.Millis(l.Life + fleet.TokenSlack)}}
 	}
-	_, _ = m.link.call(context.WithoutCancel(ctx), commands...) // failing that, they expire
+	_, _ = s.conn.Call(ctx, commands...)
 }
 
-// millis rounds up, so that Redis keeps nothing for less than was asked.
-func millis(d time.Duration) int64 { return (d + time.Millisecond - 1).Milliseconds() }
+func (s *store) Release(ctx context.Context, leases []fleet.Lease) {
+	commands := make([]command, len(leases))
+	for i, l := range leases {
+		commands[i] = command{releaseScript, s.keys.entry(l.Key), []any{l.Value}}
+	}
+	_, _ = s.conn.Call(ctx, commands...)
+}

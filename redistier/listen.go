@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/defter/defter/internal/fleet"
 )
 
 var (
@@ -16,30 +18,37 @@ var (
 	errNewJournal  = errors.New("the journal was lost or rolled back")
 )
 
-// listen keeps a subscription until Close. It calls tried whenever an attempt succeeds or fails.
-func (m *member) listen(tried func()) {
+// Follow keeps a subscription until Close. While it has none, it polls the journal at each heartbeat.
+func (s *store) Follow(tried func()) {
+	polls := time.NewTicker(s.heartbeat)
+	defer polls.Stop()
 	for {
-		err := m.session(tried)
-		m.subscribed.Store(false)
+		err := s.session(tried, polls.C)
+		s.Following.Store(false)
 		tried()
-		if m.life.Err() != nil {
+		if s.Life.Err() != nil {
 			return
 		}
-		m.stats.fail(fmt.Errorf("no subscription: %w", err))
-		m.link.relocate(m.life)
-		sleep(m.life, retryPause())
+		s.CountError(fmt.Errorf("no subscription: %w", err))
+		s.relocate(s.Life)
+		select {
+		case <-polls.C:
+			s.poll(s.Life)
+		default:
+		}
+		fleet.Sleep(s.Life, fleet.RetryPause())
 	}
 }
 
 // session applies announcements for as long as it is sure to have had them all, and returns why it no
 // longer is. It does not use the client's Channel, which reconnects and drops messages unannounced.
-func (m *member) session(began func()) error {
-	ctx, cancel := context.WithCancel(m.life)
+func (s *store) session(began func(), polls <-chan time.Time) error {
+	ctx, cancel := context.WithCancel(s.Life)
 	defer cancel()
 	events := make(chan any, 64)
-	m.workers.Go(func() { m.receive(ctx, events) })
+	s.Workers.Go(func() { s.receive(ctx, events) })
 
-	patience := m.cfg.Heartbeat + m.cfg.Timeout
+	patience := s.heartbeat + s.Config.Timeout
 	silence := time.NewTimer(patience)
 	defer silence.Stop()
 	var due int64 // announcements that had been sent by the previous heartbeat
@@ -47,6 +56,9 @@ func (m *member) session(began func()) error {
 		var event any
 		select {
 		case event = <-events:
+		case <-polls: // the server has yet to answer the request to subscribe
+			s.poll(ctx)
+			continue
 		case <-silence.C:
 			return errSilent
 		case <-ctx.Done():
@@ -57,20 +69,21 @@ func (m *member) session(began func()) error {
 		case error:
 			return event
 		case *redis.Subscription:
-			if m.subscribed.Load() {
+			if s.Following.Load() {
 				return errReconnected
 			}
-			if err := m.resync(ctx); err != nil {
+			if err := s.resync(ctx); err != nil {
 				return err
 			}
-			m.workers.Go(func() { m.watchJournal(ctx, events) })
+			s.Workers.Go(func() { s.watchJournal(ctx, events) })
+			polls = nil
 			began()
 		case *redis.Message:
-			if err := m.hear(decodeAnnouncement([]byte(event.Payload))); err != nil {
+			if err := s.hear(event.Payload); err != nil {
 				return err
 			}
 		case position:
-			if m.heard.Load().sent < due {
+			if s.heard.Load().sent < due {
 				return errMissed
 			}
 			due = event.sent
@@ -82,29 +95,43 @@ func (m *member) session(began func()) error {
 
 // resync drops L1 once the subscription stands. That covers every announcement up to the position read
 // before it, and the later ones will arrive.
-func (m *member) resync(ctx context.Context) error {
-	now, _, err := m.readJournal(ctx)
+func (s *store) resync(ctx context.Context) error {
+	now, _, err := s.readJournal(ctx)
 	if err != nil {
 		return err
 	}
-	m.applyUnattended(invalidation{kind: ofAll})
-	if m.heard.Swap(&now) != nil {
-		m.stats.resyncs.Add(1)
-	}
-	m.subscribed.Store(true)
+	s.skipTo(now)
+	s.Following.Store(true)
 	return nil
 }
 
-func (m *member) hear(a announcement) error {
-	if a.sender != m.id {
-		m.applyUnattended(a.invalidation)
+// poll drops L1 if anything was announced since it last looked. It stands in for a subscription that
+// Redis refuses, as a full server does since version 8.
+func (s *store) poll(ctx context.Context) {
+	now, follows, err := s.readJournal(ctx)
+	if err == nil && (!follows || now.sent != s.heard.Load().sent) {
+		s.skipTo(now)
 	}
+}
+
+// skipTo drops L1, which then reflects every announcement up to the position.
+func (s *store) skipTo(now position) {
+	s.DropL1()
+	before := s.heard.Swap(&now)
+	if before != nil {
+		s.CountResync()
+	}
+}
+
+func (s *store) hear(payload string) error {
+	at, announcement := splitPayload(payload)
+	s.Hear(announcement)
 	// Channels span a server's databases, so another id may be another database's journal. If it is
 	// ours begun again, the heartbeat will find out.
-	switch heard := m.heard.Load(); {
-	case a.at.id != heard.id || a.at.sent <= heard.sent:
-	case a.at.sent == heard.sent+1:
-		m.heard.Store(&a.at)
+	switch heard := s.heard.Load(); {
+	case at.id != heard.id || at.sent <= heard.sent:
+	case at.sent == heard.sent+1:
+		s.heard.Store(&at)
 	default:
 		return errMissed
 	}
@@ -113,11 +140,11 @@ func (m *member) hear(a announcement) error {
 
 // receive subscribes, and passes on all that comes of it. Any call here may block for as long as the
 // client's own timeouts allow, so the session makes none itself.
-func (m *member) receive(ctx context.Context, events chan<- any) {
-	sub := m.link.client.Subscribe(ctx, m.keys.journal)
-	m.workers.Go(func() {
+func (s *store) receive(ctx context.Context, events chan<- any) {
+	sub := s.client.Subscribe(ctx, s.keys.journal)
+	s.Workers.Go(func() {
 		defer sub.Close() //nolint:errcheck // it is given up either way
-		for sleep(ctx, m.cfg.Heartbeat) {
+		for fleet.Sleep(ctx, s.heartbeat) {
 			if err := sub.Ping(ctx); err != nil {
 				post(ctx, events, err)
 			}
@@ -135,9 +162,9 @@ func (m *member) receive(ctx context.Context, events chan<- any) {
 
 // watchJournal finds a subscription that answers pings but gets no announcements, as on a deposed
 // primary or a node cut off from its cluster.
-func (m *member) watchJournal(ctx context.Context, events chan<- any) {
-	for sleep(ctx, m.cfg.Heartbeat) {
-		switch now, follows, err := m.readJournal(ctx); {
+func (s *store) watchJournal(ctx context.Context, events chan<- any) {
+	for fleet.Sleep(ctx, s.heartbeat) {
+		switch now, follows, err := s.readJournal(ctx); {
 		case follows:
 			post(ctx, events, now)
 		case err == nil:

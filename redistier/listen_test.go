@@ -1,69 +1,82 @@
 package redistier
 
 import (
-	"context"
-	"log/slog"
 	"testing"
 	"time"
 
-	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
 
-	"github.com/defter/defter"
-	"github.com/defter/defter/redistier/internal/redistest"
+	"github.com/defter/defter/internal/fleet"
+	"github.com/defter/defter/internal/fleet/fleettest"
 )
-
-// These test R3: a missed invalidation cannot leave an L1 stale.
 
 func TestR3ResubscribingDropsL1(t *testing.T) {
 	f := newFleet(t)
 	a, b := f.join(), f.join()
-	f.db.put("k", "old")
-	f.db.put("loading", "old")
-	f.agrees("k")
+	f.DB.Put("k", "old")
+	f.DB.Put("loading", "old")
+	f.Agrees("k")
 
-	b.wire.Set(redistest.Cut)
-	f.until("b notices", func() bool { return b.Stats().Degraded })
-	finish := b.slowGet("loading")
+	b.Wire.Set(fleettest.Cut)
+	f.Until("b notices", func() bool { return b.Stats().Degraded })
+	finish := b.SlowGet("loading")
 	for _, key := range []string{"k", "loading"} {
-		f.db.put(key, "new")
+		f.DB.Put(key, "new")
 		require.NoError(t, a.Delete(bg, key))
 	}
-	require.Equal(t, "old", b.get("k"), "until then it serves from L1")
+	require.Equal(t, "old", b.Get("k"), "until then it serves from L1")
 
-	b.wire.Set(redistest.None)
-	f.settle()
+	b.Wire.Set(fleettest.None)
+	f.Settle()
 	finish()
-	f.agrees("k", "loading")
+	f.Agrees("k", "loading")
 	require.EqualValues(t, 1, b.Stats().Resyncs)
 	require.Zero(t, a.Stats().Resyncs)
 }
 
 func TestHeartbeatFindsAHalfOpenSubscription(t *testing.T) {
 	f := newFleet(t)
-	f.cfg.Heartbeat, f.cfg.Timeout = 10*time.Millisecond, 300*time.Millisecond
+	f.heartbeat, f.Config.Timeout = 10*time.Millisecond, 300*time.Millisecond
 	a := f.join()
 	// Nothing is announced, so silence is the only sign.
 	resyncs := a.Stats().Resyncs
-	f.until("it subscribes again", func() bool {
-		a.wire.SilenceSubscriptions()
+	f.Until("it subscribes again", func() bool {
+		a.Wire.SilenceSubscriptions()
 		return a.Stats().Resyncs > resyncs
 	})
 }
 
 func TestHeartbeatKeepsAQuietSubscription(t *testing.T) {
 	f := newFleet(t)
-	f.cfg.Heartbeat, f.cfg.Timeout = 10*time.Millisecond, 100*time.Millisecond
+	f.heartbeat, f.Config.Timeout = 10*time.Millisecond, 100*time.Millisecond
 	a := f.join()
-	f.until("a subscription outlasts its patience", func() bool {
+	f.Until("a subscription outlasts its patience", func() bool {
 		before := a.Stats()
 		time.Sleep(300 * time.Millisecond)
 		return !before.Degraded && a.Stats().Errors == before.Errors
 	})
 }
 
+func TestR3InstanceThatCannotSubscribeFollowsWrites(t *testing.T) {
+	fleettest.EachWrite(t, func(t *testing.T, write func(*fleettest.Instance, string, string) error) {
+		f := newFleet(t)
+		a := f.join()
+		f.heartbeat, f.Config.Timeout = 10*time.Millisecond, time.Second
+		b := f.Start(fleettest.Deaf)
+		f.DB.Put("k", "old")
+		f.Until("it keeps L1 while nothing is written", func() bool {
+			b.Get("k")
+			time.Sleep(5 * f.heartbeat)
+			return f.CaughtUp(b) && b.Holds("k")
+		})
+		require.NoError(t, write(a.Instance, "k", "new"))
+		f.Until("it has the new value", func() bool { return b.Get("k") == "new" })
+		require.True(t, b.Stats().Degraded)
+	})
+}
+
 // loseDelete does to Redis what Delete does, but the announcement reaches no one.
-func (f *fleet) loseDelete(key string) {
+func (f *rig) loseDelete(key string) {
 	require.NoError(f, f.redis.Del(bg, f.keys.record(key)).Err())
 	require.NoError(f, f.redis.HIncrBy(bg, f.keys.journal, "sent", 1).Err())
 }
@@ -71,27 +84,27 @@ func (f *fleet) loseDelete(key string) {
 func TestR3LostAnnouncementIsNoticed(t *testing.T) {
 	for name, c := range map[string]struct {
 		heartbeat time.Duration
-		lose      func(f *fleet)
+		lose      func(f *rig)
 	}{
-		"by the next one": {time.Hour, func(f *fleet) {
+		"by the next one": {time.Hour, func(f *rig) {
 			f.loseDelete("k")
-			require.NoError(f, f.members[0].Delete(bg, "other"))
+			require.NoError(f, f.Members[0].Delete(bg, "other"))
 		}},
-		"by the heartbeat": {10 * time.Millisecond, func(f *fleet) { f.loseDelete("k") }},
-		"with the journal": {10 * time.Millisecond, func(f *fleet) {
+		"by the heartbeat": {10 * time.Millisecond, func(f *rig) { f.loseDelete("k") }},
+		"with the journal": {10 * time.Millisecond, func(f *rig) {
 			require.NoError(f, f.redis.Del(bg, f.keys.record("k")).Err())
 			require.NoError(f, f.redis.Set(bg, f.keys.journal, "garbage", 0).Err())
 		}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newFleet(t)
-			f.cfg.Heartbeat = c.heartbeat
+			f.heartbeat = c.heartbeat
 			f.join()
-			f.db.put("k", "old")
-			f.agrees("k")
-			f.db.put("k", "new")
+			f.DB.Put("k", "old")
+			f.Agrees("k")
+			f.DB.Put("k", "new")
 			c.lose(f)
-			f.agrees("k")
+			f.Agrees("k")
 		})
 	}
 }
@@ -99,82 +112,30 @@ func TestR3LostAnnouncementIsNoticed(t *testing.T) {
 func TestRollbackClearsTheNamespace(t *testing.T) {
 	f := newFleet(t)
 	a := f.join()
-	f.db.put("k", "old")
-	a.get("k")
+	f.DB.Put("k", "old")
+	a.Get("k")
 	record, err := f.redis.Get(bg, f.keys.record("k")).Result()
 	require.NoError(t, err)
-	f.db.put("k", "new")
+	f.DB.Put("k", "new")
 	require.NoError(t, a.Delete(bg, "k"))
-	f.settle()
+	f.Settle()
 
-	a.wire.Set(redistest.Cut)
-	f.until("a notices", func() bool { return a.Stats().Degraded })
+	a.Wire.Set(fleettest.Cut)
+	f.Until("a notices", func() bool { return a.Stats().Degraded })
 	require.NoError(t, f.redis.Set(bg, f.keys.record("k"), record, time.Hour).Err())
 	require.NoError(t, f.redis.HIncrBy(bg, f.keys.journal, "sent", -1).Err())
-	a.wire.Set(redistest.None)
-	f.agrees("k")
+	a.Wire.Set(fleettest.None)
+	f.Agrees("k")
 }
 
 func TestUnreadableAnnouncementDropsL1(t *testing.T) {
 	f := newFleet(t)
 	a := f.join()
-	f.db.put("k", "value")
-	for _, body := range []string{"", "\x02k" + nonce(), "\x01?" + nonce(), "\x01k" + nonce() + "\x09cut"} {
-		a.get("k")
-		require.NoError(t, announceScript.Run(bg, f.redis, []string{f.keys.journal}, nonce(), f.keys.journal, body).Err())
-		f.settle()
-		require.False(t, a.holds("k"), "%q", body)
+	f.DB.Put("k", "value")
+	for _, body := range []string{"", "\x02k" + fleet.Nonce(), "\x01?" + fleet.Nonce(), "\x01k" + fleet.Nonce() + "\x09cut"} {
+		a.Get("k")
+		require.NoError(t, announceScript.Run(bg, f.redis, []string{f.keys.journal}, fleet.Nonce(), f.keys.journal, body).Err())
+		f.Settle()
+		require.False(t, a.Holds("k"), "%q", body)
 	}
-}
-
-func TestPanicInOnRemoveStopsNoInvalidation(t *testing.T) {
-	defer slog.SetLogLoggerLevel(slog.SetLogLoggerLevel(slog.LevelError + 1))
-	f := fleetOn(t, deploy(t, "single"))
-	a := f.join()
-	f.localCfg.OnRemove = func(_, value string, _ defter.Cause) {
-		if value == "old" {
-			panic("in OnRemove")
-		}
-	}
-	b := f.join()
-	keys := []string{"x", "y", "z"}
-	for _, key := range keys {
-		f.db.put(key, "old")
-		b.get(key)
-		f.db.put(key, "new")
-	}
-	require.NoError(t, a.invalidate(bg, invalidation{ofKeys, keys}))
-	f.agrees(keys...)
-}
-
-func TestNewEmptiesL1EvenWhileRedisIsDown(t *testing.T) {
-	f := newFleet(t)
-	opts := f.Options()
-	f.tune(opts)
-	redistest.NewWire(opts).Set(redistest.Cut)
-	client := redis.NewUniversalClient(opts)
-	defer client.Close() //nolint:errcheck // it never connected
-	local, err := defter.New(f.localCfg)
-	require.NoError(t, err)
-	require.NoError(t, local.Set("k", "restored from yesterday"))
-
-	tier, err := New(local, client, f.cfg)
-	require.NoError(t, err)
-	got, err := tier.GetOrLoad(bg, "k", func(context.Context, string) (string, error) { return "today's", nil })
-	require.NoError(t, err)
-	require.Equal(t, "today's", got)
-	require.NoError(t, tier.Close())
-}
-
-func FuzzDecodeAnnouncement(f *testing.F) {
-	f.Add([]byte("0123456789abcdef7 \x01kfedcba9876543210\x03key\x00"))
-	f.Add([]byte("0123456789abcdef7 \x01afedcba9876543210"))
-	f.Fuzz(func(t *testing.T, data []byte) {
-		a := decodeAnnouncement(data)
-		require.Contains(t, []kind{ofKeys, ofTags, ofAll}, a.kind)
-		if a.kind != ofAll {
-			require.Len(t, a.sender, tokenSize)
-			require.Len(t, a.at.id, tokenSize)
-		}
-	})
 }

@@ -2,45 +2,55 @@ package redistier
 
 import (
 	"context"
-	"encoding/binary"
 	"encoding/json"
-	"hash/crc32"
+	"fmt"
+	"log"
 	"os"
+	"path"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/defter/defter"
+	"github.com/defter/defter/internal/fleet"
+	"github.com/defter/defter/tier"
 )
 
-// These test R6, that a record that cannot be read is a miss, and the stored format.
-
-// The fixture was written by the first release, and must never be written again.
-func readFixture(t testing.TB) []byte {
-	data, err := os.ReadFile("testdata/record-v1.bin")
-	require.NoError(t, err)
-	return data
+// Each fixture was written by the first release of its version, and must never be written again.
+func TestRecordsOfEveryVersionAreServed(t *testing.T) {
+	t.Parallel()
+	for _, file := range []string{"testdata/record-v1.bin", "../internal/fleet/testdata/record-v2.bin"} {
+		t.Run(path.Base(file), func(t *testing.T) { testFixtureIsServed(t, file) })
+	}
 }
 
-func TestVersion1RecordIsServed(t *testing.T) {
-	f := newFleet(t)
-	f.cfg.Namespace = "shop"
+func testFixtureIsServed(t *testing.T, file string) {
+	fixture, err := os.ReadFile(file)
+	require.NoError(t, err)
+	f := fleetOn(t, deploy(t, "single"))
+	f.Config.Namespace = "shop"
 	a := f.join()
 	for key, value := range map[string]string{
-		"defter:{363}:4:shop:record:price:42": string(readFixture(t)),
+		"defter:{363}:4:shop:record:price:42": string(fixture),
 		"defter:{363}:4:shop:guard":           "guard-0123456789",
 		"defter:{509}:4:shop:tag:prices":      "prices-012345678",
 		"defter:{824}:4:shop:tag:sale":        "sale-0123456789a",
 	} {
 		require.NoError(t, f.redis.Set(bg, key, value, time.Hour).Err())
 	}
-	e, err := a.GetOrLoadWith(bg, "price:42", f.db.load)
+	e, err := a.GetOrLoadWith(bg, "price:42", f.DB.Load)
 	require.NoError(t, err)
 	require.Equal(t, "9.99 €", e.Value)
 	require.InDelta(t, 50, time.Until(e.ExpiresAt).Minutes(), 1, "ten minutes are grace")
-	a.local.InvalidateTag("sale")
-	require.False(t, a.holds("price:42"))
+	a.Local.InvalidateTag("sale")
+	require.False(t, a.Holds("price:42"))
+
+	f.Config.Shape = "another"
+	b := f.join()
+	require.Empty(t, b.Get("price:42"), "a forced break reaches every version")
+	require.EqualValues(t, 1, b.Stats().Unreadable)
 }
 
 // Instances of different releases run side by side, so these cannot change either.
@@ -48,68 +58,24 @@ func TestVersion1Coordination(t *testing.T) {
 	require.Equal(t, "defter:{879}:4:shop:journal", newKeyspace("shop").journal)
 	require.Equal(t, "defter:{363}:4:shop:lease:price:42", newKeyspace("shop").lease("price:42"))
 	require.Equal(t, "2557", stripeOf("prices"))
-	require.Equal(t,
-		announcement{position{id: "0123456789abcdef", sent: 17}, "fedcba9876543210", invalidation{ofTags, []string{"a b", ""}}},
-		decodeAnnouncement([]byte("0123456789abcdef17 \x01tfedcba9876543210\x03a b\x00")))
+	at, announcement := splitPayload("0123456789abcdef17 \x01tfedcba9876543210\x03a b\x00")
+	require.Equal(t, position{id: "0123456789abcdef", sent: 17}, at)
+	sender, inv := fleet.DecodeAnnouncement(announcement)
+	require.Equal(t, "fedcba9876543210", sender)
+	require.Equal(t, fleet.Invalidation{Kind: fleet.OfTags, Names: []string{"a b", ""}}, inv)
 }
 
-func TestRecordIDStatesItsLifeAndTellsWritesApart(t *testing.T) {
-	id := recordID("0123456789abcdef", time.Hour)
-	require.Equal(t, "\x00\x00\x00\x00\x00\x36\xee\x80", string(id[:8]), "other releases read this")
-	require.NotEqual(t, id, recordID("0123456789abcdee", time.Hour))
-}
-
-func sealed(body []byte) []byte {
-	return binary.BigEndian.AppendUint32(body[:len(body):len(body)], crc32.Checksum(body, castagnoli))
-}
-
-func TestR6UnreadableRecordIsAMiss(t *testing.T) {
+func TestR6KeyOfAnotherKindIsAMiss(t *testing.T) {
 	f := newFleet(t)
-	a := f.join()
-	key := f.keys.record("k")
-	overwrite := func(change func(data []byte) []byte) func() error {
-		return func() error {
-			data, err := f.redis.Get(bg, key).Bytes()
-			require.NoError(t, err)
-			return f.redis.Set(bg, key, change(data), time.Hour).Err()
-		}
-	}
-	resealed := func(at int, mask byte) func() error {
-		return overwrite(func(data []byte) []byte { data[at] ^= mask; return sealed(data[:len(data)-4]) })
-	}
-	f.db.put("k", "value")
-	a.get("k")
-	for name, c := range map[string]struct {
-		damage func() error
-		why    string
-	}{
-		"garbage":       {overwrite(func([]byte) []byte { return []byte("garbage") }), "not a whole record"},
-		"empty":         {overwrite(func([]byte) []byte { return nil }), "not a whole record"},
-		"cut":           {overwrite(func(data []byte) []byte { return data[:len(data)-1] }), "not a whole record"},
-		"flipped bit":   {overwrite(func(data []byte) []byte { data[len(data)-5] ^= 1; return data }), "not a whole record"},
-		"huge":          {overwrite(func(data []byte) []byte { return append(data, make([]byte, 4<<20)...) }), "MaxRecordBytes"},
-		"bad value":     {overwrite(func(data []byte) []byte { return sealed(data[:len(data)-6]) }), "codec"},
-		"later version": {resealed(2, 3), "version is 2"},
-		"unknown flag":  {resealed(3, 0x80), "not a whole record"},
-		"another type":  {resealed(headSize+tokenSize, 1), "another type"},
-		"no expiry":     {func() error { return f.redis.Persist(bg, key).Err() }, "no expiry"},
-		"a list": {func() error {
-			f.redis.Del(bg, key)
-			return f.redis.RPush(bg, key, "item").Err()
-		}, "not a whole record"},
-	} {
-		require.NoError(t, c.damage())
-		before := a.Stats()
-		for range 2 { // the reload mends it
-			a.local.Delete("k")
-			require.Equal(t, "value", a.get("k"), name)
-		}
-		after := a.Stats()
-		require.ErrorContains(t, after.LastError, c.why, name)
-		before.Unreadable, before.Loads, before.SharedHits = before.Unreadable+1, before.Loads+1, before.SharedHits+1
-		before.LastError = after.LastError
-		require.Equal(t, before, after, name)
-	}
+	a, key := f.join(), f.keys.record("k")
+	f.DB.Put("k", "value")
+	a.Get("k")
+	require.NoError(t, f.redis.Persist(bg, key).Err())
+	a.RequireUnreadable("k", "no expiry")
+
+	require.NoError(t, f.redis.Del(bg, key).Err())
+	require.NoError(t, f.redis.RPush(bg, key, "item").Err())
+	a.RequireUnreadable("k", "not a whole record")
 }
 
 type jsonCodec struct{}
@@ -121,48 +87,102 @@ type panickyCodec struct{ jsonCodec }
 
 func (panickyCodec) Unmarshal([]byte, any) error { panic("in the Codec") }
 
-func (f *fleet) tierOfAny() *Tier[any] {
-	local, err := defter.New(defter.Config[string, any]{MaxEntries: 10})
+// tierOf starts an instance with another type of value.
+func tierOf[V any](f *rig) *Tier[V] {
+	local, err := defter.New(defter.Config[string, V]{MaxEntries: 10})
 	require.NoError(f, err)
-	tier, err := New(local, f.redis, f.cfg)
+	started, err := New(local, f.redis, f.config(f.Config))
 	require.NoError(f, err)
-	f.Cleanup(func() { _ = tier.Close() })
-	return tier
+	f.Cleanup(func() { _ = started.Close() })
+	return started
+}
+
+// readAs reads the key on a new instance, whose loader returns the zero value.
+func readAs[V any](f *rig, key string) (V, Stats) {
+	reader := tierOf[V](f)
+	value, err := reader.GetOrLoad(bg, key, func(context.Context, string) (zero V, _ error) { return zero, nil })
+	require.NoError(f, err)
+	return value, reader.Stats()
+}
+
+// Each block declares its own Product, as another release would.
+func TestR6ChangedStructIsAMiss(t *testing.T) {
+	f := newFleet(t)
+	f.Config.Codec = jsonCodec{}
+	type Product struct{ Price int }
+	for _, key := range []string{"same", "renamed", "retagged", "extended"} {
+		require.NoError(t, tierOf[Product](f).Set(bg, key, Product{450}, defter.Options{}))
+	}
+	first := tier.ShapeOf[Product]()
+	requireMiss := func(_ any, stats Stats) {
+		require.ErrorContains(t, stats.LastError, fmt.Sprintf("its shape is %q", first))
+		require.Equal(t, Stats{Loads: 1, Unreadable: 1, LastError: stats.LastError}, stats)
+	}
+	{
+		type Product struct{ Price int }
+		got, _ := readAs[Product](f, "same")
+		require.Equal(t, Product{450}, got)
+	}
+	{
+		type Product struct{ Cents int }
+		requireMiss(readAs[Product](f, "renamed"))
+	}
+	{
+		type Product struct {
+			Price int `json:"cents"`
+		}
+		requireMiss(readAs[Product](f, "retagged"))
+	}
+	{
+		type Product struct{ Price, Stock int }
+		f.Config.Shape = first
+		got, _ := readAs[Product](f, "extended")
+		require.Equal(t, Product{450, 0}, got)
+		require.NoError(t, tierOf[Product](f).Set(bg, "back", Product{500, 3}, defter.Options{}))
+	}
+	f.Config.Shape = ""
+	got, _ := readAs[Product](f, "back")
+	require.Equal(t, Product{500}, got)
+}
+
+// It is not parallel, since it takes over the log.
+func TestTypeThatCanNeverBeEncodedIsReportedAtOnce(t *testing.T) {
+	var logged strings.Builder
+	defer log.SetOutput(log.Writer())
+	log.SetOutput(&logged)
+	f := fleetOn(t, deploy(t, "single"))
+	type message struct{ state int }
+
+	unshared := tierOf[*message](f)
+	require.Regexp(t, "ERROR redistier: no value can be shared.*unexported field state", logged.String())
+	require.ErrorContains(t, unshared.Stats().LastError, "unexported field state")
+	got, err := unshared.GetOrLoad(bg, "k", func(context.Context, string) (*message, error) { return &message{7}, nil })
+	require.NoError(t, err)
+	require.Equal(t, 7, got.state)
+
+	logged.Reset()
+	tierOf[any](f)
+	f.Config.Codec = jsonCodec{}
+	tierOf[*message](f)
+	require.Empty(t, logged.String())
 }
 
 func TestCodecs(t *testing.T) {
 	f := newFleet(t)
 	load := func(context.Context, string) (any, error) { return "loaded", nil }
-	require.ErrorContains(t, f.tierOfAny().Set(bg, "k", make(chan int), defter.Options{}), "encoding the value")
+	require.ErrorContains(t, tierOf[any](f).Set(bg, "k", make(chan int), defter.Options{}), "encoding the value")
 
-	f.cfg.Codec = jsonCodec{}
+	f.Config.Codec = jsonCodec{}
 	require.NoError(t, f.join().Set(bg, "k", "a string", defter.Options{}))
 	require.Contains(t, f.redis.Get(bg, f.keys.record("k")).Val(), `"a string"`)
-	got, err := f.tierOfAny().GetOrLoad(bg, "k", load)
+	got, err := tierOf[any](f).GetOrLoad(bg, "k", load)
 	require.NoError(t, err)
 	require.Equal(t, "loaded", got, "JSON would have read the other type")
 
-	f.cfg.Codec = panickyCodec{}
-	tier := f.tierOfAny()
-	got, err = tier.GetOrLoad(bg, "k", load)
+	f.Config.Codec = panickyCodec{}
+	reader := tierOf[any](f)
+	got, err = reader.GetOrLoad(bg, "k", load)
 	require.NoError(t, err)
 	require.Equal(t, "loaded", got)
-	require.ErrorContains(t, tier.Stats().LastError, "in the Codec")
-}
-
-func FuzzDecodeRecord(f *testing.F) {
-	fixture := readFixture(f)
-	f.Add(fixture[:len(fixture)-crc32.Size])
-	f.Add([]byte("dF\x01\x01" + nonce() + nonce() + "12345678\x00\xff\xff\xff\xff\xff\xff\xff\xff\x7f"))
-	f.Fuzz(func(t *testing.T, body []byte) {
-		_, _ = decodeRecord(body)
-		r, err := decodeRecord(sealed(body)) // or the checksum would stop nearly every input
-		if err != nil {
-			return
-		}
-		require.GreaterOrEqual(t, r.grace, time.Duration(0))
-		again, err := decodeRecord(r.encode())
-		require.NoError(t, err)
-		require.Equal(t, r, again)
-	})
+	require.ErrorContains(t, reader.Stats().LastError, "in the Codec")
 }

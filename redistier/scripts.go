@@ -36,13 +36,15 @@ var helpers = []struct{ name, source string }{
 		return id, 0, 0`},
 }
 
-func newScript(source string) *redis.Script {
+func newScript(source string) *redis.Script { return redis.NewScript(withHelpers(source)) }
+
+func withHelpers(source string) string {
 	for i := len(helpers) - 1; i >= 0; i-- {
 		if h := helpers[i]; strings.Contains(source, h.name+"(") {
 			source = "local function " + h.name + h.source + "\nend\n" + source
 		}
 	}
-	return redis.NewScript(source)
+	return source
 }
 
 // Scripts about one entry. KEYS are its record, lease and guard. A lease is three tokens: the guard
@@ -116,7 +118,8 @@ var joinScript = newScript(`
 
 // Scripts about the journal, which is their one key. Each takes a nonce first.
 var (
-	positionScript = newScript(`return {journal()}`)
+	positionSource = withHelpers(`return {journal()}`)
+	positionScript = redis.NewScript(positionSource)
 
 	// announceScript takes the channel and a message, and publishes it with the next number.
 	announceScript = newScript(`

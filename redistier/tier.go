@@ -1,19 +1,16 @@
 package redistier
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
-	"reflect"
-	"sync"
-	"sync/atomic"
-	"time"
 
-	"github.com/cespare/xxhash/v2"
 	"github.com/redis/go-redis/v9"
 
 	"github.com/defter/defter"
+	"github.com/defter/defter/internal/fleet"
+	"github.com/defter/defter/tier"
 )
 
 // ErrPending is wrapped by the error of a write that did not reach Redis. The write has been applied
@@ -25,107 +22,99 @@ var ErrPending = errors.New("redistier: the invalidation is pending")
 // The local cache may still be read directly, but a write made to it reaches no other instance. Give
 // each tier a cache of its own.
 type Tier[V any] struct {
-	local    *defter.Cache[string, V]
-	localCfg defter.Config[string, V]
-	typeHash uint64
-	member
+	core  *fleet.Tier[V]
+	store *store
 }
 
-// A member is the part of a tier that does not depend on the type of its values.
-type member struct {
-	cfg  Config
-	id   string // tells its own announcements from those of others
-	keys keyspace
-	l1   invalidator
-
-	link    link
-	backlog backlog
-	renewer renewer
-	stats   counters
-
-	subscribed atomic.Bool
-	heard      atomic.Pointer[position] // of the last announcement that L1 reflects
-	repairs    chan struct{}            // wakes the repairer
-
-	closed  atomic.Bool
-	life    context.Context // ends at Close
-	end     context.CancelFunc
-	workers sync.WaitGroup
-}
+// Stats describes one instance's dealings with Redis.
+type Stats = tier.Stats
 
 // New starts a tier. It empties local, whose entries may have missed invalidations, and waits up to
 // Config.Timeout for Redis. It succeeds while Redis is down. The caller still owns local and client.
+//
+// It refuses a client that spans independent servers: a Ring or a MultiDBClient. If the default codec
+// can never encode a V, it logs an error through log/slog, and the tier shares no values.
 func New[V any](local *defter.Cache[string, V], client redis.UniversalClient, cfg Config) (*Tier[V], error) {
-	if local == nil {
-		return nil, errors.New("redistier: local is nil")
+	if err := cmp.Or(checkClient(client), cfg.validate()); err != nil {
+		return nil, fmt.Errorf("redistier: %w", err)
 	}
-	if v := reflect.ValueOf(client); client == nil || v.Kind() == reflect.Pointer && v.IsNil() {
-		return nil, errors.New("redistier: client is nil")
-	}
-	if _, ok := client.(*redis.Ring); ok {
-		return nil, errors.New("redistier: a Ring moves keys between servers, which would bring deleted records back; use a cluster")
-	}
-	if err := cfg.validate(); err != nil {
+	core, err := fleet.New(local, cfg.shared())
+	if err != nil {
 		return nil, err
 	}
-	t := &Tier[V]{local: local, localCfg: local.Config(), typeHash: xxhash.Sum64String(reflect.TypeFor[V]().String())}
-	t.start(local, client, withDefaults(cfg, t.localCfg))
-	return t, nil
+	s := newStore(&core.Member, client, cfg)
+	if s.direct.timeout > 0 {
+		core.Direct, core.DirectTimeout = s.readDirect, s.direct.timeout
+	}
+	core.Start(s)
+	return &Tier[V]{core, s}, nil
 }
 
-func (m *member) start(l1 invalidator, client redis.UniversalClient, cfg Config) {
-	m.cfg, m.id, m.keys, m.l1 = cfg, nonce(), newKeyspace(cfg.Namespace), l1
-	m.link = link{client: client, timeout: cfg.Timeout, stats: &m.stats, broke: m.askRepair}
-	m.link.calls, m.link.series = make(chan struct{}, maxCalls), make(chan struct{}, maxCalls/2)
-	m.link.direct = direct{client: client, timeout: cfg.DirectTimeout}
-	m.backlog.limit = cfg.MaxPending
-	m.renewer = renewer{make(chan struct{}, maxRenewing), make(chan []command)}
-	m.repairs = make(chan struct{}, 1)
-	m.life, m.end = context.WithCancel(context.Background())
-	m.applyUnattended(invalidation{kind: ofAll})
-
-	// Waiting spares the first loads from being dropped when the subscription begins.
-	ctx, tried := context.WithTimeout(m.life, cfg.Timeout)
-	m.workers.Go(func() { m.listen(tried) })
-	m.workers.Go(m.repairLoop)
-	<-ctx.Done()
+// GetOrLoad returns the key's value from L1, or else from Redis, or else from the loader of one
+// instance, which the others wait for. Trouble with Redis is never an error here: it leaves the loader.
+// In all else it is the local cache's GetOrLoad.
+func (t *Tier[V]) GetOrLoad(ctx context.Context, key string, load defter.Loader[string, V]) (V, error) {
+	return t.core.GetOrLoad(ctx, key, load)
 }
+
+// GetOrLoadWith is GetOrLoad with a loader that chooses the entry's options, as for Set. It also tells
+// the caller when the value expires from L1, and whether it is stale.
+func (t *Tier[V]) GetOrLoadWith(ctx context.Context, key string, load defter.LoaderWith[string, V]) (defter.Entry[string, V], error) {
+	return t.core.GetOrLoadWith(ctx, key, load)
+}
+
+// GetOrLoadMany is GetOrLoad for many keys, with each step in Redis pipelined. It returns the values
+// of the keys that exist, and with an error still returns those that it has.
+//
+// The loader is asked for the keys that no instance has or is loading. It is called again only for
+// keys that another instance began and did not finish, or whose result was not kept that long.
+func (t *Tier[V]) GetOrLoadMany(ctx context.Context, keys []string, load defter.BulkLoader[string, V]) (map[string]V, error) {
+	return t.core.GetOrLoadMany(ctx, keys, load)
+}
+
+// GetOrLoadManyWith is GetOrLoadMany with a loader that chooses each entry's options.
+func (t *Tier[V]) GetOrLoadManyWith(ctx context.Context, keys []string, load defter.BulkLoader[string, defter.Loaded[V]]) (map[string]defter.Entry[string, V], error) {
+	return t.core.GetOrLoadManyWith(ctx, keys, load)
+}
+
+// Set stores the value in Redis and in L1, and removes the old one from the other instances.
+//
+// A value that cannot be encoded, or exceeds MaxRecordBytes (defter.ErrTooLarge), is refused and the
+// key deleted, since its old value is outdated. If Redis cannot be reached, the value stays in L1 and
+// a Delete is retried for the others; see Delete. If ctx ends first, the key may be deleted here too.
+//
+// Options.Sliding has no effect in a tier, and no life is longer than a year.
+func (t *Tier[V]) Set(ctx context.Context, key string, value V, opts defter.Options) error {
+	return t.core.Set(ctx, key, value, opts)
+}
+
+// Delete removes the key from Redis and from every instance, and keeps any load under way from
+// storing it. Call it after the source has changed.
+//
+// If Redis cannot be reached, or ctx ends first, it still takes effect here, is retried, and returns
+// an error that wraps ErrPending. The same holds for InvalidateTag and Clear.
+func (t *Tier[V]) Delete(ctx context.Context, key string) error {
+	return t.core.Delete(ctx, key)
+}
+
+// InvalidateTag is Delete for every entry that carries one of the tags. That includes the result of a
+// load that began before it, on any instance, and names the tag only when it ends.
+func (t *Tier[V]) InvalidateTag(ctx context.Context, tags ...string) error {
+	return t.core.InvalidateTag(ctx, tags...)
+}
+
+// Clear is Delete for the whole namespace. Its cost does not depend on the number of records, which
+// stay in Redis, never to be served, until they expire.
+func (t *Tier[V]) Clear(ctx context.Context) error {
+	return t.core.Clear(ctx)
+}
+
+// Stats returns the counters, and whether the tier is degraded.
+func (t *Tier[V]) Stats() Stats { return t.core.Stats() }
 
 // Close stops the tier, and closes neither the local cache nor the client. It makes a last attempt to
 // send pending invalidations, and returns an error if they are lost. Afterwards the tier's methods
 // return defter.ErrClosed.
 func (t *Tier[V]) Close() error {
-	if t.closed.Swap(true) {
-		return nil
-	}
-	t.end()
-	err := t.flush(context.Background())
-
-	// The wait is bounded, since the client may be stuck in a read, and OnRemove may be the caller.
-	ctx, stopped := context.WithTimeout(context.Background(), t.cfg.Timeout)
-	go func() {
-		t.workers.Wait()
-		stopped()
-	}()
-	<-ctx.Done()
-	if err != nil {
-		return fmt.Errorf("redistier: closed with %d invalidations unsent: %w", t.backlog.len(), err)
-	}
-	return nil
-}
-
-// readable reports whether records may be read. While an invalidation is pending, they may be outdated.
-func (m *member) readable() bool { return m.link.outage.Load() == nil && m.backlog.empty() }
-
-// nonce returns a random token.
-func nonce() string { return fmt.Sprintf("%016x", rand.Uint64()) }
-
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
+	return t.core.Close()
 }

@@ -10,7 +10,7 @@ type Stats struct {
 	SharedHits uint64 // L1 misses that the server answered, with a value or with "not found"
 	Loads      uint64 // keys that went to the loader
 	LeaseWaits uint64 // L1 misses that waited for another instance
-	Unreadable uint64 // records of another version or type, or damaged, that were read as misses
+	Unreadable uint64 // records of another version or shape, or damaged, that were read as misses
 	Unshared   uint64 // loaded values kept from the server by their size or an error of the Codec
 	Errors     uint64 // failed calls to the server, and lost subscriptions
 	Resyncs    uint64 // times L1 was dropped because an invalidation may have been missed

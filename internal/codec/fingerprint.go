@@ -8,8 +8,17 @@ import (
 	"github.com/cespare/xxhash/v2"
 )
 
-// Fingerprint identifies any type by its names and visible structure, for data
-// that another codec wrote.
+// Shape identifies any type for data that another codec wrote. Such a codec may
+// go by struct tags, or reach unexported fields, so both count.
+func Shape(t reflect.Type) uint64 {
+	d := describer{tags: true, unexported: true, seen: map[reflect.Type]int{}}
+	d.printf("shape ") // so that no Shape is any type's Fingerprint
+	d.write(t)
+	return xxhash.Sum64String(d.text.String())
+}
+
+// Fingerprint identifies any type by its names and visible structure. Snapshots of
+// earlier releases have it in place of a Shape.
 func Fingerprint(t reflect.Type) uint64 { return fingerprint(t, nil) }
 
 func fingerprint(t reflect.Type, opaque map[reflect.Type]bool) uint64 {
@@ -31,6 +40,8 @@ type describer struct {
 	text   strings.Builder
 	opaque map[reflect.Type]bool
 	seen   map[reflect.Type]int // declared types, numbered as they are spelled out
+
+	tags, unexported bool // whether they are spelled out
 }
 
 func (d *describer) printf(format string, args ...any) { fmt.Fprintf(&d.text, format, args...) }
@@ -67,14 +78,39 @@ func (d *describer) write(t reflect.Type) {
 	case reflect.Struct:
 		d.printf("{")
 		for f := range t.Fields() {
-			if visible(f) {
-				d.printf("%s ", f.Name)
-				d.write(f.Type)
-				d.printf(";")
+			if visible(f) || d.unexported {
+				d.writeField(f)
 			}
 		}
 		d.printf("}")
 	default:
 		d.printf("%v", t.Kind())
 	}
+}
+
+func (d *describer) writeField(f reflect.StructField) {
+	// The insides of another package's type, such as those of an unexported mutex,
+	// change with its releases and say nothing of the data.
+	if d.unexported && !f.IsExported() && isForeign(f.Type, f.PkgPath) {
+		d.unexported = false
+		defer func() { d.unexported = true }()
+	}
+	d.printf("%s ", f.Name)
+	d.write(f.Type)
+	if d.tags && f.Tag != "" {
+		d.printf(" %q", f.Tag)
+	}
+	d.printf(";")
+}
+
+// isForeign reports whether t, or what it holds, is declared outside the package.
+func isForeign(t reflect.Type, pkg string) bool {
+	if t.PkgPath() != "" {
+		return t.PkgPath() != pkg
+	}
+	switch t.Kind() {
+	case reflect.Pointer, reflect.Slice, reflect.Array, reflect.Map:
+		return isForeign(t.Elem(), pkg)
+	}
+	return false
 }

@@ -100,7 +100,7 @@ type field[T any] struct {
 
 func (f *field[T]) init(c Codec) (err error) {
 	if _, ok := c.(codec.Default); !ok {
-		f.custom, f.typ = c, Type{Custom: true, Fingerprint: codec.Fingerprint(reflect.TypeFor[T]())}
+		f.custom, f.typ = c, Type{Custom: true, Fingerprint: codec.Shape(reflect.TypeFor[T]())}
 	} else if f.exact, err = codec.For[T](); err == nil {
 		f.typ.Fingerprint = f.exact.Fingerprint()
 	}
@@ -111,6 +111,8 @@ func (f *field[T]) check(what string, saved Type) error {
 	switch {
 	case saved == f.typ:
 		return nil
+	case f.typ.Custom && saved == Type{Custom: true, Fingerprint: codec.Fingerprint(reflect.TypeFor[T]())}:
+		return nil // an earlier release saved it
 	case saved.Custom == f.typ.Custom:
 		return fmt.Errorf("the snapshot's %s are not of type %v, or that type has changed since", what, reflect.TypeFor[T]())
 	case saved.Custom:

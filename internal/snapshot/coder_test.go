@@ -102,3 +102,14 @@ func TestDecodedValuesShareNothing(t *testing.T) {
 		assert.Equal(t, [][]int{{1, 2}, {3}, nil}, got)
 	}
 }
+
+func TestCustomCodecChecksStructTags(t *testing.T) {
+	type Product struct{ Price int }
+	saved := coderOf[string, Product](t, jsonCodec{}).Header()
+	{
+		type Product struct {
+			Price int `json:"cents"`
+		}
+		assert.ErrorContains(t, coderOf[string, Product](t, jsonCodec{}).Check(saved), "has changed since")
+	}
+}

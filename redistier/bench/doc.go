@@ -1,3 +1,3 @@
 // Package bench measures redistier beside go-redis/cache. It is a module of its own so that users of
-// redistier do not inherit what it depends on. docs/fleet.md has the figures and the command.
+// redistier do not inherit what it depends on. docs/redis.md has the figures and the command.
 package bench

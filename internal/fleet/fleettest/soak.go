@@ -1,48 +1,37 @@
-package redistier
+package fleettest
 
 import (
 	"context"
 	"errors"
-	"flag"
 	"math/rand/v2"
 	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
-	"testing"
 	"time"
 
-	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/defter/defter"
-	"github.com/defter/defter/redistier/internal/redistest"
+	"github.com/defter/defter/internal/fleet"
 )
 
-var soakRounds = flag.Int("soak", 1, "rounds of the soak test")
-
-// In each round eight instances read and write while faults come and go. The tier and the client have
-// their default timeouts.
-func TestSoak(t *testing.T) {
-	d := common
-	if d == nil {
-		d = deploy(t, "single")
-	}
-	f := fleetOn(t, d)
-	f.cfg = Config{Namespace: f.cfg.Namespace, TTL: time.Hour, MaxPending: 8}
-	f.tune = func(*redis.UniversalOptions) {}
+// Soak has eight instances read and write while faults come and go, for some rounds. After each, they
+// must all agree with the database within the limit. The tier has its default timeouts.
+func Soak(f *Fleet, rounds int, limit time.Duration) {
+	f.Config.Timeout, f.Config.Lease, f.Config.MaxPending = 0, 0, 8
 	for range 8 {
-		f.join()
+		f.Join()
 	}
-	s := soak{fleet: f}
-	for round := range uint64(*soakRounds) {
+	s := soak{Fleet: f}
+	for round := range uint64(rounds) {
 		ctx, stop := context.WithCancel(bg)
 		var workers sync.WaitGroup
-		for i, in := range f.members {
-			for j, work := range []func(*instance, *rand.Rand){s.read, s.read, s.write} {
+		for i, in := range f.Members {
+			for j, work := range []func(*Instance, *rand.Rand){s.read, s.read, s.write} {
 				workers.Go(func() {
-					for rng := rand.New(rand.NewPCG(round, uint64(3*i+j))); sleep(ctx, 2*time.Millisecond); {
+					for rng := rand.New(rand.NewPCG(round, uint64(3*i+j))); fleet.Sleep(ctx, 2*time.Millisecond); {
 						work(in, rng)
 					}
 				})
@@ -52,30 +41,30 @@ func TestSoak(t *testing.T) {
 		stop()
 		// Writes end with faults still in place, so that no later write hides a lost one.
 		workers.Wait()
-		for _, in := range f.members {
-			in.wire.Set(redistest.None)
+		for _, in := range f.Members {
+			in.Wire.Set(None)
 		}
-		s.converge()
+		s.converge(limit)
 	}
 }
 
 const soakKeys = 32
 
 type soak struct {
-	*fleet
+	*Fleet
 	version atomic.Int64
 	rows    [soakKeys]sync.Mutex // a Set must reach the tier in the order of its row's writes
 }
 
 func (s *soak) slowLoad(ctx context.Context, key string) (string, defter.Options, error) {
 	defer time.Sleep(rand.N(5 * time.Millisecond))
-	return s.db.load(ctx, key)
+	return s.DB.Load(ctx, key)
 }
 
-func (s *soak) read(in *instance, rng *rand.Rand) {
+func (s *soak) read(in *Instance, rng *rand.Rand) {
 	keys := []string{strconv.Itoa(rng.IntN(soakKeys)), strconv.Itoa(rng.IntN(soakKeys))}
 	if rng.IntN(4) > 0 {
-		assert.NotContains(s, in.getWith(keys[0], s.slowLoad), "error")
+		assert.NotContains(s, in.GetWith(keys[0], s.slowLoad), "error")
 		return
 	}
 	_, err := in.GetOrLoadManyWith(bg, keys, func(ctx context.Context, keys []string) (map[string]defter.Loaded[string], error) {
@@ -89,7 +78,7 @@ func (s *soak) read(in *instance, rng *rand.Rand) {
 	assert.NoError(s, err)
 }
 
-func (s *soak) write(in *instance, rng *rand.Rand) {
+func (s *soak) write(in *Instance, rng *rand.Rand) {
 	time.Sleep(time.Duration(rng.IntN(30)) * time.Millisecond)
 	row := rng.IntN(soakKeys)
 	key, value := strconv.Itoa(row), strconv.FormatInt(s.version.Add(1), 10)
@@ -102,63 +91,59 @@ func (s *soak) write(in *instance, rng *rand.Rand) {
 	}
 
 	s.rows[row].Lock()
-	s.db.put(key, value)
+	s.DB.Put(key, value)
 	if name == "Set" {
 		defer s.rows[row].Unlock()
 	} else {
 		s.rows[row].Unlock()
 	}
-	if err := writes[name](bg, in, key); !errors.Is(err, ErrPending) {
+	if err := Writes[name](bg, in, key); !errors.Is(err, s.Config.ErrPending) {
 		assert.NoError(s, err)
 	}
 }
 
 func (s *soak) breakThings(rng *rand.Rand) {
 	const steps = 12
-	faults := []redistest.Fault{redistest.Cut, redistest.Stall, redistest.Deaf, redistest.None}
+	faults := []Fault{Cut, Stall, Deaf, None}
 	restartAt := rng.IntN(steps)
 	for step := range steps {
-		restart := step == restartAt && s.Replica == nil
+		restart := step == restartAt && s.Backend.CanRestart()
 		if restart {
-			s.Primaries[0].Kill()
+			s.Backend.Kill()
 		}
 		// Cutting an instance off also kills it as the holder of its leases.
-		s.members[rng.IntN(len(s.members))].wire.Set(faults[step%len(faults)])
+		s.Members[rng.IntN(len(s.Members))].Wire.Set(faults[step%len(faults)])
 		time.Sleep(100 * time.Millisecond)
 		if restart {
-			assert.NoError(s, s.Primaries[0].Start())
+			s.Backend.Restart()
 		}
 	}
 }
 
-// converge requires that within 2 s every instance answers as the database does, and goes on doing so.
+// converge requires that within the limit every instance answers as the database does, and goes on doing so.
 // It counts time in naps, which grow longer when the machine is too busy to run the fleet either.
-func (s *soak) converge() {
+func (s *soak) converge(limit time.Duration) {
 	const nap = 2 * time.Millisecond
-	limit := 2 * time.Second
-	if *program == "" {
-		limit = time.Minute // miniredis builds a Lua interpreter for each script, and would be what is timed
-	}
 	began := time.Now()
-	for naps := time.Duration(0); slices.ContainsFunc(s.members, s.behind); naps += nap {
+	for naps := time.Duration(0); slices.ContainsFunc(s.Members, s.behind); naps += nap {
 		require.Less(s, naps, limit, "an instance is still degraded or stale")
 		time.Sleep(nap)
 	}
-	s.Logf("agreed after %v; %d writes and %d queries so far", time.Since(began).Round(time.Millisecond), s.version.Load(), s.db.queries.Load())
-	s.settle()
+	s.Logf("agreed after %v; %d writes and %d queries so far", time.Since(began).Round(time.Millisecond), s.version.Load(), s.DB.Queries.Load())
+	s.Settle()
 	for row := range soakKeys {
 		key := strconv.Itoa(row)
-		for _, in := range s.members {
-			require.Equal(s, s.db.row(key), in.get(key))
+		for _, in := range s.Members {
+			require.Equal(s, s.DB.Row(key), in.Get(key))
 		}
-		s.members[0].local.Delete(key)
-		require.Equal(s, s.db.row(key), s.members[0].get(key), "from Redis")
+		s.Members[0].Local.Delete(key)
+		require.Equal(s, s.DB.Row(key), s.Members[0].Get(key), "from the server")
 	}
 }
 
-func (s *soak) behind(in *instance) bool {
-	for key, value := range in.local.All() {
-		if value != s.db.row(key) {
+func (s *soak) behind(in *Instance) bool {
+	for key, value := range in.Local.All() {
+		if value != s.DB.Row(key) {
 			return true
 		}
 	}

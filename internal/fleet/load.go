@@ -1,4 +1,4 @@
-package redistier
+package fleet
 
 import (
 	"context"
@@ -9,14 +9,13 @@ import (
 	"github.com/defter/defter"
 )
 
-var errNilLoader = errors.New("redistier: the loader is nil")
+// errIndirect passes a load on from a direct read. It never reaches a caller.
+var errIndirect = errors.New("no direct answer")
 
-// GetOrLoad returns the key's value from L1, or else from Redis, or else from the loader of one
-// instance, which the others wait for. Trouble with Redis is never an error here: it leaves the loader.
-// In all else it is the local cache's GetOrLoad.
+// GetOrLoad returns the key's value from L1, or else from the server, or else from one instance's loader.
 func (t *Tier[V]) GetOrLoad(ctx context.Context, key string, load defter.Loader[string, V]) (value V, err error) {
 	if load == nil {
-		return value, errNilLoader
+		return value, t.errNilLoader()
 	}
 	if !t.closed.Load() {
 		if value, ok := t.local.Cached(key); ok { // before any closure is made
@@ -30,11 +29,10 @@ func (t *Tier[V]) GetOrLoad(ctx context.Context, key string, load defter.Loader[
 	return e.Value, err
 }
 
-// GetOrLoadWith is GetOrLoad with a loader that chooses the entry's options, as for Set. It also tells
-// the caller when the value expires from L1, and whether it is stale.
+// GetOrLoadWith is GetOrLoad with a loader that chooses the entry's options.
 func (t *Tier[V]) GetOrLoadWith(ctx context.Context, key string, load defter.LoaderWith[string, V]) (defter.Entry[string, V], error) {
 	if load == nil {
-		return defter.Entry[string, V]{}, errNilLoader
+		return defter.Entry[string, V]{}, t.errNilLoader()
 	}
 	if e, ok := t.local.Peek(key); ok && !t.closed.Load() {
 		if _, ok := t.local.Cached(key); ok { // which counts the hit, or finds a refresh due
@@ -49,18 +47,9 @@ func (t *Tier[V]) loadOne(ctx context.Context, key string, plain bool, load deft
 		return defter.Entry[string, V]{}, err
 	}
 	var primed *request[V] // what a direct read leaves for the rest
-	quick := func(ctx context.Context, key string) (V, defter.Options, error) {
-		r := request[V]{key: key}
-		if conclusive := t.readDirect(ctx, &r); r.done {
-			return r.Value, r.Options, r.Err
-		} else if conclusive {
-			primed = new(r)
-		}
-		return r.Value, r.Options, errIndirect
-	}
-	return t.local.GetOrLoadVia(ctx, key, quick, func(ctx context.Context, key string) (V, defter.Options, error) {
+	fetchOne := func(ctx context.Context, key string) (V, defter.Options, error) {
 		r := primed
-		if r == nil || time.Since(r.asked) > t.cfg.DirectTimeout { // or the load had to queue
+		if r == nil || time.Since(r.asked) > t.DirectTimeout { // or the load had to queue
 			r = &request[V]{key: key}
 		}
 		f := fetch[V]{Tier: t, plain: plain, primed: r == primed, source: func(ctx context.Context, _ []*request[V]) {
@@ -68,17 +57,27 @@ func (t *Tier[V]) loadOne(ctx context.Context, key string, plain bool, load deft
 		}}
 		f.run(ctx, []*request[V]{r})
 		return r.Value, r.Options, r.Err
-	})
+	}
+	if t.Direct == nil {
+		return t.local.GetOrLoadWith(ctx, key, fetchOne)
+	}
+	return t.local.GetOrLoadVia(ctx, key, func(ctx context.Context, key string) (V, defter.Options, error) {
+		r := request[V]{key: key}
+		conclusive := t.readDirect(ctx, &r)
+		if r.done {
+			return r.Value, r.Options, r.Err
+		}
+		if conclusive {
+			primed = new(r)
+		}
+		return r.Value, r.Options, errIndirect
+	}, fetchOne)
 }
 
-// GetOrLoadMany is GetOrLoad for many keys, with each step in Redis pipelined. It returns the values
-// of the keys that exist, and with an error still returns those that it has.
-//
-// The loader is asked for the keys that no instance has or is loading. It is called again only for
-// keys that another instance began and did not finish, or whose result was not kept that long.
+// GetOrLoadMany is GetOrLoad for many keys.
 func (t *Tier[V]) GetOrLoadMany(ctx context.Context, keys []string, load defter.BulkLoader[string, V]) (map[string]V, error) {
 	if load == nil {
-		return nil, errNilLoader
+		return nil, t.errNilLoader()
 	}
 	entries, err := t.loadMany(ctx, keys, true, func(ctx context.Context, keys []string) (map[string]defter.Loaded[V], error) {
 		values, err := load(ctx, keys)
@@ -98,7 +97,7 @@ func (t *Tier[V]) GetOrLoadMany(ctx context.Context, keys []string, load defter.
 // GetOrLoadManyWith is GetOrLoadMany with a loader that chooses each entry's options.
 func (t *Tier[V]) GetOrLoadManyWith(ctx context.Context, keys []string, load defter.BulkLoader[string, defter.Loaded[V]]) (map[string]defter.Entry[string, V], error) {
 	if load == nil {
-		return nil, errNilLoader
+		return nil, t.errNilLoader()
 	}
 	return t.loadMany(ctx, keys, false, load)
 }
@@ -118,7 +117,8 @@ func (t *Tier[V]) loadMany(ctx context.Context, keys []string, plain bool, load 
 		var failure error // for the local cache's Stats
 		answers := make(map[string]defter.Loaded[V], len(keys))
 		for _, r := range requests {
-			if answers[r.key] = r.Loaded; r.failed() {
+			answers[r.key] = r.Loaded
+			if t.failed(r) {
 				failure = r.Err
 			}
 		}
@@ -128,26 +128,25 @@ func (t *Tier[V]) loadMany(ctx context.Context, keys []string, plain bool, load 
 
 func bulkSource[V any](load defter.BulkLoader[string, defter.Loaded[V]]) source[V] {
 	return func(ctx context.Context, requests []*request[V]) {
-		keys := make([]string, len(requests))
-		for i, r := range requests {
-			keys[i] = r.key
-		}
-		loaded, err := load(ctx, keys)
+		loaded, err := load(ctx, keysOf(requests))
 		if err == nil {
 			err = defter.ErrNotFound
 		}
 		for _, r := range requests {
 			var ok bool
-			if r.Loaded, ok = loaded[r.key]; !ok {
+			r.Loaded, ok = loaded[r.key]
+			if !ok {
 				r.Err = err
 			}
 		}
 	}
 }
 
-func (m *member) admit(keys ...string) error {
+func (m *Member) errNilLoader() error { return m.Config.Errorf("the loader is nil") }
+
+func (m *Member) admit(keys ...string) error {
 	if m.closed.Load() {
 		return defter.ErrClosed
 	}
-	return checkNames("a key", keys...)
+	return m.Config.checkNames("a key", keys...)
 }

@@ -1,12 +1,11 @@
-package redistest
+package fleettest
 
 import (
 	"bytes"
 	"context"
+	"errors"
 	"net"
 	"sync"
-
-	"github.com/redis/go-redis/v9"
 )
 
 // A Fault is what is wrong with a Wire.
@@ -19,7 +18,7 @@ const (
 	Cut
 	// Stall holds up all traffic. Requests still arrive in the end, even if their sender has gone.
 	Stall
-	// Deaf is Stall for subscriptions alone.
+	// Deaf is Stall for Redis subscriptions alone.
 	Deaf
 )
 
@@ -37,26 +36,33 @@ type circuit struct {
 	subscribed, silent bool
 }
 
-// NewWire makes the client that is built from opts connect through a Wire.
-func NewWire(opts *redis.UniversalOptions) *Wire {
-	w := &Wire{circuits: make(map[*circuit]struct{})}
+// NewWire returns a wire with the fault.
+func NewWire(fault Fault) *Wire {
+	w := &Wire{fault: fault, circuits: make(map[*circuit]struct{})}
 	w.changed.L = &w.mu
-	dial := opts.Dialer
-	opts.Dialer = func(ctx context.Context, network, addr string) (net.Conn, error) {
+	return w
+}
+
+// A Dialer is what both clients connect with.
+type Dialer = func(ctx context.Context, network, addr string) (net.Conn, error)
+
+// Through returns a dialer whose connections pass through the wire.
+func (w *Wire) Through(dial Dialer) Dialer {
+	return func(ctx context.Context, network, addr string) (net.Conn, error) {
 		server, err := dial(ctx, network, addr)
 		if err != nil {
 			return nil, err
 		}
 		return w.connect(server)
 	}
-	return w
 }
 
 // Set replaces the fault.
 func (w *Wire) Set(fault Fault) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.fault = fault; fault == Cut {
+	w.fault = fault
+	if fault == Cut {
 		for c := range w.circuits {
 			w.drop(c)
 		}
@@ -73,9 +79,12 @@ func (w *Wire) SilenceSubscriptions() {
 	}
 }
 
-// connect hands out a real socket, since the client checks idle connections with a system call.
+// connect hands out a real socket, since go-redis checks idle connections with a system call.
 func (w *Wire) connect(server net.Conn) (net.Conn, error) {
-	l := listen()
+	l, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return nil, errors.Join(err, server.Close())
+	}
 	defer l.Close() //nolint:errcheck // it served its one connection
 	c := &circuit{server: server}
 	end, err := net.Dial("tcp", l.Addr().String())
@@ -92,7 +101,7 @@ func (w *Wire) connect(server net.Conn) (net.Conn, error) {
 	if w.fault == Cut {
 		w.drop(c)
 		_ = end.Close()
-		return nil, errRefused
+		return nil, &net.OpError{Op: "dial", Net: "tcp", Err: errors.New("connection refused")}
 	}
 	w.circuits[c] = struct{}{}
 	go w.pump(c, c.client, c.server)

@@ -1,4 +1,4 @@
-package redistier
+package fleet
 
 import (
 	"context"
@@ -23,7 +23,7 @@ type request[V any] struct {
 	defter.Loaded[V] // the loader's answer, and in the end the one for L1
 	done             bool
 
-	asked     time.Time // when the last read that Redis answered was sent
+	asked     time.Time // when the last read that the server answered was sent
 	head      string    // of the record last read, or empty if there was none
 	firstHead string    // of the first
 	previous  *entry[V] // a record that is valid but due for a reload
@@ -32,13 +32,24 @@ type request[V any] struct {
 	turns     int
 }
 
-func (r *request[V]) failed() bool { return r.Err != nil && !errors.Is(r.Err, defter.ErrNotFound) }
+func keysOf[V any](requests []*request[V]) []string {
+	keys := make([]string, len(requests))
+	for i, r := range requests {
+		keys[i] = r.key
+	}
+	return keys
+}
+
+// failed reports whether the request has an error other than "not found".
+func (t *Tier[V]) failed(r *request[V]) bool {
+	return r.Err != nil && !errors.Is(r.Err, defter.ErrNotFound)
+}
 
 // A source is any kind of loader. It puts its answers in the requests.
 type source[V any] func(ctx context.Context, requests []*request[V])
 
 // A fetch is the loader that the local cache runs. So the cache's flights, limits and timeouts cover
-// the work in Redis too, and an announcement supersedes it like any load.
+// the work on the server too, and an announcement supersedes it like any load.
 type fetch[V any] struct {
 	*Tier[V]
 	source source[V]
@@ -50,17 +61,22 @@ type fetch[V any] struct {
 // overlapping batches on different instances cannot deadlock.
 func (f *fetch[V]) run(ctx context.Context, open []*request[V]) {
 	isDone := func(r *request[V]) bool { return r.done }
-	for pause := firstPause; f.readable() && f.read(f.impatient(ctx), open) == nil; pause = min(2*pause, longestPause) {
-		if open = slices.DeleteFunc(open, isDone); len(open) == 0 {
-			return
-		}
-		if f.contend(ctx, open) != nil {
+	for pause := firstPause; f.readable(); pause = min(2*pause, longestPause) {
+		if err := f.read(f.impatient(ctx), open); err != nil {
 			break
 		}
-		if open = slices.DeleteFunc(open, isDone); len(open) == 0 {
+		open = slices.DeleteFunc(open, isDone)
+		if len(open) == 0 {
 			return
 		}
-		sleep(ctx, pause)
+		if err := f.contend(ctx, open); err != nil {
+			break
+		}
+		open = slices.DeleteFunc(open, isDone)
+		if len(open) == 0 {
+			return
+		}
+		Sleep(ctx, pause)
 	}
 	if err := ctx.Err(); err != nil {
 		for _, r := range open {
@@ -79,33 +95,33 @@ func (f *fetch[V]) impatient(ctx context.Context) context.Context {
 
 // contend bids for the requests' leases, and loads the keys that it wins or has waited too long for.
 func (f *fetch[V]) contend(ctx context.Context, open []*request[V]) error {
-	owner := nonce()
-	bids := make([]bid, len(open))
+	bids := make([]Bid, len(open))
 	for i, r := range open {
-		bids[i] = bid{key: r.key, head: r.head, tagged: !f.plain || r.previous != nil && len(r.previous.tags) > 0}
+		bids[i] = Bid{Key: r.key, Head: r.head, Tagged: !f.plain || r.previous != nil && len(r.previous.tags) > 0}
 	}
-	leases, err := f.claim(f.impatient(ctx), owner, bids...)
+	leases, err := f.store.Claim(f.impatient(ctx), bids)
 	if err != nil {
 		return err
 	}
 
 	var won, starved []*request[V]
-	var held []lease
+	var held []Lease
 	for i, r := range open {
 		switch l := leases[i]; {
-		case l.ownedBy(owner):
+		case l.Won:
 			won, held = append(won, r), append(held, l)
-		case l.value != "" && l.value == r.holder:
+		case l.Value != "" && l.Value == r.holder:
 		case r.turns == maxTurns:
 			starved = append(starved, r)
 		default:
-			if r.turns++; l.value == "" {
+			r.turns++
+			if l.Value == "" {
 				break
 			}
 			if r.holder == "" {
 				f.stats.leaseWaits.Add(1)
 			}
-			r.holder = l.value
+			r.holder = l.Value
 		}
 	}
 	if mine := slices.Concat(won, starved); len(mine) > 0 {
@@ -115,38 +131,28 @@ func (f *fetch[V]) contend(ctx context.Context, open []*request[V]) error {
 }
 
 // load asks the source, and shares the answers of the first requests, one for each lease.
-func (f *fetch[V]) load(ctx context.Context, requests []*request[V], leases []lease) {
-	drafts := make([]*draft, len(leases))
+func (f *fetch[V]) load(ctx context.Context, requests []*request[V], leases []Lease) {
+	drafts := make([]*Draft, len(leases))
 	if len(leases) > 0 {
 		stop := f.hold(ctx, leases)
-		defer func() { // also if the loader panics
-			stop()
-			var unused []lease
-			for i, d := range drafts {
-				if d == nil || !d.stored {
-					unused = append(unused, leases[i])
-				}
-			}
-			if len(unused) > 0 {
-				brief, released := halfOfRest(ctx)
-				go func() { f.release(ctx, unused); released() }()
-				<-brief.Done()
-			}
-		}()
+		defer f.releaseUnused(ctx, leases, drafts) // also if the loader panics
+		defer stop()
 	}
 	f.stats.loads.Add(uint64(len(requests)))
 	f.source(ctx, requests)
 
-	var shared []*draft
+	var shared []*Draft
 	for i, r := range requests {
-		if err := checkNames("a tag", r.Options.Tags...); err != nil {
+		if err := f.Config.checkNames("a tag", r.Options.Tags...); err != nil {
 			r.Err = err
 		}
-		if r.done = true; r.failed() {
+		r.done = true
+		if f.failed(r) {
 			continue
 		}
-		e := f.newEntry(r.Value, r.Err != nil, f.optionsOf(r))
-		if f.answer(r, &e); i >= len(leases) {
+		e := f.newEntry(r.Value, r.Err, f.optionsOf(r))
+		f.answer(r, &e)
+		if i >= len(leases) {
 			continue
 		}
 		d, err := f.newDraft(&e)
@@ -155,19 +161,41 @@ func (f *fetch[V]) load(ctx context.Context, requests []*request[V], leases []le
 			continue
 		}
 		// A loader that finds no row seldom knows the tags that the row would have had.
-		d.lease, d.anyTag = leases[i], e.absent && !f.plain && len(e.tags) == 0
+		d.Lease, d.AnyTag = leases[i], e.absence != nil && !f.plain && len(e.tags) == 0
 		drafts[i], shared = d, append(shared, d)
 	}
-	brief, cancel := halfOfRest(ctx)
+	brief, cancel := f.halfOfRest(ctx)
 	defer cancel()
-	_ = f.commit(brief, shared...) // L1 may keep what Redis did not get: announcements still reach it
+	_ = f.commit(brief, shared...) // L1 may keep what the server did not get: announcements still reach it
 
 	for i, d := range drafts {
-		if d != nil && d.outdated {
+		if d != nil && d.Refused != nil {
+			f.stats.note(&f.stats.unshared, d.Refused)
+		}
+		if d != nil && d.Outdated {
 			// It goes to those who wait, and is too old for L1 to keep even as stale.
 			requests[i].Options.ExpiresAt = time.Now().Add(-f.staleWindow() - time.Second)
 		}
 	}
+}
+
+// releaseUnused gives up the leases under which nothing was stored. A stall cannot hold it for long.
+func (f *fetch[V]) releaseUnused(ctx context.Context, leases []Lease, drafts []*Draft) {
+	var unused []Lease
+	for i, d := range drafts {
+		if d == nil || !d.Stored {
+			unused = append(unused, leases[i])
+		}
+	}
+	if len(unused) == 0 {
+		return
+	}
+	brief, released := f.halfOfRest(ctx)
+	go func() {
+		f.release(ctx, unused)
+		released()
+	}()
+	<-brief.Done()
 }
 
 func (f *fetch[V]) optionsOf(r *request[V]) defter.Options {
@@ -184,7 +212,5 @@ func (f *fetch[V]) optionsOf(r *request[V]) defter.Options {
 
 func (t *Tier[V]) answer(r *request[V], e *entry[V]) {
 	r.Value, r.Options, r.done = e.value, t.localOptions(e), true
-	if e.absent && r.Err == nil {
-		r.Err = defter.ErrNotFound
-	}
+	r.Err = e.absence
 }

@@ -1,0 +1,146 @@
+package fleet
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/defter/defter"
+)
+
+// An entry is what the fleet knows of a key: a value, or that there is none.
+type entry[V any] struct {
+	value    V
+	absence  error // nil if there is a value
+	pinned   bool
+	tags     []string
+	deadline time.Time     // of the record
+	life     time.Duration // from the record's making to its deadline; 0 if that is not known
+	notAfter time.Time     // zero if it has no hard end
+}
+
+func (e *entry[V]) ended() bool { return !e.notAfter.IsZero() && !time.Now().Before(e.notAfter) }
+
+// newEntry settles the options of a Set or a loader.
+func (t *Tier[V]) newEntry(value V, absence error, opts defter.Options) entry[V] {
+	now := time.Now()
+	life := t.jittered(cmp.Or(opts.TTL, t.Config.TTL))
+	if !opts.ExpiresAt.IsZero() {
+		life = opts.ExpiresAt.Sub(now)
+	}
+	if absence != nil {
+		// As in the local cache, options can only shorten the life of "not found".
+		if opts.TTL == 0 && opts.ExpiresAt.IsZero() {
+			life = MaxLife
+		}
+		life = min(life, t.jittered(t.Config.NegativeTTL))
+	}
+	life = min(max(life, -MaxLife), MaxLife)
+	return entry[V]{value: value, absence: absence, pinned: opts.Pinned, tags: slices.Clone(opts.Tags), deadline: now.Add(life)}
+}
+
+func (t *Tier[V]) jittered(ttl time.Duration) time.Duration {
+	ttl = min(max(ttl, 0), MaxLife)
+	return ttl + time.Duration(float64(ttl)*t.localCfg.Jitter*rand.Float64())
+}
+
+// staleWindow is how long past its deadline L1 may serve a value, and so reload it.
+func (t *Tier[V]) staleWindow() time.Duration {
+	return min(max(t.localCfg.StaleWhileRevalidate, t.localCfg.StaleIfError), MaxLife)
+}
+
+// localOptions gives L1 an exact deadline, so that neither jitter nor sliding carries an entry past
+// its record's.
+func (t *Tier[V]) localOptions(e *entry[V]) defter.Options {
+	opts := defter.Options{ExpiresAt: e.deadline, Pinned: e.pinned, Tags: e.tags}
+	if ttl := t.localCfg.TTL; ttl > 0 && e.absence == nil {
+		if own := time.Now().Add(t.jittered(ttl)); own.Before(e.deadline) {
+			opts.ExpiresAt = own
+		}
+	}
+	return opts
+}
+
+// newDraft encodes the entry, or says why it cannot be shared.
+func (t *Tier[V]) newDraft(e *entry[V]) (*Draft, error) {
+	d := &Draft{deadline: e.deadline}
+	d.Record = Record{Absent: e.absence != nil, Pinned: e.pinned, Shape: []byte(t.Config.Shape), NotAfter: e.notAfter, Tags: e.tags}
+	if d.Absent {
+		d.Value = encodeAbsence(e.absence)
+	} else {
+		var err error
+		d.Value, err = t.Config.Codec.Marshal(e.value)
+		if err != nil {
+			return nil, t.Config.Errorf("encoding the value: %w", err)
+		}
+		d.window = t.staleWindow()
+	}
+	if size := d.maxSize(); size > t.Config.MaxRecordBytes {
+		return nil, t.Config.Errorf("a record of %d bytes exceeds MaxRecordBytes, %d: %w", size, t.Config.MaxRecordBytes, defter.ErrTooLarge)
+	}
+	return d, nil
+}
+
+// decode reads what the server holds for a key.
+func (t *Tier[V]) decode(found Reading) (*entry[V], Record, error) {
+	if len(found.Data) > t.Config.MaxRecordBytes {
+		return nil, Record{}, fmt.Errorf("its %d bytes exceed MaxRecordBytes", len(found.Data))
+	}
+	r, err := DecodeRecord([]byte(found.Data))
+	if err != nil {
+		return nil, r, err
+	}
+	if err := t.checkShape(&r); err != nil {
+		return nil, r, err
+	}
+	if found.Life == Persistent {
+		return nil, r, errors.New("it has no expiry")
+	}
+
+	e := &entry[V]{pinned: r.Pinned, tags: r.Tags, notAfter: r.NotAfter}
+	whole, stated := WholeLifeOf(found.Data)
+	if stated {
+		e.life = duration(whole) - r.Grace
+	}
+	left := duration(found.Life)
+	if found.Life == Untold { // the cap is for a writer whose clock is ahead
+		left = min(r.Expires.Sub(found.Asked), duration(whole))
+	}
+	e.deadline = found.Asked.Add(left).Add(-r.Grace)
+	if r.Absent {
+		e.absence = decodeAbsence(r.Value)
+		return e, r, nil
+	}
+	return e, r, unmarshal(t.Config.Codec, r.Value, &e.value)
+}
+
+// duration converts milliseconds that came from the server, and so may be any number.
+func duration(ms int64) time.Duration {
+	return time.Duration(min(ms, Millis(4*MaxLife))) * time.Millisecond
+}
+
+// checkShape finds what a Codec such as JSON would not notice.
+func (t *Tier[V]) checkShape(r *Record) error {
+	switch {
+	case r.Version > 1 && string(r.Shape) != t.Config.Shape:
+		return fmt.Errorf("its shape is %q, not %q", r.Shape, t.Config.Shape)
+	case r.Version == 1 && !t.ownShape:
+		return fmt.Errorf("it has format version 1, and so lacks the shape %q", t.Config.Shape)
+	case r.Version == 1 && r.typeHash != t.typeHash:
+		return errors.New("it holds another type")
+	}
+	return nil
+}
+
+// unmarshal turns a Codec's panic into an error, or one bad record would fail its key until it expires.
+func unmarshal(codec defter.Codec, data []byte, value any) (err error) {
+	defer func() {
+		if r := recover(); r != nil {
+			err = fmt.Errorf("the Codec panicked: %v", r)
+		}
+	}()
+	return codec.Unmarshal(data, value)
+}

@@ -1,0 +1,127 @@
+package fleet
+
+import (
+	"context"
+	"slices"
+	"time"
+)
+
+// read answers the requests whose records will do.
+func (f *fetch[V]) read(ctx context.Context, open []*request[V]) error {
+	if f.primed {
+		f.primed = false
+	} else if err := f.readRecords(ctx, open); err != nil {
+		return err
+	}
+	tokens, err := f.readTokens(ctx, open)
+	if err != nil {
+		return err
+	}
+	for _, r := range open {
+		f.accept(r, tokens)
+	}
+	return nil
+}
+
+func (f *fetch[V]) readRecords(ctx context.Context, open []*request[V]) error {
+	readings, err := f.store.Read(ctx, keysOf(open))
+	for i, found := range readings {
+		f.examine(open[i], found)
+	}
+	return err
+}
+
+// readTokens returns the present tokens of the tags that the requests' records carry.
+func (f *fetch[V]) readTokens(ctx context.Context, open []*request[V]) (map[string]string, error) {
+	var tags []string
+	for _, r := range open {
+		if r.previous != nil {
+			tags = append(tags, r.previous.tags...)
+		}
+	}
+	if len(tags) == 0 {
+		return nil, nil
+	}
+	slices.Sort(tags)
+	tags = slices.Compact(tags)
+	found, err := f.store.TagTokens(ctx, tags)
+	tokens := make(map[string]string, len(found))
+	for i, token := range found {
+		tokens[tags[i]] = token
+	}
+	return tokens, err
+}
+
+// readDirect tries the first read of one key on its caller's goroutine, and reports whether a fetch
+// can go on from it. A record with tags needs a second round trip, which it leaves to read.
+func (t *Tier[V]) readDirect(ctx context.Context, r *request[V]) (conclusive bool) {
+	if !t.readable() {
+		return false
+	}
+	found, ok := t.Direct(ctx, r.key)
+	if !ok {
+		return false
+	}
+	t.examine(r, found)
+	if len(r.tokens) == 0 {
+		t.accept(r, nil)
+	}
+	// A record that seems due may have just been reloaded, and been given the life of the old one.
+	return r.done || r.previous == nil || t.suffices(r)
+}
+
+// examine gives the request the entry that was found, unless it is unreadable, has ended, or its guard is gone.
+func (t *Tier[V]) examine(r *request[V], found Reading) {
+	var head string
+	if found.Life != Missing {
+		head = Head(found.Data)
+	}
+	seen := !r.asked.IsZero() && r.head == head
+	if r.asked.IsZero() {
+		r.firstHead = head
+	}
+	r.asked, r.head = found.Asked, head
+	r.previous, r.tokens = nil, nil
+	if found.Life == Missing {
+		return
+	}
+	e, rec, err := t.decode(found)
+	if err != nil && !seen {
+		t.stats.note(&t.stats.unreadable, t.Config.Errorf("a record cannot be read: %w", err))
+	}
+	if err == nil && string(rec.Guard[:]) == found.Guard && !e.ended() {
+		r.previous, r.tokens = e, rec.Tokens
+	}
+}
+
+// accept answers the request with the entry that it has, if its tags still have these tokens and it is
+// fresh enough.
+func (t *Tier[V]) accept(r *request[V], tokens map[string]string) {
+	switch {
+	case r.previous == nil:
+	case !slices.EqualFunc(r.previous.tags, r.tokens, func(tag, token string) bool { return tokens[tag] == token }):
+		r.previous = nil
+	case t.suffices(r):
+		t.stats.sharedHits.Add(1)
+		t.answer(r, r.previous)
+	}
+}
+
+// suffices reports whether a valid record is fresh enough for the request.
+func (t *Tier[V]) suffices(r *request[V]) bool {
+	left := time.Until(r.previous.deadline)
+	if r.head != r.firstHead { // it is the load that was waited for
+		return true
+	}
+	// As in the local cache, a value that is born inside the window lives half its time first.
+	window := t.localCfg.RefreshBefore
+	if life := r.previous.life; life > 0 && life <= window {
+		window = life / 2
+	}
+	if left > window {
+		return true
+	}
+	// If L1 holds the key, this is a refresh, and the same record again would be no use.
+	_, refreshing := t.local.Peek(r.key)
+	return left > 0 && !refreshing
+}
