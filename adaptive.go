@@ -6,83 +6,55 @@ import (
 )
 
 // adaptive evicts, from a sample, the entry that promises the fewest hits. Package reuse learns
-// what each kind of entry promises; this file joins it to a stripe's table.
+// what each kind of entry promises; this file joins it to a shard's table.
 type adaptive[K comparable, V any] struct {
-	cache  *Cache[K, V]
-	values *table.Table[K, V]
-	model  *reuse.Stripe
-
-	lightest, heaviest int64 // of the entries so far, if bytes are counted; guarded by the stripe's lock
+	capacity *capacity
+	values   *table.Table[K, V]
+	model    *reuse.Shard
 }
 
-func newAdaptive[K comparable, V any](c *Cache[K, V], model *reuse.Model, stripe int) *adaptive[K, V] {
-	s := &c.shards[stripe]
-	return &adaptive[K, V]{cache: c, values: &s.values, model: model.NewStripe(stripe, &s.tick), lightest: noLimit}
+func (p *adaptive[K, V]) admit(hash uint64) table.Word {
+	return p.model.Admit(hash, p.values.Ghosts(hash), p.capacity.perShard())
 }
 
-func (p *adaptive[K, V]) admit(hash uint64, e *entry[K, V]) table.Word {
-	p.noteWeight(e)
-	return p.model.Admit(hash, p.values.Ghosts(hash), p.cache.stripeCapacity())
-}
+func (p *adaptive[K, V]) hit(cell *table.Cell) { p.model.Hit(cell) }
 
-func (p *adaptive[K, V]) use(_ *entry[K, V], cell *table.Cell) { p.model.Hit(cell) }
-
-func (p *adaptive[K, V]) replace(_, e *entry[K, V], cell *table.Cell) {
-	p.noteWeight(e)
-	p.model.Hit(cell)
-}
-
-func (p *adaptive[K, V]) noteWeight(e *entry[K, V]) {
-	if p.cache.scale == nil {
-		return
+func (p *adaptive[K, V]) victim(scope table.Scope[K, V]) table.Slot[K, V] {
+	victim := p.choose(scope)
+	if victim.Found() {
+		p.model.Evicted(p.values.Ghost(victim))
 	}
-	// Hits read p, so it is written only when it must be.
-	if weight := *weightOf(e); weight < p.lightest || weight > p.heaviest {
-		p.lightest, p.heaviest = min(p.lightest, weight), max(p.heaviest, weight)
-	}
+	return victim
 }
 
-// sizeMatters reports whether a sample is worth weighing, which costs a cache miss for each entry:
-// only if sizes differ, and it is bytes that the cache is short of.
-func (p *adaptive[K, V]) sizeMatters() bool {
-	room := &p.cache.room
-	return p.heaviest/2 > p.lightest && room.used.entries.Load() < room.limit.entries.Load()
-}
-
-func (p *adaptive[K, V]) victim(spare *entry[K, V]) *entry[K, V] {
-	var newest table.Word
-	slot, ok := p.values.Newest()
-	if ok && slot.Item() != spare {
-		newest = slot.Cell().Load()
-	}
-	weigh := p.sizeMatters()
-	if !weigh && p.model.Rejects(newest) {
-		return slot.Item()
+// choose weighs the shard's last newcomer against a sample. Sizes count only if it is bytes that the
+// cache is short of.
+func (p *adaptive[K, V]) choose(scope table.Scope[K, V]) table.Slot[K, V] {
+	bySize := !p.capacity.fullOfEntries()
+	var word table.Word
+	var penalty reuse.Penalty
+	newest := p.values.Newest(scope)
+	if newest.Found() {
+		word = newest.Cell().Load()
+		if bySize {
+			penalty = newest.Label()
+		}
+		if p.model.Rejects(word, penalty) {
+			return newest
+		}
 	}
 
 	var sample table.Sample[K, V]
-	p.values.Sample(&sample, spare)
+	p.values.Sample(&sample, scope)
 	if len(sample.Words()) == 0 {
-		return nil
+		return table.Slot[K, V]{}
 	}
-	var sizes []float32
-	if weigh {
-		sizes = make([]float32, 1+len(sample.Words()), 1+table.MaxSample)
-		if newest != 0 {
-			sizes[0] = float32(*weightOf(slot.Item()))
-		}
-		for i := range sample.Words() {
-			sizes[1+i] = float32(*weightOf(sample.Slot(i).Item()))
-		}
+	if !bySize {
+		clear(sample.Labels())
 	}
-	if i := p.model.Victim(sample.Words(), newest, sizes); i >= 0 {
-		slot = sample.Slot(i)
+	i := p.model.Victim(sample.Words(), sample.Labels(), word, penalty)
+	if i < 0 {
+		return newest
 	}
-	return slot.Item()
+	return sample.Slot(i)
 }
-
-func (p *adaptive[K, V]) evicted(hash uint64, word table.Word) {
-	p.model.Evicted(word, p.values.MakeGhosts(hash))
-}
-
-func (p *adaptive[K, V]) release(*entry[K, V]) {}

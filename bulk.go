@@ -2,7 +2,6 @@ package defter
 
 import (
 	"context"
-	"errors"
 	"slices"
 )
 
@@ -43,58 +42,67 @@ func (c *Cache[K, V]) GetOrLoadManyWith(ctx context.Context, keys []K, load Bulk
 	return entries, err
 }
 
-func plainBulk[K comparable, V any](load BulkLoader[K, V]) source[K, V] {
-	return bulkSource(load, func(value V) answer[V] { return answer[V]{value: value} })
+// A bulkSource is any kind of bulk loader. It returns an answer for each key, and the loader's own error.
+type bulkSource[K comparable, V any] func(ctx context.Context, keys []K) ([]answer[V], error)
+
+func plainBulk[K comparable, V any](load BulkLoader[K, V]) bulkSource[K, V] {
+	return newBulkSource(load, func(value V) answer[V] { return answer[V]{value: value} })
 }
 
-func bulkWithOptions[K comparable, V any](load BulkLoader[K, Loaded[V]]) source[K, V] {
-	return bulkSource(load, func(l Loaded[V]) answer[V] { return answer[V]{l.Value, &l.Options, l.Err} })
+func bulkWithOptions[K comparable, V any](load BulkLoader[K, Loaded[V]]) bulkSource[K, V] {
+	return newBulkSource(load, func(l Loaded[V]) answer[V] {
+		return answer[V]{value: l.Value, err: l.Err, opts: l.Options, hasOptions: true}
+	})
 }
 
-// bulkSource returns nil for a nil loader.
-func bulkSource[K comparable, V, T any](load BulkLoader[K, T], read func(T) answer[V]) source[K, V] {
+// newBulkSource returns nil for a nil loader.
+func newBulkSource[K comparable, V, T any](load BulkLoader[K, T], read func(T) answer[V]) bulkSource[K, V] {
 	if load == nil {
 		return nil
 	}
-	return func(ctx context.Context, keys []K, answers []answer[V]) error {
+	return func(ctx context.Context, keys []K) ([]answer[V], error) {
 		loaded, err := load(ctx, slices.Clone(keys)) // loaders like to sort their keys
+		missing := err
+		if missing == nil {
+			missing = ErrNotFound
+		}
+		answers := make([]answer[V], len(keys))
 		for i, key := range keys {
 			t, ok := loaded[key]
-			if answers[i] = read(t); !ok {
-				if answers[i].err = err; err == nil {
-					answers[i].err = ErrNotFound
-				}
+			answers[i] = read(t)
+			if !ok {
+				answers[i].err = missing
 			}
 		}
-		return err
+		return answers, err
 	}
 }
 
-// loadMany returns the lookups that found a value, and the first error other than ErrNotFound.
-func (c *Cache[K, V]) loadMany(ctx context.Context, keys []K, load source[K, V]) (found []lookup[K, V], err error) {
+// loadMany returns the lookups that found a value, and the first error of a key that may exist.
+func (c *Cache[K, V]) loadMany(ctx context.Context, keys []K, load bulkSource[K, V]) (found []lookup[K, V], err error) {
 	if load == nil {
 		return nil, errNilLoader
 	}
 	lookups := make([]lookup[K, V], 0, len(keys))
-	seen := make(map[K]struct{}, len(keys))
-	var open []*lookup[K, V]
+	seen := make(map[K]bool, len(keys))
 	for _, key := range keys {
-		if _, repeated := seen[key]; repeated {
+		if seen[key] {
 			continue
 		}
-		seen[key] = struct{}{}
-		lookups = append(lookups, lookup[K, V]{key: key, hash: c.hash(key)})
-		if l := &lookups[len(lookups)-1]; !c.consult(l) {
-			open = append(open, l)
+		seen[key] = true
+		l := lookup[K, V]{key: key, hash: c.hash(key)}
+		value, deadline, found := c.probe(l.hash, key)
+		if found == fresh {
+			l.serve(value, deadline, hit)
+			l.counted, l.done = true, true
 		}
+		c.screen(&l, found)
+		lookups = append(lookups, l)
 	}
-	c.fetch(ctx, open, nil, load)
+	c.fetch(ctx, lookups, request[K, V]{load: source[K, V]{bulk: load}})
 
-	for i := range lookups {
-		if failure := lookups[i].err; failure != nil && !errors.Is(failure, ErrNotFound) {
-			err = failure
-			break
-		}
+	if i := slices.IndexFunc(lookups, func(l lookup[K, V]) bool { return l.err != nil && !l.notFound }); i >= 0 {
+		err = lookups[i].err
 	}
 	return slices.DeleteFunc(lookups, func(l lookup[K, V]) bool { return l.err != nil }), err
 }

@@ -9,6 +9,7 @@ import (
 	"runtime"
 	"time"
 
+	"github.com/defter/defter/internal/budget"
 	"github.com/defter/defter/internal/codec"
 	"github.com/defter/defter/internal/table"
 )
@@ -25,7 +26,7 @@ type Config[K comparable, V any] struct {
 	Size func(key K, value V) int64
 	// Policy chooses what to evict.
 	Policy Policy
-	// Shards is the number of lock stripes. It is a hint, except that 1 is obeyed; 0 chooses from the
+	// Shards is the number of parts that have a lock each. It is a hint, except that 1 is obeyed; 0 chooses from the
 	// cap and GOMAXPROCS.
 	Shards int
 
@@ -46,10 +47,18 @@ type Config[K comparable, V any] struct {
 	// MaxLoads limits the loads under way at once, nested ones aside; more wait their turn. 0 means
 	// 10,000.
 	MaxLoads int
+	// InlineLoads runs a load on the goroutine of the caller who missed, with that caller's context,
+	// which is faster. If that context ends, a waiting caller takes the load over, with its own.
+	// Background reloads and KeepWarm are unchanged.
+	InlineLoads bool
+	// NotFound reports whether a loader's error means that the key does not exist, as sql.ErrNoRows
+	// does. Callers then get an error that is both that one and ErrNotFound.
+	NotFound func(err error) bool
 	// ErrorBackoff is how long a failed load's error answers for its key. With 0, it does not.
 	ErrorBackoff time.Duration
 
-	// RefreshBefore makes a loading hit this near its deadline start one background reload.
+	// RefreshBefore makes a loading hit this near its deadline start one background reload. A value
+	// that is stored this near its deadline first lives half its time.
 	RefreshBefore time.Duration
 	// StaleWhileRevalidate is how long past its deadline a value is served while it reloads behind.
 	StaleWhileRevalidate time.Duration
@@ -108,15 +117,15 @@ type Codec interface {
 // Config returns the cache's configuration, with its current caps and with defaults filled in.
 func (c *Cache[K, V]) Config() Config[K, V] {
 	cfg := c.cfg
-	limit := c.room.limit.load()
+	limit := c.capacity.room.Limit.Load()
 	if cfg.MaxEntries != 0 {
 		cfg.MaxEntries = Unlimited
-		if limit.entries != noLimit {
-			cfg.MaxEntries = int(limit.entries)
+		if limit.Entries != budget.NoLimit {
+			cfg.MaxEntries = int(limit.Entries)
 		}
 	}
 	if cfg.MaxBytes != 0 {
-		cfg.MaxBytes = limit.bytes
+		cfg.MaxBytes = limit.Bytes
 	}
 	return cfg
 }
@@ -148,7 +157,7 @@ func (cfg *Config[K, V]) validate() error {
 }
 
 func (cfg *Config[K, V]) fillDefaults() {
-	cfg.Shards = cfg.stripes()
+	cfg.Shards = cfg.shardCount()
 	cfg.LoadTimeout = cmp.Or(cfg.LoadTimeout, time.Minute)
 	cfg.MaxLoads = cmp.Or(cfg.MaxLoads, 10_000)
 	if cfg.Codec == nil {
@@ -156,17 +165,17 @@ func (cfg *Config[K, V]) fillDefaults() {
 	}
 }
 
-func (cfg *Config[K, V]) limit() usage {
-	limit := usage{entries: noLimit, bytes: cmp.Or(cfg.MaxBytes, noLimit)}
+func (cfg *Config[K, V]) limit() budget.Usage {
+	limit := budget.Usage{Entries: budget.NoLimit, Bytes: cmp.Or(cfg.MaxBytes, budget.NoLimit)}
 	if cfg.MaxEntries > 0 {
-		limit.entries = int64(cfg.MaxEntries)
+		limit.Entries = int64(cfg.MaxEntries)
 	}
 	return limit
 }
 
-// stripes returns a power of two. A policy chooses within a stripe, so each must hold enough to
-// choose from; and a stripe's own few hundred bytes are not charged, so they must stay negligible.
-func (cfg *Config[K, V]) stripes() int {
+// shardCount returns a power of two. A policy chooses within a shard, so each must hold enough to
+// choose from; and a shard's own few hundred bytes are not charged, so they must stay negligible.
+func (cfg *Config[K, V]) shardCount() int {
 	const (
 		perProc     = 16
 		wantEntries = 512
@@ -174,9 +183,9 @@ func (cfg *Config[K, V]) stripes() int {
 		leastBytes  = 256 << 10
 	)
 	limit := cfg.limit()
-	n := min(int64(cfg.Shards), limit.entries, limit.bytes/leastBytes)
+	n := min(int64(cfg.Shards), limit.Entries, limit.Bytes/leastBytes)
 	if cfg.Shards == 0 && cfg.Policy != VolatileTTL {
-		n = min(perProc*int64(runtime.GOMAXPROCS(0)), limit.entries/wantEntries, limit.bytes/wantBytes)
+		n = min(perProc*int64(runtime.GOMAXPROCS(0)), limit.Entries/wantEntries, limit.Bytes/wantBytes)
 	}
-	return 1 << (bits.Len64(uint64(max(1, min(n, table.MaxStripes)))) - 1)
+	return 1 << (bits.Len64(uint64(max(1, min(n, table.MaxShards)))) - 1)
 }

@@ -2,10 +2,9 @@ package defter
 
 import (
 	"fmt"
-	"sync/atomic"
 	"time"
-	"unsafe"
 
+	"github.com/defter/defter/internal/reuse"
 	"github.com/defter/defter/internal/table"
 )
 
@@ -16,6 +15,9 @@ type Options struct {
 	Sliding   bool          // every hit renews the TTL
 	Pinned    bool          // never evicted; it still expires, and counts toward the cap
 	Tags      []string      // names by which InvalidateTag reaches the entry
+
+	// NotAfter ends the entry, whatever its TTL. No slide, Touch or stale window reaches past it.
+	NotAfter time.Time
 }
 
 // An Entry is a value with what the cache knows of it.
@@ -31,7 +33,7 @@ type Cause int
 
 // The causes. A value that is past its deadline leaves as Expired, whatever removes it.
 const (
-	Deleted Cause = iota + 1 // Delete, DeleteFunc, InvalidateTag, Clear, Close, a refused Set
+	Deleted Cause = iota + 1 // Delete, DeleteIf, DeleteFunc, InvalidateTag, Clear, Close, a refused Set
 	Replaced
 	Expired
 	Evicted
@@ -44,100 +46,97 @@ func (c Cause) String() string {
 	return [...]string{"Deleted", "Replaced", "Expired", "Evicted"}[c-Deleted]
 }
 
-// An entry is a key, a value and a deadline, and never changes. So that what few entries need costs
-// the others nothing, it may be the first field of a larger allocation:
+// attrs are all that the cache keeps of an entry beside its key and value: its Options, with their
+// defaults applied and their jitter drawn. Times are readings of the cache's clock.
 //
-//   - of a weighed, in a cache that counts bytes;
-//   - of an extended, if its Deadline is isExtended.
-//
-// Reaching the outer struct takes unsafe. The safe way, a pointer in every entry, makes a pair of
-// uint64s take 32 bytes instead of 24, and makes the collector scan each one.
-type entry[K comparable, V any] = table.Item[K, V]
-
-// isExtended is before every horizon, so the one test that finds a deadline distant also finds that
-// a hit has nothing more to do.
-const isExtended = -1
-
-type weighed[K comparable, V any] struct {
-	entry[K, V]
-	bytes int64 // of the entry and all that it points to
-}
-
-type extended[K comparable, V any] struct {
-	weighed[K, V]
-	deadline atomic.Int64  // written under the stripe's lock
-	slide    time.Duration // what a hit renews the deadline to; 0: it does not
-	tags     *tagLink[K]
-	pinned   bool
-
-	// Guarded by the stripe's lock: the entry's place in an ordered policy.
-	index int32
-	links[extended[K, V]]
-}
-
-// extensionOf returns nil for an entry that is not extended.
-func extensionOf[K comparable, V any](e *entry[K, V]) *extended[K, V] {
-	if e.Deadline != isExtended {
-		return nil
-	}
-	return (*extended[K, V])(unsafe.Pointer(e))
-}
-
-// weightOf is only for the entries of a cache that counts bytes.
-func weightOf[K comparable, V any](e *entry[K, V]) *int64 {
-	return &(*weighed[K, V])(unsafe.Pointer(e)).bytes
-}
-
-func deadlineOf[K comparable, V any](e *entry[K, V]) int64 {
-	if x := extensionOf(e); x != nil {
-		return x.deadline.Load()
-	}
-	return e.Deadline
-}
-
-func tagsOf[K comparable, V any](e *entry[K, V]) *tagLink[K] {
-	if x := extensionOf(e); x != nil {
-		return x.tags
-	}
-	return nil
-}
-
-// Traits are Options with their defaults applied and their jitter drawn.
-type traits struct {
+// The table holds them in parts, so that what few entries need costs the others nothing. The deadline
+// lies beside the value, the flags in the slot's label, the other numbers in columns, and the tags in
+// the shard's index.
+type attrs struct {
 	deadline int64
-	slide    time.Duration
+	ttl      time.Duration // its own, or the period by which it slides; 0 stands for Config.TTL
+	notAfter int64         // 0: none
+	reloadAt int64         // no background reload starts before this
+	bytes    int64         // that its key and value point to, in a cache that counts them
+	sliding  bool
 	pinned   bool
-	tags     []string
+	tags     []string // normalized
 }
 
-func traitsOf[K comparable, V any](e *entry[K, V]) traits {
-	x := extensionOf(e)
-	if x == nil {
-		return traits{deadline: e.Deadline}
+// The columns, after table.Order.
+const (
+	bytesColumn table.Column = iota + 1
+	ttlColumn
+	notAfterColumn
+	reloadColumn
+)
+
+// A label holds a reuse.Penalty, and these.
+const (
+	pinnedFlag table.Label = (reuse.MaxPenalty + 1) << iota
+	taggedFlag
+)
+
+// fixedColumns returns the columns that every segment has from the start.
+func (r *rules[K, V]) fixedColumns() (columns table.Columns) {
+	if r.byRecency || r.cfg.Policy == VolatileTTL {
+		columns |= table.Order.Set()
 	}
-	return traits{x.deadline.Load(), x.slide, x.pinned, x.tags.names()}
-}
-
-// newEntry picks the smallest layout that serves. The payload is the heap that key and value point to.
-func (c *Cache[K, V]) newEntry(key K, value V, t *traits, payload int64) *entry[K, V] {
-	e := entry[K, V]{Key: key, Value: value, Deadline: t.deadline}
-	switch {
-	case c.ordered || t.slide != 0 || t.pinned || len(t.tags) > 0:
-		x := &extended[K, V]{slide: t.slide, pinned: t.pinned}
-		x.entry, x.Deadline = e, isExtended
-		x.deadline.Store(t.deadline)
-		x.tags = newTagLinks(&x.Key, t.tags)
-		x.bytes = payload + c.shellBytes(&x.entry)
-		return &x.entry
-	case c.scale != nil:
-		w := &weighed[K, V]{e, payload + c.scale.weighed}
-		return &w.entry
-	default:
-		return new(e)
+	if r.sizer != nil {
+		// Touch and a failed reload have no way to say that there was no room for a column.
+		columns |= bytesColumn.Set() | ttlColumn.Set()
+		if r.reloadsInBackground() {
+			columns |= reloadColumn.Set()
+		}
 	}
+	return columns
 }
 
-// export describes an entry to users.
-func (c *Cache[K, V]) export(e *entry[K, V]) Entry[K, V] {
-	return Entry[K, V]{Key: e.Key, Value: e.Value, ExpiresAt: c.clock.Time(deadlineOf(e))}
+// optionalColumns returns those that the entry needs and that may not be there, if bytes are counted.
+func (a *attrs) optionalColumns() table.Columns {
+	if a.notAfter != 0 {
+		return notAfterColumn.Set()
+	}
+	return 0
+}
+
+func (a *attrs) label() table.Label {
+	label := reuse.SizePenalty(a.bytes)
+	if a.pinned {
+		label |= pinnedFlag
+	}
+	if len(a.tags) > 0 {
+		label |= taggedFlag
+	}
+	return label
+}
+
+// storedDeadline is negative for a sliding entry. That is before every horizon, so the one test that
+// finds a deadline distant also finds that a hit has nothing more to do.
+func (a *attrs) storedDeadline() int64 {
+	if a.sliding {
+		return ^a.deadline
+	}
+	return a.deadline
+}
+
+func deadlineOf[K comparable, V any](slot table.Slot[K, V]) int64 {
+	stored := slot.Deadline()
+	return max(stored, ^stored)
+}
+
+func isSliding[K comparable, V any](slot table.Slot[K, V]) bool { return slot.Deadline() < 0 }
+func isPinned[K comparable, V any](slot table.Slot[K, V]) bool  { return slot.Label()&pinnedFlag != 0 }
+func isTagged[K comparable, V any](slot table.Slot[K, V]) bool  { return slot.Label()&taggedFlag != 0 }
+
+// An entry is a copy of all that the cache holds for a key.
+type entry[K comparable, V any] struct {
+	key   K
+	value V
+	attrs
+}
+
+// export describes a value to users.
+func (r *rules[K, V]) export(key K, value V, deadline int64, stale bool) Entry[K, V] {
+	return Entry[K, V]{Key: key, Value: value, ExpiresAt: r.clock.Time(deadline), Stale: stale}
 }

@@ -37,6 +37,20 @@ func (e *PanicError) Error() string {
 	return fmt.Sprintf("defter: loader panicked: %v", e.Value)
 }
 
+// Unwrap returns the value that was passed to panic, if that is an error.
+func (e *PanicError) Unwrap() error {
+	err, _ := e.Value.(error)
+	return err
+}
+
+// newPanicError takes what recover returned.
+func newPanicError(value any) *PanicError { return &PanicError{Value: value, Stack: debug.Stack()} }
+
+// notFoundError is a loader's error that Config.NotFound has recognized.
+type notFoundError struct{ error }
+
+func (e notFoundError) Unwrap() []error { return []error{e.error, ErrNotFound} }
+
 // logPanic is deferred around a callback whose panic would have no caller to reach.
 func logPanic(callback string) {
 	if value := recover(); value != nil {

@@ -1,180 +1,188 @@
 package defter
 
 import (
-	"iter"
-	"math/bits"
 	"math/rand/v2"
-	"runtime"
 
 	"github.com/defter/defter/internal/reuse"
 	"github.com/defter/defter/internal/table"
 )
 
-// A policy ranks one stripe's evictable entries; it never sees a protected one. Its methods run
-// under the stripe's lock, except as use says.
+// A policy ranks one shard's evictable entries; it never sees a protected one. Its methods run under
+// the shard's lock, except as hit says.
 type policy[K comparable, V any] interface {
-	// admit takes in an entry, and returns the word to keep beside it.
-	admit(hash uint64, e *entry[K, V]) table.Word
-	// use notes a hit. A policy that gives out words is also called without the lock, whenever the
-	// word's stamp is not the stripe's tick; the word may then be in state 0.
-	use(e *entry[K, V], cell *table.Cell)
-	// replace puts e in the place of old, and counts that as a use.
-	replace(old, e *entry[K, V], cell *table.Cell)
-	// victim returns the entry to evict, which is not spare, or nil if there is none.
-	victim(spare *entry[K, V]) *entry[K, V]
-	// evicted is told of a victim before it is released.
-	evicted(hash uint64, word table.Word)
-	// release lets go of an entry that leaves for any reason.
-	release(e *entry[K, V])
+	// admit returns the word of a new entry. Its state is not 0.
+	admit(hash uint64) table.Word
+	// hit notes a use of an entry whose stamp is not the shard's tick. It is also called without the
+	// lock, and the word may then be in state 0.
+	hit(cell *table.Cell)
+	// victim returns the entry that is about to be evicted, or the zero Slot if there is none.
+	victim(scope table.Scope[K, V]) table.Slot[K, V]
 }
 
-// policyMaker returns a function that makes the policy of the i'th stripe.
-func (c *Cache[K, V]) policyMaker() func(i int) policy[K, V] {
-	switch c.cfg.Policy {
-	case Adaptive:
-		model := reuse.NewModel(len(c.shards))
-		return func(i int) policy[K, V] { return newAdaptive(c, model, i) }
-	case LFU:
-		return func(i int) policy[K, V] { return newLFU(c, i) }
-	case LRU, VolatileLRU:
-		return func(int) policy[K, V] { return new(lru[K, V]) }
-	case VolatileTTL:
-		return func(int) policy[K, V] { return new(nearestDeadline[K, V]) }
-	default: // NoEviction protects every entry
-		return func(int) policy[K, V] { return nil }
+// An order is a policy that keeps its entries in a sequence, through the column table.Order. Its
+// victim is the first of the whole shard, other than the spare.
+type order[K comparable, V any] interface {
+	policy[K, V]
+	add(slot table.Slot[K, V])
+	renew(slot table.Slot[K, V]) // the entry was used, and its deadline may have changed
+	remove(slot table.Slot[K, V])
+	clear()
+}
+
+// unranked is the part of an order that has no use for words. Their stamp, like the tick, stays 0.
+type unranked struct{}
+
+func (unranked) admit(uint64) table.Word { return table.Word(0).With(1, 0) }
+func (unranked) hit(*table.Cell)         {}
+
+// policySetter returns a function that gives the i'th shard its policy.
+func policySetter[K comparable, V any](p Policy, c *capacity, shards int) func(s *shard[K, V], i int) {
+	var model *reuse.Model
+	if p == Adaptive {
+		model = reuse.NewModel(shards)
+	}
+	return func(s *shard[K, V], i int) {
+		switch p {
+		case Adaptive:
+			s.policy = &adaptive[K, V]{capacity: c, values: &s.values, model: model.NewShard(i, &s.tick)}
+		case LFU:
+			s.policy = newLFU(c, &s.values, &s.tick)
+		case LRU, VolatileLRU:
+			s.order = newLRU(&s.values)
+			s.policy = s.order
+		case VolatileTTL:
+			s.order = newDeadlineHeap(&s.values)
+			s.policy = s.order
+		case NoEviction: // it protects every entry
+		}
 	}
 }
 
-// protects reports whether a pin or the policy forbids evicting the entry.
-func (c *Cache[K, V]) protects(e *entry[K, V]) bool {
-	x := extensionOf(e)
-	if x == nil {
-		return c.cfg.Policy == NoEviction
-	}
-	switch c.cfg.Policy {
+// protects reports whether a pin or the policy forbids evicting an entry.
+func (r *rules[K, V]) protects(a *attrs) bool {
+	switch r.cfg.Policy {
 	case NoEviction:
 		return true
 	case VolatileLRU, VolatileTTL:
-		// A sliding deadline can saturate, but the answer must never change.
-		return x.pinned || x.slide == 0 && x.deadline.Load() == never
+		// A sliding deadline can saturate, but a hit must never change the answer.
+		return a.pinned || !a.sliding && a.deadline == never
 	default:
-		return x.pinned
+		return a.pinned
 	}
 }
 
-// stripeCapacity estimates how many entries a stripe holds when the cache is full.
-func (c *Cache[K, V]) stripeCapacity() int {
-	const most = 1 << 30
-	limit := c.room.limit.load()
-	if limit.bytes != noLimit {
-		used := c.room.used.load()
-		limit.entries = min(limit.entries, limit.bytes/max(1, used.bytes/max(1, used.entries)))
-	}
-	return int(max(1, min(limit.entries>>c.stripeBits(), most)))
-}
-
-func (c *Cache[K, V]) stripeBits() int { return bits.TrailingZeros(uint(len(c.shards))) }
-
-// evictHere frees some room in the writer's own stripe, whose lock it holds, unless the stripe has
-// less than its share.
-func (m *mutation[K, V]) evictHere(s *shard[K, V], ch *change[K, V], old *entry[K, V]) bool {
-	if due := s.due.Load(); due != never && due <= m.time() {
-		if swept, _ := m.sweepSegment(s, ch.hash, 1); swept {
-			return true
-		}
-	}
-	if m.c.tiny() && (ch.value == nil || m.c.absent.used.entries.Load() > 0) {
+// evict evicts the shard's victim, and reports whether it had one. It needs s.mu.
+func (s *shard[K, V]) evict(m *mutation[K, V], scope table.Scope[K, V]) bool {
+	if s.evictable() == 0 {
 		return false
 	}
-	share := m.c.fairShare()
-	return s.evictable >= share-share/32 && m.evictValue(s, old)
-}
-
-// fairShare returns the evictable entries of an average stripe.
-func (c *Cache[K, V]) fairShare() int64 {
-	return (int64(c.Len()) - c.protected.entries.Load()) >> c.stripeBits()
-}
-
-// overcome works on an obstacle with no lock held, and reports whether it got anywhere.
-func (m *mutation[K, V]) overcome(why obstacle, ch *change[K, V]) bool {
-	if why == outdated {
-		return true
+	victim := s.policy.victim(scope)
+	if !victim.Found() {
+		return false
 	}
-	if ch.value == nil {
-		// An absence is only worth keeping if there is room to be had.
-		if why == noVictims || !m.evictAnywhere(ch, why == noRoom && !m.c.tiny()) {
-			ch.absence = nil
+	m.report(s, victim, Evicted)
+	s.remove(m, victim)
+	return true
+}
+
+// evictionsPerHold bounds the time for which a large value holds its shard's lock.
+const evictionsPerHold = 128
+
+// makeRoom reserves room for the change, and evicts for it as far as it should in its own shard. It
+// returns the key's slot, which that may have moved or swept. It needs s.mu.
+func (m *mutation[K, V]) makeRoom(s *shard[K, V], ch *change[K, V], old table.Slot[K, V]) (table.Slot[K, V], blocker) {
+	for range evictionsPerHold {
+		var why blocker
+		if ch.failure.err != nil {
+			why = m.reserveNegative(s, ch, old)
+		} else {
+			why = m.reserve(s, ch, old)
 		}
-		return true
-	}
-	if why == noVictims {
-		if m.c.scale != nil && *weightOf(ch.value)+m.c.newTagBytes(nil, ch.tags()) > m.c.room.limit.bytes.Load() {
-			ch.refuse(ErrTooLarge)
-		} else if !m.sweepSome() {
-			ch.refuse(ErrFull)
+		if why != noRoom && why != noPlace || ch.freeRoomOnly {
+			return old, why
 		}
-		return true
+		evicted := m.evictHere(s, ch, old, why)
+		if !evicted {
+			return old, why
+		}
+		if old.Found() {
+			old = s.values.Find(ch.hash, ch.key)
+		}
 	}
-	if m.evictAnywhere(ch, true) {
-		return true
-	}
-	// The room is in other writers' purses. Let one of them have it all.
-	m.refund()
-	runtime.Gosched()
-	return false
+	return old, lockHeldLong
 }
 
-// evictAnywhere evicts one entry other than the change's own: a value if allowed, or else an absence.
-func (m *mutation[K, V]) evictAnywhere(ch *change[K, V], values bool) bool {
-	if !values || m.c.tiny() {
-		if m.evictAbsence(ch) {
+// evictHere frees some room in the writer's own shard, unless the shard has less than its share.
+func (m *mutation[K, V]) evictHere(s *shard[K, V], ch *change[K, V], old table.Slot[K, V], why blocker) bool {
+	if due := s.due.Load(); due != never && due <= m.time() {
+		swept, _ := s.sweep(m, ch.hash, 1)
+		if swept {
 			return true
 		}
-		if !values {
-			return false
+	}
+	c := &m.st.capacity
+	if c.tiny() && (ch.failure.err != nil || c.negatives.Used.Entries.Load() > 0) {
+		return false
+	}
+	share := c.fairShare()
+	if why == noPlace && s.evictable() >= share-share/4 {
+		return s.evict(m, s.values.Near(ch.hash))
+	}
+	return s.evictable() >= share-share/32 && s.evict(m, table.Scope[K, V]{Spare: old})
+}
+
+// makeRoomElsewhere works on what blocks a change, with no lock held. It may give up, by refusing the
+// value or dropping the negative entry.
+func (m *mutation[K, V]) makeRoomElsewhere(ch *change[K, V], why blocker) {
+	switch {
+	case ch.failure.err != nil: // it is only worth keeping if there is room to be had
+		evicted := why != noVictims && m.evictAnywhere(ch, why == noRoom && !m.st.capacity.tiny())
+		if !evicted {
+			ch.failure = failure{}
+		}
+	case why != noVictims:
+		evicted := m.evictAnywhere(ch, true)
+		if !evicted {
+			m.awaitRoom()
+		}
+	case m.st.tooLarge(&ch.attrs):
+		ch.refuse(ErrTooLarge)
+	default:
+		swept := m.sweepSome()
+		if !swept {
+			ch.refuse(ErrFull)
 		}
 	}
-	for _, least := range [...]int64{max(1, m.c.fairShare()), 1} {
-		for s := range m.c.shardsFrom(rand.Uint64()) {
-			var spare *entry[K, V]
+}
+
+// evictAnywhere evicts one entry other than the value of ch, which may be nil. It takes a value if that
+// is allowed, and otherwise a negative entry.
+func (m *mutation[K, V]) evictAnywhere(ch *change[K, V], values bool) bool {
+	switch {
+	case !values:
+		return m.evictNegative(ch)
+	case m.st.capacity.tiny():
+		return m.evictNegative(ch) || m.evictValue(ch)
+	default:
+		return m.evictValue(ch) || m.evictNegative(ch)
+	}
+}
+
+// evictValue prefers a shard that has its share.
+func (m *mutation[K, V]) evictValue(ch *change[K, V]) bool {
+	for _, least := range [...]int64{max(1, m.st.capacity.fairShare()), 1} {
+		for s := range m.st.shardsFrom(rand.Uint64()) {
+			var scope table.Scope[K, V]
 			s.mu.Lock()
-			if ch != nil && s == m.c.shardOf(ch.hash) {
-				spare, _ = s.values.Find(ch.hash, ch.key)
+			if ch != nil && s == m.st.shardOf(ch.hash) {
+				scope.Spare = s.values.Find(ch.hash, ch.key)
 			}
-			evicted := s.evictable >= least && m.evictValue(s, spare)
+			evicted := s.evictable() >= least && s.evict(m, scope)
 			s.mu.Unlock()
 			if evicted {
 				return true
 			}
 		}
 	}
-	return m.evictAbsence(ch)
-}
-
-// shardsFrom yields every stripe, starting with that of the hash.
-func (c *Cache[K, V]) shardsFrom(hash uint64) iter.Seq[*shard[K, V]] {
-	return func(yield func(*shard[K, V]) bool) {
-		for i := range uint64(len(c.shards)) {
-			if !yield(c.shardOf(hash + i)) {
-				return
-			}
-		}
-	}
-}
-
-// evictValue evicts the stripe's victim, which is never spare. It needs s.mu.
-func (m *mutation[K, V]) evictValue(s *shard[K, V], spare *entry[K, V]) bool {
-	if s.evictable == 0 {
-		return false
-	}
-	victim := s.policy.victim(spare)
-	if victim == nil {
-		return false
-	}
-	hash := m.c.hash(victim.Key)
-	_, slot := s.values.Find(hash, victim.Key)
-	s.policy.evicted(hash, slot.Cell().Load())
-	m.remove(s, hash, slot)
-	m.report(s, victim, Evicted)
-	return true
+	return false
 }

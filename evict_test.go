@@ -88,7 +88,7 @@ func TestTheFewEvictableAreFoundAmongThePinned(t *testing.T) {
 	})
 }
 
-func TestStripesKeepEqualShares(t *testing.T) {
+func TestShardsKeepEqualShares(t *testing.T) {
 	c := mustNew(t, Config[int, int]{MaxEntries: 4000, Shards: 4, Policy: LRU})
 	for key := 0; c.Len() < 4000; key++ {
 		if c.shardOf(c.hash(key)) == &c.shards[0] {

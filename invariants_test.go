@@ -4,14 +4,16 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/defter/defter/internal/budget"
 	"github.com/defter/defter/internal/table"
 )
 
 // audit is what a walk over a cache finds, to hold against what the cache has booked.
 type audit struct {
-	room, absent, protected     usage
-	overhead, protectedOverhead int64
-	faults                      []error
+	values    charge
+	negatives budget.Usage
+	overhead  int64
+	faults    []error
 }
 
 func (a *audit) expect(ok bool, format string, args ...any) {
@@ -27,84 +29,92 @@ func (a *audit) agree(what string, found, booked any) {
 // checkInvariants verifies a cache on which no call is under way.
 func (c *Cache[K, V]) checkInvariants() error {
 	var a audit
-	c.eachShard(func(_ *mutation[K, V], s *shard[K, V]) { c.auditShard(&a, s) })
-	if c.scale == nil {
-		a.overhead, a.protectedOverhead = 0, 0
-	}
-	a.agree("room", a.room.plus(a.absent).plus(usage{bytes: a.overhead}), c.room.used.load())
-	a.agree("absent", a.absent, c.absent.used.load())
-	a.agree("protected", a.protected, c.protected.load())
-	a.agree("overhead", a.overhead, c.overhead.Load())
-	a.agree("protected overhead", a.protectedOverhead, c.protected.overhead.Load())
-	a.expect(!c.room.overdrawn(), "a cap is exceeded")
-	a.expect(!c.absent.overdrawn(), "absences exceed their share")
+	c.eachShard(func(s *shard[K, V]) {
+		due := min(s.auditValues(&a), s.auditNegatives(&a))
+		a.expect(s.due.Load() <= due, "the shard would be swept late")
+		a.expect(due >= never-int64(sweepEvery) || c.sweeper.Next()-int64(sweepEvery) <= due, "no sweep is set in time")
+		a.expect(s.flights.Len()+s.watches.Len()+len(s.journals) == 0, "a flight, watch or journal was left behind")
+	})
+	booked := &c.capacity
+	a.agree("room", a.values.all.Plus(a.negatives).Plus(budget.Usage{Bytes: a.overhead}), booked.room.Used.Load())
+	a.agree("negatives", a.negatives, booked.negatives.Used.Load())
+	a.agree("protected", a.values.protected, booked.protected.Load())
+	a.agree("protected tags", a.values.protectedTagBytes, booked.protectedTagBytes.Load())
+	a.agree("overhead", a.overhead, booked.overhead.Load())
+	a.expect(!booked.room.Overdrawn(), "a cap is exceeded")
+	a.expect(!booked.negatives.Overdrawn(), "negative entries exceed their share")
+	a.expect(!booked.awaited.Load(), "a writer is still waiting for room")
 	return errors.Join(a.faults...)
 }
 
-func (c *Cache[K, V]) auditShard(a *audit, s *shard[K, V]) {
+func (s *shard[K, V]) auditValues(a *audit) (due int64) {
 	a.faults = append(a.faults, s.values.Check())
-	a.overhead += s.values.Bytes()
-	var evictable, links int64
-	due := int64(never)
-	for e := range s.values.All() {
-		a.room = a.room.plus(c.usageOf(e))
-		links += tagsOf(e).count()
-		due = min(due, c.dueOf(e))
-		_, slot := s.values.Find(c.hash(e.Key), e.Key)
-		a.expect((slot.Cell().Load().State() != 0) == (!c.protects(e) && !c.ordered), "%v is wrongly marked", e.Key)
-		if c.protects(e) {
-			a.protected = a.protected.plus(c.usageOf(e))
-			a.protectedOverhead += c.worstOverhead(tagsOf(e))
-		} else {
-			evictable++
-		}
+	var charged charge
+	due, tagged := never, 0
+	for slot := range s.values.All() {
+		attrs := s.attrsOf(slot)
+		a.expect(slot.Candidate() != s.protects(&attrs), "%v is wrongly protected", slot.Key())
+		a.agree("label", attrs.label(), slot.Label())
+		charged = charged.plus(s.chargeFor(&attrs, s.protects(&attrs)))
+		due = min(due, s.dueAt(&attrs))
+		tagged += min(1, len(attrs.tags))
 	}
-	a.agree("evictable", evictable, s.evictable)
-	if c.ordered {
-		a.agree("in the policy's order", int64(auditOrder(a, s.policy)), evictable)
+	a.agree("the shard's charge", charged, s.charged)
+	a.agree("tagged", tagged, s.tags.Len())
+	a.values = a.values.plus(charged)
+	if s.sizer != nil {
+		a.overhead += s.values.Bytes() + s.tags.Bytes()
 	}
 
-	if all := s.absences.Load(); all != nil {
-		a.faults = append(a.faults, all.table.Check())
-		for item := range all.table.All() {
-			a.absent = a.absent.plus(item.Value.usage())
-			links += item.Value.tags.count()
-			due = min(due, item.Deadline)
-		}
-		a.agree("absences queued", length(&all.queue), all.table.Len())
-		a.agree("absences", int64(all.table.Len()), all.count.Load())
-	}
-	if s.tags != nil {
-		a.faults = append(a.faults, s.tags.heads.Check())
-		for head := range s.tags.heads.All() {
-			a.expect(head.Value.oldest != nil, "tag %q has no entries", head.Key)
-			a.overhead += c.headBytes(head.Key)
-			links -= int64(length(&head.Value))
+	switch order := s.order.(type) {
+	case *lru[K, V]:
+		a.agree("in the order", queueLen(&order.queue), s.evictable())
+	case *deadlineHeap[K, V]:
+		a.agree("in the heap", int64(len(order.refs)), s.evictable())
+		for i, ref := range order.refs {
+			inPlace := *s.values.OrderAt(ref) == int64(i) && order.deadline(i) >= order.deadline((i-1)/2)
+			a.expect(inPlace, "%v is out of place in the heap", s.values.At(ref).Key())
 		}
 	}
-	a.expect(links == 0, "%d tags are not in the index", links)
-	a.expect(s.due.Load() <= due, "the stripe would be swept late")
-	a.expect(due >= table.Never-sweepEvery || c.sweeper.next.Load()-sweepEvery <= due, "no sweep is set in time")
-	a.expect(s.flights.empty() && len(s.savers.all) == 0, "a flight or a saver was left behind")
+	return due
 }
 
-func auditOrder[K comparable, V any](a *audit, p policy[K, V]) int {
-	if p, ok := p.(*lru[K, V]); ok {
-		return length(&p.order)
+func (s *shard[K, V]) auditNegatives(a *audit) (due int64) {
+	n := s.negatives.Load()
+	if n == nil {
+		return never
 	}
-	heap := p.(*nearestDeadline[K, V]).heap
-	for i, x := range heap {
-		a.expect(int(x.index) == i && !heap.Less(i, (i-1)/2), "%v is out of place in the heap", x.Key)
+	a.faults = append(a.faults, n.table.Check())
+	var used budget.Usage
+	due, tagged := never, 0
+	for slot := range n.table.All() {
+		used = used.Plus(budget.Usage{Entries: 1, Bytes: slot.Attr(bytesColumn)})
+		due = min(due, slot.Deadline())
+		if isTagged(slot) {
+			tagged++
+		}
 	}
-	return len(heap)
+	if s.sizer != nil {
+		used.Bytes += n.tags.Bytes()
+	}
+	a.agree("the shard's negative entries", used, n.used)
+	a.agree("negative entries queued", queueLen(&n.queue), n.count.Load())
+	a.agree("negative entries tagged", tagged, n.tags.Len())
+	a.negatives = a.negatives.Plus(used)
+	return due
 }
 
-func length[T any, P interface {
-	*T
-	neighbours() *links[T]
-}](l *list[T, P]) (n int) {
-	for x := l.oldest; x != nil; x = P(x).neighbours().newer {
+func queueLen[K comparable, V any](q *table.Queue[K, V]) (n int64) {
+	for slot := q.Oldest(); slot.Found(); slot = q.After(slot) {
 		n++
 	}
 	return n
+}
+
+// attrsIn returns those of a key that is present.
+func attrsIn[K comparable, V any](c *Cache[K, V], key K) attrs {
+	s := c.shardOf(c.hash(key))
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.attrsOf(s.values.Find(c.hash(key), key))
 }

@@ -7,15 +7,15 @@ import (
 )
 
 // lfu evicts the least used of a sample. A word's state is its entry's use count, and its stamp is
-// when that count was last faded. Counts halve each time the stripe takes in four times the keys it
+// when that count was last faded. Counts halve each time the shard takes in four times the keys it
 // holds. An evicted key's count is kept as a ghost, so a newly popular key can build one up while
 // the old favourites still fill the cache.
 type lfu[K comparable, V any] struct {
-	cache  *Cache[K, V]
-	values *table.Table[K, V]
-	now    atomic.Uint32 // written under the stripe's lock
+	capacity *capacity
+	values   *table.Table[K, V]
+	now      atomic.Uint32 // written under the shard's lock
 
-	progress int // toward the next tick; guarded by the stripe's lock
+	progress int // toward the next tick; guarded by the shard's lock
 }
 
 const (
@@ -24,10 +24,9 @@ const (
 	lfuMaxCount         = table.States - 1
 )
 
-func newLFU[K comparable, V any](c *Cache[K, V], stripe int) *lfu[K, V] {
-	s := &c.shards[stripe]
-	s.tick.Store(table.StampMask + 1) // no stamp equals it, so every hit counts
-	return &lfu[K, V]{cache: c, values: &s.values}
+func newLFU[K comparable, V any](c *capacity, values *table.Table[K, V], tick *atomic.Uint32) *lfu[K, V] {
+	tick.Store(table.StampMask + 1) // no stamp equals it, so every hit counts
+	return &lfu[K, V]{capacity: c, values: values}
 }
 
 // counted returns the word after one more use. At the highest count it is unchanged, so the hottest
@@ -43,59 +42,48 @@ func worth(w table.Word, now uint32) uint32 {
 	return w.State()<<8>>(age/lfuHalfLife)<<16 | (table.StampMask - age)
 }
 
-func (p *lfu[K, V]) admit(hash uint64, _ *entry[K, V]) table.Word {
-	capacity := p.cache.stripeCapacity()
-	if p.progress += lfuTicksPerTurnover; p.progress >= capacity {
+func (p *lfu[K, V]) admit(hash uint64) table.Word {
+	p.progress += lfuTicksPerTurnover
+	if capacity := p.capacity.perShard(); p.progress >= capacity {
 		p.now.Add(uint32(min(p.progress/capacity, lfuTicksPerTurnover)))
 		p.progress %= capacity
 	}
-	tag, now := table.Tag(hash), p.now.Load()
+	word, now := table.GhostOf(hash), p.now.Load()
 	if ghosts := p.values.Ghosts(hash); ghosts != nil {
 		for i, ghost := range ghosts {
-			if ghost != 0 && ghost.SameTag(tag) {
+			if ghost.SameKey(word) {
 				ghosts[i] = 0
 				return counted(ghost, now)
 			}
 		}
 	}
-	return tag.With(1, now)
+	return word.With(1, now)
 }
 
-func (p *lfu[K, V]) use(_ *entry[K, V], cell *table.Cell) {
-	if w := cell.Load(); w.State() != 0 {
-		if revised := counted(w, p.now.Load()); revised != w {
-			cell.Revise(w, revised)
-		}
+func (p *lfu[K, V]) hit(cell *table.Cell) {
+	w := cell.Load()
+	if revised := counted(w, p.now.Load()); w.State() != 0 && revised != w {
+		cell.Revise(w, revised)
 	}
 }
 
-func (p *lfu[K, V]) replace(_, e *entry[K, V], cell *table.Cell) { p.use(e, cell) }
-
-func (p *lfu[K, V]) victim(spare *entry[K, V]) *entry[K, V] {
-	var victim *entry[K, V]
+func (p *lfu[K, V]) victim(scope table.Scope[K, V]) (victim table.Slot[K, V]) {
 	now, least := p.now.Load(), ^uint32(0)
-	consider := func(slot table.Slot[K, V]) {
-		if w := worth(slot.Cell().Load(), now); w < least && slot.Item() != spare {
-			victim, least = slot.Item(), w
-		}
-	}
 	var sample table.Sample[K, V]
-	p.values.Sample(&sample, spare)
-	for i := range sample.Words() {
-		consider(sample.Slot(i))
+	p.values.Sample(&sample, scope)
+	for i, word := range sample.Words() {
+		if w := worth(word, now); w < least {
+			victim, least = sample.Slot(i), w
+		}
 	}
 	// During a scan this finds a key used once, even in a sample of favourites.
-	if slot, ok := p.values.Newest(); ok {
-		consider(slot)
+	if newest := p.values.Newest(scope); newest.Found() && worth(newest.Cell().Load(), now) < least {
+		victim = newest
+	}
+	if victim.Found() {
+		ghost, ghosts := p.values.Ghost(victim)
+		copy(ghosts[1:], ghosts[:]) // which drops the oldest
+		ghosts[0] = ghost
 	}
 	return victim
 }
-
-// evicted overwrites the oldest ghost, by shifting the set along.
-func (p *lfu[K, V]) evicted(hash uint64, word table.Word) {
-	ghosts := p.values.MakeGhosts(hash)
-	copy(ghosts[1:], ghosts[:])
-	ghosts[0] = word
-}
-
-func (p *lfu[K, V]) release(*entry[K, V]) {}

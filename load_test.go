@@ -292,7 +292,8 @@ func TestL6ErrorBackoff(t *testing.T) {
 			RefreshBefore: time.Minute, StaleWhileRevalidate: time.Minute, StaleIfError: time.Hour,
 		})
 		const cold, due, revalidating, fallback = 0, 1, 2, 3
-		fill(t, c, due, due+1, Options{TTL: 30 * time.Second})
+		fill(t, c, due, due+1, Options{TTL: 90 * time.Second})
+		time.Sleep(time.Minute)
 		fill(t, c, revalidating, revalidating+1, Options{ExpiresAt: time.Now()})
 		fill(t, c, fallback, fallback+1, Options{ExpiresAt: time.Now().Add(-10 * time.Minute)})
 		for key, want := range []reply{cold: {err: errDown}, {value: due}, {value: revalidating}, {value: fallback}} {
@@ -354,7 +355,7 @@ func TestL6NestedLoadsDoNotDeadlock(t *testing.T) {
 		inner := ask(func() (int, error) { return get(c, t.Context(), 2, db.load) })
 		assert.Equal(t, []reply{{value: 2}, {value: 1}}, []reply{<-outer, <-inner})
 		assert.Equal(t, time.Second, time.Since(began))
-		assert.Zero(t, c.jobs.slots)
+		assert.Zero(t, c.Stats().Loading)
 	})
 }
 

@@ -2,176 +2,189 @@ package defter
 
 import (
 	"errors"
-	"fmt"
+	"math"
 	"sync/atomic"
 
+	"github.com/defter/defter/internal/budget"
 	"github.com/defter/defter/internal/clock"
 	"github.com/defter/defter/internal/heapsize"
 	"github.com/defter/defter/internal/table"
+	"github.com/defter/defter/internal/tags"
 )
 
-// An absence is a remembered failure to load a key: a negative entry, or an error under
-// ErrorBackoff. Absences have a table of their own, so that an error can stand beside a stale value
-// and the policy ranks values alone. They share a tenth of the caps, first in, first out.
-type absence[K comparable] = table.Item[K, failure[K]]
-
-type failure[K comparable] struct {
-	err   error // ErrNotFound itself, for a negative entry
-	bytes int64
-	tags  *tagLink[K]
-	key   *K
-
-	links[failure[K]] // guarded by the stripe's lock
+// A failure is why a load gave no value.
+type failure struct {
+	err      error
+	notFound bool // the key does not exist; otherwise the source failed
 }
 
-func (f *failure[K]) usage() usage { return usage{1, f.bytes} }
-
-// absences are those of one stripe. Its methods accept nil, which is what a stripe starts with.
-type absences[K comparable] struct {
-	table table.Table[K, failure[K]]
-	queue list[failure[K], *failure[K]] // guarded by the stripe's lock
-	count atomic.Int64                  // written under the stripe's lock
-}
-
-// tinyCap is the entry cap below which a tenth is nothing, so absences use only free room.
-const tinyCap = 10
-
-func (c *Cache[K, V]) tiny() bool { return c.room.limit.entries.Load() < tinyCap }
-
-func absentShare(limit usage) usage {
-	if limit.entries >= tinyCap {
-		limit.entries /= 10
+// classify may run user code.
+func (r *rules[K, V]) classify(err error) failure {
+	if err == nil {
+		return failure{}
 	}
-	limit.bytes /= 10
-	return limit
-}
-
-// find needs no lock.
-func (a *absences[K]) find(hash uint64, key K) (*absence[K], table.Slot[K, failure[K]]) {
-	if a == nil {
-		return nil, table.Slot[K, failure[K]]{}
+	if _, panicked := errors.AsType[*PanicError](err); panicked { // whatever it wraps
+		return failure{err: err}
 	}
-	return a.table.Find(hash, key)
-}
-
-func (a *absences[K]) usageOf(hash uint64, key K) usage {
-	if found, _ := a.find(hash, key); found != nil {
-		return found.Value.usage()
-	}
-	return usage{}
-}
-
-func (a *absences[K]) earliest() int64 {
-	if a == nil {
-		return never
-	}
-	return a.table.Earliest()
-}
-
-// remembered returns the error that answers for the key, or nil. It needs no lock.
-func (c *Cache[K, V]) remembered(hash uint64, key K) error {
-	if found, _ := c.shardOf(hash).absences.Load().find(hash, key); found != nil && !c.clock.Reached(found.Deadline) {
-		return found.Value.err
-	}
-	return nil
-}
-
-// fail makes ch record a load's error, as far as the configuration asks. Options can tag a negative
-// entry and shorten its life. It may run user code.
-func (c *Cache[K, V]) fail(ch *change[K, V], err error, opts *Options) {
-	ttl, deadline, tags := c.cfg.ErrorBackoff, int64(never), []string(nil)
 	if errors.Is(err, ErrNotFound) {
-		ch.erase, err = true, ErrNotFound
-		ttl, tags = c.jittered(c.cfg.NegativeTTL), opts.Tags
-		if opts.TTL != 0 || !opts.ExpiresAt.IsZero() {
-			deadline = c.traitsFor(opts).deadline
+		return failure{err: err, notFound: true}
+	}
+	if r.cfg.NotFound != nil && r.cfg.NotFound(err) {
+		return failure{err: notFoundError{err}, notFound: true}
+	}
+	return failure{err: err}
+}
+
+// negatives are one shard's negative entries: the failures that answer for their keys, under NegativeTTL
+// or ErrorBackoff. They have a table of their own, so that an error can stand beside a stale value and
+// the policy ranks values alone. They share a tenth of the caps, first in, first out.
+type negatives[K comparable] struct {
+	table table.Table[K, failure]
+	count atomic.Int64 // written under the shard's lock
+
+	// Guarded by the shard's lock.
+	queue table.Queue[K, failure]
+	tags  *tags.Index[K] // nil until an entry has tags
+	used  budget.Usage
+
+	// Fixed.
+	hash      func(K) uint64
+	tagConfig *tags.Config[K]
+	weighed   bool
+}
+
+// negativeBytes is a flat rate for a negative entry's share of its table.
+func negativeBytes[K comparable]() int64 {
+	return table.ItemBytes(&table.Config[K, failure]{Columns: table.Order.Set() | bytesColumn.Set()})
+}
+
+func (r *rules[K, V]) newNegatives() *negatives[K] {
+	n := &negatives[K]{hash: r.hash, tagConfig: r.tagConfig, weighed: r.sizer != nil}
+	n.table.Init(&table.Config[K, failure]{Hash: r.hash, Due: table.Slot[K, failure].Deadline, Columns: table.Order.Set()})
+	n.queue.Init(&n.table)
+	return n
+}
+
+// remembered returns the failure that answers for the key. Without the lock it may miss one that is
+// being written.
+func (s *shard[K, V]) remembered(hash uint64, key K) failure {
+	if n := s.negatives.Load(); n != nil {
+		if f, deadline, cell := n.table.Get(hash, key); cell != nil && !s.clock.Reached(deadline) {
+			return f
 		}
 	}
-	now := c.clock.Now()
-	if deadline = min(deadline, clock.Add(now, ttl)); deadline <= now {
+	return failure{}
+}
+
+// fail makes ch record a load's failure, as far as the configuration asks. Options can tag a key that
+// was not found, and shorten the time for which that is remembered.
+func (m *mutation[K, V]) fail(ch *change[K, V], f failure, opts *Options) {
+	r := &m.st.rules
+	ttl, deadline := r.cfg.ErrorBackoff, int64(never)
+	if f.notFound {
+		var given attrs
+		m.resolve(&given, opts)
+		deadline = bounded(deadline, given.notAfter)
+		if opts.TTL != 0 || !opts.ExpiresAt.IsZero() {
+			deadline = given.deadline
+		}
+		ch.op, ch.tags, ttl = opDelete, given.tags, r.jittered(r.cfg.NegativeTTL)
+	} else if r.reloadsInBackground() {
+		ch.reloadAt = clock.Add(m.time(), r.reloadPause())
+	}
+
+	ch.deadline = min(deadline, clock.Add(m.time(), ttl))
+	if ch.deadline <= m.time() {
 		return
 	}
-
-	a := &absence[K]{Key: ch.key, Deadline: deadline}
-	a.Value = failure[K]{err: err, key: &a.Key, tags: newTagLinks(&a.Key, tags)}
-	if c.scale != nil {
-		a.Value.bytes = c.scale.absence + table.ItemBytes + c.scale.key(&a.Key) + c.scale.tagLink*a.Value.tags.count()
-		if !ch.erase {
-			a.Value.bytes += errorBytes(err)
+	ch.failure = f
+	if r.sizer != nil {
+		ch.bytes = r.sizer.negative + measure(r.sizer.key, ch.key)
+		if f.err != ErrNotFound { //nolint:errorlint // only the very sentinel is shared
+			ch.bytes += heapsize.Error(f.err)
 		}
 	}
-	ch.absence = a
 }
 
-// errorBytes estimates the heap behind an error, whose type may hold anything, from its text.
-func errorBytes(err error) int64 {
-	bytes := heapsize.Boxed(err) + heapsize.Alloc(int64(len(fmt.Sprint(err))), false)
-	if panicked, ok := errors.AsType[*PanicError](err); ok {
-		bytes += int64(cap(panicked.Stack))
+// reserveNegative is reserve for a negative entry. It needs s.mu.
+func (m *mutation[K, V]) reserveNegative(s *shard[K, V], ch *change[K, V], old table.Slot[K, V]) blocker {
+	c, n := &m.st.capacity, s.negatives.Load()
+	need := budget.Usage{Entries: 1, Bytes: ch.bytes + s.maxTagBytes(ch.tags)}
+	if !need.Within(c.negatives.Limit.Load()) {
+		return noVictims
 	}
-	return bytes
-}
-
-// remember and forget are all that write to s.absences. They need s.mu.
-
-func (m *mutation[K, V]) remember(s *shard[K, V], hash uint64, item *absence[K]) {
-	a := s.absences.Load()
-	if a == nil {
-		a = new(absences[K])
-		a.table.Config = &table.Config[K, failure[K]]{
-			Hash: m.c.hash,
-			Due:  func(item *absence[K]) int64 { return item.Deadline },
-		}
-		s.absences.Store(a)
+	if n != nil {
+		need = need.Minus(n.usageOf(ch.hash, ch.key))
 	}
-	m.accountAbsence(s, &item.Value, +1)
-	a.queue.push(&item.Value)
-	a.table.Insert(hash, item, 0, item.Deadline)
-	m.c.sweepBy(s, item.Deadline)
+	covered := m.negativeRoom.Cover(&c.negatives, need)
+	if !covered {
+		return noNegativeRoom
+	}
+	if old.Found() && ch.op == opDelete {
+		need = need.Minus(s.chargeOf(old).all)
+	}
+	covered = m.room.Cover(&c.room, need)
+	if !covered {
+		return noRoom
+	}
+	return unblocked
 }
 
-func (m *mutation[K, V]) forget(s *shard[K, V], hash uint64, key K) {
-	a := s.absences.Load()
-	if item, slot := a.find(hash, key); item != nil {
-		m.accountAbsence(s, &item.Value, -1)
-		a.queue.remove(&item.Value)
-		a.table.Remove(hash, slot)
+// bookNegatives records what a step has added to a shard's negative entries, or taken from them.
+func (m *mutation[K, V]) bookNegatives(added budget.Usage) {
+	m.room.Fill(added)
+	m.negativeRoom.Fill(added)
+}
+
+// remember needs s.mu, and that the key has no negative entry.
+func (s *shard[K, V]) remember(m *mutation[K, V], ch *change[K, V]) {
+	n := s.negatives.Load()
+	if n == nil {
+		n = s.newNegatives()
+		s.negatives.Store(n)
+	}
+	slot := n.table.Insert(ch.hash, ch.key, ch.failure, ch.deadline, unranked{}.admit(ch.hash))
+	n.table.SetAttr(slot, bytesColumn, ch.bytes)
+	n.queue.Push(slot)
+	added := budget.Usage{Entries: 1, Bytes: ch.bytes}
+	if len(ch.tags) > 0 {
+		slot.SetLabel(taggedFlag)
+		added.Bytes += n.setTags(ch.key, ch.tags)
+	}
+	m.bookNegatives(n.add(added))
+
+	slot.Hasten(ch.deadline)
+	if ch.deadline < s.due.Load() {
+		m.st.setDue(s, ch.deadline)
 	}
 }
 
-func (m *mutation[K, V]) accountAbsence(s *shard[K, V], f *failure[K], sign int64) {
-	m.roomPurse.fill(f.usage().times(sign))
-	m.absentPurse.fill(f.usage().times(sign))
-	m.indexTags(s, f.tags, sign)
-	s.absences.Load().count.Add(sign)
-}
-
-// forgetOldest reports whether the stripe had an absence. It needs s.mu.
-func (m *mutation[K, V]) forgetOldest(s *shard[K, V]) bool {
-	a := s.absences.Load()
-	if a == nil || a.queue.oldest == nil {
-		return false
+// forgetAll takes no longer for many negative entries than for few. It needs s.mu.
+func (s *shard[K, V]) forgetAll(m *mutation[K, V]) {
+	if n := s.negatives.Load(); n != nil {
+		s.negatives.Store(nil)
+		m.bookNegatives(n.used.Negated())
 	}
-	key := *a.queue.oldest.key
-	m.forget(s, m.c.hash(key), key)
-	return true
 }
 
-// evictAbsence forgets the oldest absence of some stripe, trying first that of ch, if there is one.
-func (m *mutation[K, V]) evictAbsence(ch *change[K, V]) bool {
+// evictNegative forgets the oldest negative entry of some shard. It tries that of ch first, if there
+// is one.
+func (m *mutation[K, V]) evictNegative(ch *change[K, V]) bool {
 	var first uint64
 	if ch != nil {
 		first = ch.hash
 	}
-	for _, least := range [...]int64{max(1, m.c.absent.used.entries.Load()>>m.c.stripeBits()/2), 1} {
-		for s := range m.c.shardsFrom(first) {
-			if a := s.absences.Load(); a == nil || a.count.Load() < least {
+	c := &m.st.capacity
+	for _, least := range [...]int64{max(1, c.negatives.Used.Entries.Load()>>c.shardBits/2), 1} {
+		for s := range m.st.shardsFrom(first) {
+			if n := s.negatives.Load(); n == nil || n.count.Load() < least {
 				continue
 			}
 			s.mu.Lock()
-			forgot := m.forgetOldest(s)
+			added := s.negatives.Load().forgetOldest()
 			s.mu.Unlock()
-			if forgot {
+			m.bookNegatives(added)
+			if added.Entries != 0 {
 				return true
 			}
 		}
@@ -179,17 +192,76 @@ func (m *mutation[K, V]) evictAbsence(ch *change[K, V]) bool {
 	return false
 }
 
-// sweepAbsences forgets the stripe's absences that are due, releasing the lock between segments.
-func (m *mutation[K, V]) sweepAbsences(s *shard[K, V]) {
-	a := s.absences.Load()
-	var due []*absence[K]
-	for from, more := uint64(0), a != nil; more; more = from != 0 {
-		s.mu.Lock()
-		due, from = a.table.Overdue(from, m.time(), sweepAll, due[:0])
-		for _, item := range due {
-			m.forget(s, m.c.hash(item.Key), item.Key)
-		}
-		s.mu.Unlock()
-		m.refund()
+// The methods below need the shard's lock. Those that change something return what they add to the
+// usage, for the caller to book.
+
+func (n *negatives[K]) add(added budget.Usage) budget.Usage {
+	n.used = n.used.Plus(added)
+	n.count.Store(n.used.Entries)
+	return added
+}
+
+func (n *negatives[K]) setTags(key K, names []string) (addedBytes int64) {
+	if n.tags == nil {
+		n.tags = n.tagConfig.NewIndex()
 	}
+	before := n.tags.Bytes()
+	n.tags.Set(n.hash(key), key, names)
+	if !n.weighed {
+		return 0
+	}
+	return n.tags.Bytes() - before
+}
+
+// usageOf returns the least that forgetting the key would free.
+func (n *negatives[K]) usageOf(hash uint64, key K) budget.Usage {
+	if slot := n.table.Find(hash, key); slot.Found() {
+		return budget.Usage{Entries: 1, Bytes: slot.Attr(bytesColumn)}
+	}
+	return budget.Usage{}
+}
+
+// earliest accepts nil.
+func (n *negatives[K]) earliest() int64 {
+	if n == nil {
+		return never
+	}
+	return n.table.Earliest()
+}
+
+func (n *negatives[K]) unlink(slot table.Slot[K, failure]) budget.Usage {
+	added := budget.Usage{Entries: -1, Bytes: -slot.Attr(bytesColumn)}
+	if isTagged(slot) {
+		added.Bytes += n.setTags(slot.Key(), nil)
+	}
+	n.queue.Remove(slot)
+	n.table.Remove(slot)
+	return n.add(added)
+}
+
+// remove accepts the zero Slot.
+func (n *negatives[K]) remove(slot table.Slot[K, failure]) (added budget.Usage) {
+	if slot.Found() {
+		added = n.unlink(slot)
+		n.table.Trim(slot)
+	}
+	return added
+}
+
+func (n *negatives[K]) forget(hash uint64, key K) budget.Usage {
+	return n.remove(n.table.Find(hash, key))
+}
+
+// forgetOldest accepts nil.
+func (n *negatives[K]) forgetOldest() budget.Usage {
+	if n == nil {
+		return budget.Usage{}
+	}
+	return n.remove(n.queue.Oldest())
+}
+
+// sweep forgets those that are due in the segment of the hash, and returns the next hash.
+func (n *negatives[K]) sweep(hash uint64, now int64) (added budget.Usage, next uint64) {
+	next = n.table.Sweep(hash, now, math.MaxInt, func(slot table.Slot[K, failure]) { added = added.Plus(n.unlink(slot)) })
+	return added, next
 }

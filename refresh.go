@@ -1,44 +1,65 @@
 package defter
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"time"
+
+	"github.com/defter/defter/internal/table"
 )
 
-// wantsRefresh reports whether a loading hit on an entry with the deadline should start a reload.
-func (c *Cache[K, V]) wantsRefresh(deadline int64) bool {
-	return c.cfg.RefreshBefore != 0 && deadline != never && c.clock.Reached(deadline-int64(c.cfg.RefreshBefore))
+// A reload says what a loading method does about a key that is cached or loading.
+type reload uint8
+
+const (
+	onlyOnMiss    reload = iota
+	joinAnyLoad          // load it even if it is cached
+	supersedeLoad        // and even if it is loading
+)
+
+// defaultReloadPause follows a failed load, where ErrorBackoff is not set.
+const defaultReloadPause = time.Second
+
+func (r *rules[K, V]) reloadsInBackground() bool {
+	return r.cfg.RefreshBefore != 0 || r.cfg.StaleWhileRevalidate != 0
 }
 
-// wantsReload is wantsRefresh for a lookup that has been served, perhaps a stale value.
-func (c *Cache[K, V]) wantsReload(l *lookup[K, V]) bool { return l.stale || c.wantsRefresh(l.deadline) }
+// reloadPause returns how long after a failed load the key gets no reload in the background.
+func (r *rules[K, V]) reloadPause() time.Duration {
+	return cmp.Or(r.cfg.ErrorBackoff, defaultReloadPause)
+}
 
-// fallBack answers with the stale value if the load failed or the caller ran out of time. It looks
-// the value up afresh, since it may have been invalidated during the wait.
-func (cl *call[K, V]) fallBack(l *lookup[K, V]) {
-	canceled := errors.Is(l.err, context.Canceled) && errors.Is(cl.ctx.Err(), context.Canceled)
-	if l.err == nil || canceled || errors.Is(l.err, ErrNotFound) || errors.Is(l.err, ErrLoadCycle) {
-		return
+// inRefreshWindow is also true of a deadline that has passed.
+func (r *rules[K, V]) inRefreshWindow(deadline int64) bool {
+	return deadline != never && r.clock.Reached(deadline-int64(r.cfg.RefreshBefore))
+}
+
+// wantsRefresh is wantsReload for a caller without the lock, who has found a live value with the deadline.
+func (s *shard[K, V]) wantsRefresh(hash uint64, key K, deadline int64) bool {
+	if !s.inRefreshWindow(deadline) {
+		return false
 	}
-	switch e, _ := cl.c.shardOf(l.hash).values.Find(l.hash, l.key); {
-	case cl.c.within(e, 0):
-		l.serve(e, hit)
-	case cl.c.within(e, cl.c.cfg.StaleIfError):
-		l.serve(e, staleHit)
-	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	slot := s.values.Find(hash, key)
+	return slot.Found() && s.wantsReload(slot)
+}
+
+// wantsReload reports whether a loading hit on the entry should start a reload. It needs s.mu.
+func (s *shard[K, V]) wantsReload(slot table.Slot[K, V]) bool {
+	return s.inRefreshWindow(deadlineOf(slot)) && s.clock.Reached(slot.Attr(reloadColumn))
 }
 
 // Refresh reloads the key now, superseding any load begun before it, and returns the result. Readers
-// keep the old value meanwhile, and after any failure but ErrNotFound. The entry keeps its tags, pin
-// and sliding.
+// keep the old value meanwhile, and after any failure but ErrNotFound. The entry keeps its TTL, tags,
+// pin, sliding and NotAfter, and starts a new life.
 func (c *Cache[K, V]) Refresh(ctx context.Context, key K, load Loader[K, V]) (V, error) {
-	l := lookup[K, V]{key: key, hash: c.hash(key)}
 	if load == nil {
-		return l.value, errNilLoader
+		var zero V
+		return zero, errNilLoader
 	}
-	c.reload(ctx, &l, load.source(), true)
+	l := c.reload(ctx, key, request[K, V]{load: source[K, V]{plain: load}, reload: supersedeLoad})
 	return l.value, l.err
 }
 
@@ -47,25 +68,18 @@ func (c *Cache[K, V]) RefreshWith(ctx context.Context, key K, load LoaderWith[K,
 	if load == nil {
 		return Entry[K, V]{}, errNilLoader
 	}
-	l := lookup[K, V]{key: key, hash: c.hash(key)}
-	c.reload(ctx, &l, load.source(), true)
+	l := c.reload(ctx, key, request[K, V]{load: source[K, V]{with: load}, reload: supersedeLoad})
 	return c.entryOf(&l), l.err
 }
 
-// reload loads the key whatever the cache holds. It supersedes a load under way, or else joins it.
-func (c *Cache[K, V]) reload(ctx context.Context, l *lookup[K, V], load source[K, V], supersede bool) {
-	if l.err = c.loadable(l.key); l.err != nil {
-		return
+// reload loads the key whatever the cache holds. That is no lookup in Stats.
+func (c *Cache[K, V]) reload(ctx context.Context, key K, req request[K, V]) lookup[K, V] {
+	lookups := [1]lookup[K, V]{{key: key, hash: c.hash(key), counted: true}}
+	lookups[0].failure = c.unloadable(key)
+	if lookups[0].err == nil {
+		c.fetch(ctx, lookups[:], req)
 	}
-	cl, s := c.newCall(ctx), c.shardOf(l.hash)
-	s.mu.Lock()
-	if supersede && cl.ended == nil && !cl.parent.awaits(l.key) {
-		s.supersede(l.key, byLoad)
-	}
-	cl.board(s, l)
-	s.mu.Unlock()
-	cl.launch(load)
-	cl.await(l)
+	return lookups[0]
 }
 
 // KeepWarm loads the key now and then at every interval, so that its readers never miss; choose an
@@ -77,7 +91,7 @@ func (c *Cache[K, V]) KeepWarm(ctx context.Context, key K, every time.Duration, 
 	if load == nil {
 		return errNilLoader
 	}
-	return c.keepWarm(ctx, key, every, load.source())
+	return c.keepWarm(ctx, key, every, source[K, V]{plain: load})
 }
 
 // KeepWarmWith is KeepWarm with a loader that chooses the entry's options.
@@ -85,21 +99,20 @@ func (c *Cache[K, V]) KeepWarmWith(ctx context.Context, key K, every time.Durati
 	if load == nil {
 		return errNilLoader
 	}
-	return c.keepWarm(ctx, key, every, load.source())
+	return c.keepWarm(ctx, key, every, source[K, V]{with: load})
 }
 
 func (c *Cache[K, V]) keepWarm(ctx context.Context, key K, every time.Duration, load source[K, V]) error {
 	if every <= 0 {
 		return fmt.Errorf("defter: KeepWarm's interval is %v; it must be positive", every)
 	}
-	hash := c.hash(key)
 	if !validKey(key) {
 		return ErrInvalidKey
 	}
 	ticker := time.NewTicker(every)
 	defer ticker.Stop()
 	for {
-		c.reload(ctx, &lookup[K, V]{key: key, hash: hash}, load, false)
+		c.reload(ctx, key, request[K, V]{load: load, reload: joinAnyLoad, detached: true})
 		select {
 		case <-ticker.C:
 		case <-ctx.Done():

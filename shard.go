@@ -1,266 +1,274 @@
 package defter
 
 import (
+	"iter"
 	"sync"
 	"sync/atomic"
+	"time"
 
+	"github.com/defter/defter/internal/clock"
+	"github.com/defter/defter/internal/registry"
 	"github.com/defter/defter/internal/table"
+	"github.com/defter/defter/internal/tags"
 )
 
-// A shard is one lock stripe: everything about the keys whose hashes end in its number. Its fields
-// are in the order that gives a hit one cache line to read, and an eviction one other to write.
+// A shard holds everything about the keys whose hashes end in its number, behind one lock. Its fields
+// are in the order that gives a hit one cache line to read, and a write few to change.
 type shard[K comparable, V any] struct {
+	// Fixed by New.
+	*rules[K, V]
+	policy policy[K, V] // nil under NoEviction
+	order  order[K, V]  // the same policy, if it keeps its entries in an order
+
 	// Written under mu, and read by anyone.
-	tick     atomic.Uint32 // a hit on an entry with this stamp is no news to the policy
-	absences atomic.Pointer[absences[K]]
-	policy   policy[K, V] // fixed by New
-	values   table.Table[K, V]
+	tick      atomic.Uint32 // a hit on an entry with this stamp is no news to the policy
+	negatives atomic.Pointer[negatives[K]]
+	values    table.Table[K, V]
 
 	mu sync.Mutex
 	// Guarded by mu.
-	evictable int64 // values that the policy may evict
-	counts    shardCounts
-	tags      *tagIndex[K]
-	flights   flights[K, V]
-	savers    registry[K, *saver]
-	watches   []*watch[K] // one for each Restore under way
+	charged  charge
+	overhead int64 // the bytes of values and tags, as they were last booked
+	counts   shardCounts
+	tags     *tags.Index[K] // nil until an entry has tags
+	journals []*journal[K]
+	watches  registry.Registry[K, watch[K, V]]
+	flights  registry.Registry[K, flight[K, V]]
 
-	due atomic.Int64 // no later than the next value or absence should be swept; written under mu
-
-	_ [32]byte // makes the size a whole number of lines
+	due atomic.Int64 // no later than the next value or negative entry should be swept; written under mu
 }
 
-// isNews reports whether the policy must be told of a hit. It needs no lock.
-func (s *shard[K, V]) isNews(cell *table.Cell) bool { return cell.Load().Stamp() != s.tick.Load() }
+// readTries is how often a reader copies an entry that is being overwritten, before it waits for the
+// lock. The writer may have been descheduled.
+const readTries = 4
 
-// A mutation is the one path by which entries change. It decides and acts under a stripe's lock,
-// holding one lock at a time, and keeps the callbacks for finish, which runs them under none.
-type mutation[K comparable, V any] struct {
-	c           *Cache[K, V]
-	now         int64 // 0 until it is needed
-	roomPurse   purse
-	absentPurse purse
-	removed     []removal[K, V]
-}
-
-// mutate applies one change, and runs its callbacks.
-func (c *Cache[K, V]) mutate(ch *change[K, V]) {
-	m := mutation[K, V]{c: c}
-	m.apply(ch)
-	m.finish()
-}
-
-// eachShard runs one mutation over all the stripes, calling visit under the lock of each.
-func (c *Cache[K, V]) eachShard(visit func(*mutation[K, V], *shard[K, V])) {
-	m := mutation[K, V]{c: c}
-	for i := range c.shards {
-		s := &c.shards[i]
-		s.mu.Lock()
-		visit(&m, s)
-		s.mu.Unlock()
-		m.refund()
-	}
-	m.finish()
-}
-
-// An obstacle is why a change cannot be made yet.
-type obstacle uint8
-
-const (
-	none      obstacle = iota
-	noRoom             // something must be evicted
-	noShare            // an absence must be evicted
-	noVictims          // evicting all that may be evicted would not be enough
-	outdated           // making room may have moved or swept the key's entry
-)
-
-// apply makes the change, refuses it, or finds that its conditions do not hold.
-func (m *mutation[K, V]) apply(ch *change[K, V]) {
-	s := m.c.shardOf(ch.hash)
-	for exhausted := false; ; {
-		s.mu.Lock()
-		why := m.try(s, ch, exhausted)
-		s.mu.Unlock()
-		if why == none {
-			return
+// get returns the key's live value. It tells the policy of the hit, and renews a sliding deadline.
+func (s *shard[K, V]) get(hash uint64, key K) (value V, deadline int64, ok bool) {
+	for tries := 0; tries < readTries && !s.byRecency; tries++ {
+		value, deadline, cell := s.values.Get(hash, key)
+		switch {
+		case cell == nil && deadline == table.Busy:
+			continue
+		case cell == nil:
+			return value, 0, false
+		case s.isLive(deadline):
+			s.noteHit(cell)
+			return value, deadline, true
 		}
-		exhausted = !m.overcome(why, ch)
+		break
+	}
+	return s.getLocked(hash, key)
+}
+
+// isLive takes a stored deadline, and may be wrong only in returning false. An entry is called expired
+// only under the lock. Otherwise:
+//
+//  1. Touch, Update or a sliding hit finds the entry live, just before its deadline.
+//  2. The deadline passes, and a reader without the lock reports a miss.
+//  3. The first call moves the deadline, and the entry is back from the dead.
+func (s *shard[K, V]) isLive(stored int64) bool {
+	return s.clock.Distant(stored) || stored >= 0 && !s.clock.Reached(stored)
+}
+
+// noteHit needs no lock.
+func (s *shard[K, V]) noteHit(cell *table.Cell) {
+	if cell.Load().Stamp() != s.tick.Load() {
+		s.policy.hit(cell)
 	}
 }
 
-// try is apply for as far as it can go within the stripe. It needs s.mu.
-func (m *mutation[K, V]) try(s *shard[K, V], ch *change[K, V], exhausted bool) obstacle {
-	if m.c.closed.Load() && (ch.value != nil || ch.absence != nil || ch.err != nil) {
-		ch.err = ErrClosed
-		return none
-	}
-	old, slot := s.values.Find(ch.hash, ch.key)
-	if (ch.only != always || ch.claim != nil) && !m.allows(ch, old) {
-		return none
-	}
-	keep := ch.value != nil && !m.overdue(ch.value)
-	for keep && !m.c.alike(old, ch.value) || ch.absence != nil {
-		why := m.reserve(s, ch, old, exhausted)
-		if why == none {
-			break
+func (s *shard[K, V]) getLocked(hash uint64, key K) (value V, deadline int64, ok bool) {
+	s.mu.Lock()
+	if slot := s.values.Find(hash, key); s.within(slot, 0) {
+		if isSliding(slot) {
+			s.slide(slot)
 		}
-		if why != noRoom || ch.freeRoomOnly || !m.evictHere(s, ch, old) {
-			return why
-		}
-		if exhausted = false; old != nil {
-			return outdated
-		}
+		s.noteUse(slot)
+		value, deadline, ok = slot.Value(), deadlineOf(slot), true
 	}
-
-	ch.applied, ch.wasLive = true, old != nil && !m.expired(old)
-	if !s.flights.empty() || len(s.savers.all)+len(s.watches) > 0 {
-		s.supersede(ch.key, ch.by)
-	}
-	if s.absences.Load() != nil && ch.by != byTouch && (ch.value != nil || ch.erase || ch.absence != nil) {
-		m.forget(s, ch.hash, ch.key)
-	}
-	if ch.err != nil {
-		s.counts.rejections++
-	}
-	switch {
-	case keep && old == nil:
-		m.insert(s, ch.hash, ch.value)
-	case keep:
-		m.replace(s, ch, old, slot)
-	case ch.value != nil: // expired on arrival
-		if old != nil {
-			m.remove(s, ch.hash, slot)
-			m.reportReplaced(s, ch, old)
-		}
-		m.report(s, ch.value, Expired)
-	case ch.erase && old != nil:
-		// A caller who is told that a write failed may count on a protected value's being there.
-		if ch.err == nil || ch.by != byWrite || !ch.wasLive || !m.c.protects(old) {
-			m.remove(s, ch.hash, slot)
-			m.report(s, old, Deleted)
-		}
-	}
-	if ch.absence != nil {
-		m.remember(s, ch.hash, ch.absence)
-	}
-	return none
+	s.mu.Unlock()
+	return value, deadline, ok
 }
 
-// allows checks a change's conditions. This is where a superseded load is turned away.
-func (m *mutation[K, V]) allows(ch *change[K, V], old *entry[K, V]) bool {
-	if ch.claim != nil && !ch.claim.stands() {
-		return false
+// peek returns the key's value if it is less than the window past its deadline, and leaves no trace.
+func (s *shard[K, V]) peek(hash uint64, key K, window time.Duration) (value V, deadline int64, ok bool) {
+	switch value, deadline, cell := s.values.Get(hash, key); {
+	case cell == nil && deadline != table.Busy:
+		return value, 0, false
+	case cell != nil && s.isLive(deadline):
+		return value, deadline, true
 	}
-	if ch.only == ifLive {
-		m.now = 0 // only a reading taken under the lock agrees with what readers have seen
-		if old != nil && m.expired(old) {
-			old = nil
-		}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if slot := s.values.Find(hash, key); s.within(slot, window) {
+		return slot.Value(), deadlineOf(slot), true
 	}
-	if ch.only != always && old != ch.seen {
-		return false
-	}
-	if ch.keepDeadline && old != nil && ch.value != nil {
-		if x := extensionOf(ch.value); x != nil {
-			x.deadline.Store(deadlineOf(old))
-		}
-	}
-	return true
+	return value, 0, false
 }
 
-// The four functions below are all that write to s.values. They need s.mu.
+// The methods below need s.mu.
 
-func (m *mutation[K, V]) insert(s *shard[K, V], hash uint64, e *entry[K, V]) {
+// within reports whether the slot has an entry that is less than the window past its deadline.
+func (s *shard[K, V]) within(slot table.Slot[K, V], window time.Duration) bool {
+	return slot.Found() && !s.clock.Reached(windowEnd(slot, window))
+}
+
+func (s *shard[K, V]) slide(slot table.Slot[K, V]) {
+	period := s.periodOf(time.Duration(slot.Attr(ttlColumn)))
+	renewed := attrs{sliding: true, deadline: bounded(clock.Add(s.clock.Now(), period), slot.Attr(notAfterColumn))}
+	if renewed.deadline < deadlineOf(slot) { // it was restored from a time when the clock was ahead
+		return
+	}
+	slot.SetDeadline(renewed.storedDeadline())
+}
+
+// noteUse tells the policy of a hit or an overwrite.
+func (s *shard[K, V]) noteUse(slot table.Slot[K, V]) {
+	if s.order == nil {
+		s.noteHit(slot.Cell())
+	} else if slot.Candidate() {
+		s.order.renew(slot)
+	}
+}
+
+func (s *shard[K, V]) tagsOf(slot table.Slot[K, V]) []string {
+	if !isTagged(slot) {
+		return nil
+	}
+	key := slot.Key()
+	return s.tags.Names(s.hash(key), key)
+}
+
+func (s *shard[K, V]) attrsOf(slot table.Slot[K, V]) attrs {
+	return attrs{
+		deadline: deadlineOf(slot),
+		ttl:      time.Duration(slot.Attr(ttlColumn)),
+		notAfter: slot.Attr(notAfterColumn),
+		reloadAt: slot.Attr(reloadColumn),
+		bytes:    slot.Attr(bytesColumn),
+		sliding:  isSliding(slot),
+		pinned:   isPinned(slot),
+		tags:     s.tagsOf(slot),
+	}
+}
+
+// heldAttrs returns those of the slot's entry, if it is live or may still be served stale.
+func (s *shard[K, V]) heldAttrs(slot table.Slot[K, V]) *attrs {
+	if !s.within(slot, s.retention) {
+		return nil
+	}
+	return new(s.attrsOf(slot))
+}
+
+// evictable returns the number of values that the policy may evict.
+func (s *shard[K, V]) evictable() int64 { return int64(s.values.Len()) - s.charged.protected.Entries }
+
+// Apart from a sliding hit, insert, overwrite, remove and clear are all that change an entry. Only a
+// mutation calls them.
+
+func (s *shard[K, V]) insert(m *mutation[K, V], ch *change[K, V]) {
+	a := &ch.attrs
+	protected := s.protects(a)
 	var word table.Word
-	if m.account(s, e, +1) {
-		word = s.policy.admit(hash, e)
+	if !protected {
+		word = s.policy.admit(ch.hash)
 	}
-	before, due := s.values.Bytes(), m.c.dueOf(e)
-	s.values.Insert(hash, e, word, due)
-	m.accountOverhead(s.values.Bytes() - before)
-	m.c.sweepBy(s, due)
+	slot := s.values.Insert(ch.hash, ch.key, ch.value, a.storedDeadline(), word)
+	s.setAttrs(slot, ch)
+	if s.order != nil && !protected {
+		s.order.add(slot)
+	}
+	m.sweepBy(s, slot, s.dueAt(a))
+	m.book(s, s.chargeFor(a, protected))
 }
 
-func (m *mutation[K, V]) replace(s *shard[K, V], ch *change[K, V], old *entry[K, V], slot table.Slot[K, V]) {
-	e := ch.value
-	is := s.policy != nil
-	was := is
-	if !m.c.alike(old, e) {
-		is, was = m.account(s, e, +1), m.account(s, old, -1)
+func (s *shard[K, V]) overwrite(m *mutation[K, V], ch *change[K, V], slot table.Slot[K, V]) {
+	a := &ch.attrs
+	protected, wasProtected := s.protects(a), !slot.Candidate()
+	books := s.sizer != nil || protected != wasProtected
+	var before charge
+	if books {
+		before = s.chargeOf(slot)
 	}
-	switch {
-	case is && was:
-		s.policy.replace(old, e, slot.Cell())
-	case is:
-		slot.Mark(s.policy.admit(ch.hash, e))
-	case was:
-		s.policy.release(old)
-		slot.Mark(0)
+	sooner := s.dueAt(a) < s.dueOf(slot)
+
+	slot.Overwrite(ch.value, a.storedDeadline())
+	s.setAttrs(slot, ch)
+	if protected == wasProtected {
+		s.noteUse(slot)
+	} else {
+		s.setProtected(slot, ch.hash, protected)
 	}
-	e.Key = old.Key // equal, but what this one points to is in the readers' processor caches
-	slot.Replace(e)
-	if deadlineOf(e) < deadlineOf(old) {
-		due := m.c.dueOf(e)
-		slot.Hasten(due)
-		m.c.sweepBy(s, due)
+	if sooner {
+		m.sweepBy(s, slot, s.dueAt(a))
 	}
-	m.reportReplaced(s, ch, old)
+	if books {
+		m.book(s, s.chargeFor(a, protected).minus(before))
+	}
 }
 
-func (m *mutation[K, V]) remove(s *shard[K, V], hash uint64, slot table.Slot[K, V]) {
-	if e := slot.Item(); m.account(s, e, -1) {
-		s.policy.release(e)
-	}
-	before := s.values.Bytes()
-	s.values.Remove(hash, slot)
-	m.accountOverhead(s.values.Bytes() - before)
-}
-
-func (m *mutation[K, V]) removeAll(s *shard[K, V]) {
-	for e := range s.values.All() {
-		if m.account(s, e, -1) {
-			s.policy.release(e)
+// setAttrs stores all but the deadline.
+func (s *shard[K, V]) setAttrs(slot table.Slot[K, V], ch *change[K, V]) {
+	a := &ch.attrs
+	label := a.label()
+	if (label|slot.Label())&taggedFlag != 0 {
+		if s.tags == nil {
+			s.tags = s.tagConfig.NewIndex()
 		}
-		m.report(s, e, Deleted)
+		s.tags.Set(ch.hash, slot.Key(), a.tags)
 	}
-	m.accountOverhead(-s.values.Bytes())
-	s.values.Clear()
+	slot.SetLabel(label)
+	if slot.Columns()&^table.Order.Set() != 0 || int64(a.ttl)|a.notAfter|a.reloadAt != 0 {
+		s.values.SetAttr(slot, bytesColumn, a.bytes)
+		s.values.SetAttr(slot, ttlColumn, int64(a.ttl))
+		s.values.SetAttr(slot, notAfterColumn, a.notAfter)
+		s.values.SetAttr(slot, reloadColumn, a.reloadAt)
+	}
 }
 
-// alike reports whether e can take the place of old, which may be nil, with nothing to book.
-func (c *Cache[K, V]) alike(old, e *entry[K, V]) bool {
-	return old != nil && old.Deadline != isExtended && e.Deadline != isExtended &&
-		(c.scale == nil || *weightOf(old) == *weightOf(e))
-}
-
-// account books an entry in (+1) or out (-1), and reports whether the policy may evict it.
-func (m *mutation[K, V]) account(s *shard[K, V], e *entry[K, V], sign int64) (evictable bool) {
-	u := m.c.usageOf(e).times(sign)
-	m.roomPurse.fill(u)
-	tags := tagsOf(e)
-	if tags != nil {
-		m.indexTags(s, tags, sign)
-	}
-	if m.c.protects(e) {
-		m.c.protected.add(u)
-		if m.c.scale != nil {
-			m.c.protected.overhead.Add(sign * m.c.worstOverhead(tags))
+// setProtected takes an entry away from the policy, or hands it over.
+func (s *shard[K, V]) setProtected(slot table.Slot[K, V], hash uint64, protected bool) {
+	if protected {
+		if s.order != nil {
+			s.order.remove(slot)
 		}
-		return false
+		slot.SetWord(0)
+		return
 	}
-	s.evictable += sign
-	return true
-}
-
-func (m *mutation[K, V]) accountOverhead(bytes int64) {
-	if bytes != 0 && m.c.scale != nil {
-		m.roomPurse.fill(usage{bytes: bytes})
-		m.c.overhead.Add(bytes)
+	slot.SetWord(s.policy.admit(hash))
+	if s.order != nil {
+		s.order.add(slot)
 	}
 }
 
-// refund gives back the room that the mutation holds.
-func (m *mutation[K, V]) refund() {
-	m.roomPurse.refund(&m.c.room)
-	m.absentPurse.refund(&m.c.absent)
+// remove may shrink the table, after which no slot is valid.
+func (s *shard[K, V]) remove(m *mutation[K, V], slot table.Slot[K, V]) {
+	freed := s.unlink(slot)
+	s.values.Trim(slot)
+	m.book(s, charge{}.minus(freed))
+}
+
+// unlink is the part of remove that leaves other slots valid. The caller books what it returns.
+func (s *shard[K, V]) unlink(slot table.Slot[K, V]) (freed charge) {
+	freed = s.chargeOf(slot)
+	if isTagged(slot) {
+		key := slot.Key()
+		s.tags.Set(s.hash(key), key, nil)
+	}
+	if s.order != nil && slot.Candidate() {
+		s.order.remove(slot)
+	}
+	s.values.Remove(slot)
+	return freed
+}
+
+// clear takes no longer for many entries than for few. The caller reports them once it has unlocked.
+func (s *shard[K, V]) clear(m *mutation[K, V]) (removed iter.Seq[table.Slot[K, V]]) {
+	removed = s.values.Clear()
+	s.tags = nil
+	if s.order != nil {
+		s.order.clear()
+	}
+	m.book(s, charge{}.minus(s.charged))
+	return removed
 }

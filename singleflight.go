@@ -2,201 +2,276 @@ package defter
 
 import (
 	"context"
-	"runtime/debug"
-	"sync/atomic"
+	"errors"
+
+	"github.com/defter/defter/internal/sched"
+	"github.com/defter/defter/internal/table"
 )
 
-// A flight is the load of one key. While it is in its stripe's registry, callers who miss the key
+// A flight is the load of one key. While it is in its shard's registry, callers who miss the key
 // wait for it instead of loading. It leaves the registry under the same hold of the lock that stores
 // its result, so no caller can miss both.
 //
 // A write supersedes it: the flight leaves the registry and stores nothing, but still answers those
 // who were waiting. Each of them began before the write ended, so the old value is right for them.
 type flight[K comparable, V any] struct {
-	claim
+	claim[K, V]
 	key  K
 	hash uint64
 	job  *job[K, V]
-	kept traits // of the entry that it reloads, for a loader that gives no Options
+	kept *attrs // of the entry that it reloads, for a loader that gives no Options
 
-	result[V] // set before job.done is closed
+	result[V] // set before the job is finished
 }
 
-// A result is what a load made of one key.
+// A result is what a load made of one key. If its err is sched.ErrAbandoned, callers must ask again.
 type result[V any] struct {
 	value    V
 	deadline int64
-	err      error
+	failure
 }
 
-// An answer is what a loader said of one key.
-type answer[V any] struct {
-	value V
-	opts  *Options // nil from a loader that gives none
-	err   error
-}
-
-// A source is any kind of loader. It answers for each key, and returns the loader's own error.
-type source[K comparable, V any] func(ctx context.Context, keys []K, answers []answer[V]) error
-
-// A job is one call of a loader, for one flight or a batch. It runs on a goroutine of its own, so
-// that every caller may leave, and so that a loader that hangs or exits harms no one. Only the trial
-// of a quick loader, which comes before, runs on its caller's.
+// A job is one call of a loader, for one flight or a batch. Package sched decides when it runs, and on
+// which goroutine. Exactly one party ends it: its loader, the timeout, Close, or the last caller to leave.
 type job[K comparable, V any] struct {
-	// Fixed once it is submitted.
-	flights []*flight[K, V]
-	keys    []K
-	keySet  map[K]struct{} // for a batch
-	source  source[K, V]
-	values  context.Context // the first caller's, without its end
-	parent  *job[K, V]      // whose loader asked for this one
+	sched.Job
+	cache  *Cache[K, V]
+	source source[K, V]
 
-	// Made by expectWaiters. It stays nil in a trial that ends before anyone has to wait.
-	done chan struct{}
-
-	cancel atomic.Pointer[context.CancelFunc] // of the loader's context
-	ended  atomic.Bool                        // whoever sets it lands the job
-
-	ticket[K, V] // the scheduler's part
-
-	first struct { // most jobs have one key, which this spares three allocations
-		flight  flight[K, V]
-		flights [1]*flight[K, V]
-		keys    [1]K
-	}
+	// Fixed once it is launched.
+	first flight[K, V]
+	rest  []*flight[K, V]
+	keys  map[K]bool // of rest
 }
 
-// jobKey is the context key of the innermost job of one cache.
-type jobKey[K comparable, V any] struct{ cache *Cache[K, V] }
+func (j *job[K, V]) len() int { return 1 + len(j.rest) }
 
-// jobOf returns the job whose loader was given ctx, if it is still under way.
-func (c *Cache[K, V]) jobOf(ctx context.Context) *job[K, V] {
-	if j, _ := ctx.Value(jobKey[K, V]{c}).(*job[K, V]); j != nil && !j.ended.Load() {
-		return j
+func (j *job[K, V]) flight(i int) *flight[K, V] {
+	if i == 0 {
+		return &j.first
 	}
-	return nil
+	return j.rest[i-1]
 }
 
-// awaits reports whether the job, or one that waits for it, is loading the key. j may be nil.
-func (j *job[K, V]) awaits(key K) bool {
-	for ; j != nil && !j.ended.Load(); j = j.parent {
-		if _, ok := j.keySet[key]; ok || j.keys[0] == key {
+func (j *job[K, V]) keyList() []K {
+	keys := make([]K, j.len())
+	for i := range keys {
+		keys[i] = j.flight(i).key
+	}
+	return keys
+}
+
+// addFlight registers a flight for a key that has none, and whose entry is in the slot. It needs s.mu.
+func (j *job[K, V]) addFlight(s *shard[K, V], hash uint64, key K, slot table.Slot[K, V]) *flight[K, V] {
+	f := &j.first
+	if f.job != nil {
+		f = new(flight[K, V])
+		if j.keys == nil {
+			j.keys = make(map[K]bool)
+		}
+		j.rest, j.keys[key] = append(j.rest, f), true
+	}
+	f.claim = newClaim[K, V](&j.cache.tagLog)
+	f.key, f.hash, f.job, f.kept = key, hash, j, s.heldAttrs(slot)
+	s.flights.Add(key, f)
+	return f
+}
+
+// isLoading reports whether the key is being loaded by parent, or by a job that is waiting for parent.
+// Those may be of any cache.
+func (c *Cache[K, V]) isLoading(parent *sched.Job, key K) bool {
+	for ; parent != nil; parent = parent.Parent() {
+		if j, ok := parent.Runner().(*job[K, V]); ok && j.cache == c && (j.first.key == key || j.keys[key]) {
 			return true
 		}
 	}
 	return false
 }
 
-// expectWaiters needs the scheduler's lock, for as long as a flight of the job is registered.
-func (j *job[K, V]) expectWaiters() {
-	if j.done == nil {
-		j.done = make(chan struct{})
-	}
-}
-
-// wait reports whether the job is done, which wins if ctx has ended too.
-func (j *job[K, V]) wait(ctx context.Context) bool {
-	if j.done != nil && !isClosed(j.done) {
-		select {
-		case <-j.done:
-		case <-ctx.Done():
-			return isClosed(j.done)
+// launch runs the quick loader, if there is one, and unless that answers, submits the job.
+func (j *job[K, V]) launch(quick LoaderWith[K, V]) {
+	j.Attach()
+	if quick != nil {
+		answered := j.call(j.QuickContext(), source[K, V]{with: quick}, true)
+		if answered {
+			return
+		}
+		underWay := j.PassQuick()
+		if !underWay {
+			return
 		}
 	}
+	j.Submit()
+}
+
+// Run implements sched.Runner.
+func (j *job[K, V]) Run() { j.call(&j.Job, j.source, false) }
+
+// Abort implements sched.Runner.
+func (j *job[K, V]) Abort(reason error) {
+	if errors.Is(reason, context.DeadlineExceeded) {
+		j.complete(j.failAll(j.timeout()))
+		return
+	}
+	// This is no fault of the source, and so is neither remembered nor counted.
+	if errors.Is(reason, sched.ErrClosed) {
+		reason = ErrClosed
+	}
+	for i := range j.len() {
+		f := j.flight(i)
+		f.err = reason
+		f.unregister()
+		f.close()
+	}
+	j.Finish()
+}
+
+// An ending is how a call of a loader ended.
+type ending struct {
+	at      int64
+	err     error
+	outcome sched.Outcome
+	quick   bool // it was a quick loader
+}
+
+func (j *job[K, V]) timeout() ending {
+	return ending{at: j.cache.clock.Now(), err: context.DeadlineExceeded, outcome: sched.TimedOut}
+}
+
+// call calls a loader and ends the job with its answers. A quick loader that fails has not answered.
+// Until the job is ended, this only reads it, since the timeout may end it meanwhile.
+func (j *job[K, V]) call(ctx context.Context, load source[K, V], quick bool) (answered bool) {
+	c, returned := j.cache, false
+	defer func() {
+		if !returned {
+			answered = true
+			j.end(j.failAll(ending{c.clock.Now(), newPanicError(recover()), sched.Failed, quick}))
+		}
+	}()
+
+	var oneAnswer [1]answer[V]
+	answers, err := load.ask(ctx, j, oneAnswer[:])
+	failure := c.classify(err)
+	outcome := sched.Succeeded
+	switch {
+	case err == nil || failure.notFound:
+	case quick:
+		returned = true
+		return false
+	case j.CallerLeft():
+		outcome = sched.Uncounted
+	default:
+		outcome = sched.Failed
+	}
+
+	m := mutation[K, V]{st: &c.storage, now: c.clock.Now()}
+	var onePlan [1]plan[K, V]
+	plans := onePlan[:]
+	if len(answers) > 1 {
+		plans = make([]plan[K, V], len(answers))
+	}
+	for i := range answers {
+		failed := failure
+		if load.bulk != nil {
+			failed = c.classify(answers[i].err)
+		}
+		plans[i].fill(&m, j.flight(i), &answers[i], failed)
+	}
+	returned = true
+	j.end(ending{m.now, failure.err, outcome, quick}, plans)
 	return true
 }
 
-func isClosed(done <-chan struct{}) bool {
-	select {
-	case <-done:
-		return true
-	default:
-		return false
+// end completes the job, unless another party has ended it.
+func (j *job[K, V]) end(e ending, plans []plan[K, V]) {
+	if j.Overdue(e.at) {
+		e, plans = j.failAll(j.timeout())
+	}
+	first := j.End(e.at, e.outcome)
+	if first {
+		j.complete(e, plans)
 	}
 }
 
-// addFlight registers a flight for the key in the job, which it makes if j is nil. It needs s.mu.
-func (c *Cache[K, V]) addFlight(j *job[K, V], s *shard[K, V], hash uint64, key K) *flight[K, V] {
-	var f *flight[K, V]
-	if j == nil {
-		j = new(job[K, V])
-		f, j.flights, j.keys = &j.first.flight, j.first.flights[:0], j.first.keys[:0]
-	} else {
-		f = new(flight[K, V])
-	}
-	f.key, f.hash, f.job = key, hash, j
-	f.unread = c.tagLog.end.Load()
-	f.kept, _ = c.heldTraits(s, hash, key)
-	j.flights, j.keys = append(j.flights, f), append(j.keys, key)
-	s.flights.put(f)
-	return f
-}
-
-// heldTraits returns the traits of the key's entry, if it is live or may still be served stale.
-func (c *Cache[K, V]) heldTraits(s *shard[K, V], hash uint64, key K) (t traits, held bool) {
-	e, _ := s.values.Find(hash, key)
-	if e == nil || c.clock.Reached(c.dueOf(e)) {
-		return t, false
-	}
-	return traitsOf(e), true
-}
-
-// supersede takes away the claims on the key that a change of the origin overrules. It needs s.mu.
-func (s *shard[K, V]) supersede(key K, by origin) {
-	if f := s.flights.get(key); f != nil && by != byTouch {
-		f.superseded = true
-		s.flights.remove(f)
-	}
-	if w := s.savers.get(key); w != nil && by == byWrite {
-		w.superseded = true
-	}
-	if by == byWrite || by == bySave {
-		for _, w := range s.watches {
-			w.note(key)
+// complete stores the results of a job that has ended, runs the callbacks, and answers the callers. Every
+// flight is out of the registry before any callback runs, so a callback cannot wait for this job.
+func (j *job[K, V]) complete(e ending, plans []plan[K, V]) {
+	m := mutation[K, V]{st: &j.cache.storage, now: e.at}
+	for i := range plans {
+		f, p := j.flight(i), &plans[i]
+		f.result, f.anyTags = p.result, p.anyTags
+		f.carries(p.carried)
+		m.apply(&p.change)
+		if !p.applied {
+			f.unregister()
 		}
+		f.close()
 	}
-}
-
-// forgetPending supersedes every load and save of the stripe, and forgets its absences. It needs s.mu.
-func (m *mutation[K, V]) forgetPending(s *shard[K, V]) {
-	for key := range s.flights.keys {
-		s.supersede(key, byWrite)
-	}
-	for key := range s.savers.all {
-		s.supersede(key, byWrite)
-	}
-	for _, w := range s.watches {
-		w.giveUp()
-	}
-	for more := true; more; {
-		more = m.forgetOldest(s)
-	}
-}
-
-// run calls the job's loader, and lands the job unless the timeout or Close does so first.
-func (c *Cache[K, V]) run(j *job[K, V]) {
-	began := c.clock.Now()
-	// The runtime keeps a stopped timer for a while, so the timer must not lead to the job's values.
-	ctx, cancel := context.WithTimeout(j.values, c.cfg.LoadTimeout)
-	defer cancel()
-	if j.cancel.Store(&cancel); j.ended.Load() {
+	m.refund()
+	if e.quick && !m.removals.empty() {
+		go j.notify(e, m.removals) // its caller may leave while OnRemove runs
 		return
 	}
-	timedOut := func() { c.land(j, c.failAll(j, context.DeadlineExceeded), began) }
-	defer context.AfterFunc(ctx, timedOut)()
+	j.notify(e, m.removals)
+}
 
-	var out *outcome[K, V]
-	defer func() {
-		if out == nil {
-			out = c.failAll(j, &PanicError{Value: recover(), Stack: debug.Stack()})
-		}
-		if ctx.Err() != nil {
-			timedOut()
-		} else {
-			c.land(j, out, began)
-		}
-	}()
-	answers := make([]answer[V], len(j.keys))
-	err := j.source(context.WithValue(ctx, jobKey[K, V]{c}, j), j.keys, answers)
-	out = c.prepare(j, answers, err)
+func (j *job[K, V]) notify(e ending, removed removals[K, V]) {
+	m := mutation[K, V]{st: &j.cache.storage, removals: removed}
+	defer j.Finish()
+	defer m.finishUnattended()
+	if observers := &j.cache.observers; e.outcome != sched.Uncounted && observers.wantLoads() {
+		observers.load(j.keyList(), j.Took(), e.err)
+	}
+}
+
+// unregister leaves alone a successor that has taken the flight's place.
+func (f *flight[K, V]) unregister() {
+	s := f.job.cache.shardOf(f.hash)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.flights.Get(f.key) == f {
+		s.flights.Remove(f.key)
+	}
+}
+
+// A plan is a loader's answer for one key, ready to be applied with no more user code.
+type plan[K comparable, V any] struct {
+	change[K, V]
+	result  result[V]
+	carried []string // the answer's tags, even if it is not stored
+	anyTags bool     // it might have carried any
+}
+
+// fill may run user code, but not for a failure.
+func (p *plan[K, V]) fill(m *mutation[K, V], f *flight[K, V], a *answer[V], failed failure) {
+	p.key, p.hash, p.by, p.guard = f.key, f.hash, byLoad, &f.claim
+	if failed.err == nil {
+		m.resolveOrRenew(&p.attrs, a.options(), f.kept)
+		p.result, p.carried = result[V]{value: a.value, deadline: p.deadline}, p.tags
+		m.st.store(&p.change, a.value)
+		return
+	}
+	if a.err != nil && !failed.notFound && f.job.CallerLeft() {
+		p.result.err = sched.ErrAbandoned
+		return
+	}
+
+	opts := a.opts
+	if !a.hasOptions && f.kept != nil {
+		opts.Tags = f.kept.tags
+	}
+	p.result.failure, p.carried = failed, opts.Tags
+	// A loader that finds no row seldom knows the tags that the row would have had.
+	p.anyTags = failed.notFound && a.hasOptions && len(opts.Tags) == 0
+	m.fail(&p.change, failed, &opts)
+}
+
+// failAll plans for a loader that gave no answers.
+func (j *job[K, V]) failAll(e ending) (ending, []plan[K, V]) {
+	m := mutation[K, V]{st: &j.cache.storage, now: e.at}
+	plans := make([]plan[K, V], j.len())
+	for i := range plans {
+		plans[i].fill(&m, j.flight(i), &answer[V]{}, failure{err: e.err})
+	}
+	return e, plans
 }

@@ -6,83 +6,66 @@ import (
 	"github.com/defter/defter/internal/heapsize"
 )
 
-// A scale weighs the parts of a cache that counts bytes: one with MaxBytes or Size.
-type scale[K comparable, V any] struct {
-	key   func(*K) int64
-	value func(*V) int64 // nil if Config.Size weighs both
+// SizeOf returns the heap that v keeps alive, as MaxBytes counts it. It is for a Config.Size that
+// weighs only part of a value.
+//
+// That is what v points to, without v itself: a number weighs nothing, and a slice weighs its array
+// and all that the elements point to. No other goroutine may be changing any of it. docs/usage.md
+// lists what cannot be seen.
+func SizeOf(v any) int64 { return heapsize.Unboxed(v) }
 
-	weighed, extended, absence, tagLink, tagHead int64 // what each of these takes by itself
+// A sizer weighs what keys and values point to, in a cache that counts bytes: one with MaxBytes or Size.
+// The table weighs the rest.
+type sizer[K comparable, V any] struct {
+	key   func(K) int64 // nil for a type that points to nothing
+	value func(V) int64 // the same, and if Config.Size weighs both
+
+	extra    int64 // what the policy spends on an entry outside the table
+	negative int64 // what a negative entry takes by itself
 }
 
-// newScale returns nil for a cache that does not count bytes.
-func newScale[K comparable, V any](cfg *Config[K, V]) (*scale[K, V], error) {
+// newSizer returns nil for a cache that does not count bytes.
+func newSizer[K comparable, V any](cfg *Config[K, V]) *sizer[K, V] {
 	if cfg.MaxBytes == 0 && cfg.Size == nil {
-		return nil, nil
+		return nil
 	}
-	s := &scale[K, V]{
-		weighed:  heapsize.Of[weighed[K, V]](),
-		extended: heapsize.Of[extended[K, V]](),
-		absence:  heapsize.Of[absence[K]](),
-		tagLink:  heapsize.Of[tagLink[K]](),
-		tagHead:  heapsize.Of[tagHead[K]](),
-	}
-	if cfg.Policy == VolatileTTL {
-		s.extended += deadlineHeapBytes
-	}
-
+	s := &sizer[K, V]{negative: negativeBytes[K]()}
 	if cfg.Size == nil {
-		s.key, s.value = byPointer(heapsize.Measurer[K]()), byPointer(heapsize.Measurer[V]())
+		s.key, s.value = heapsize.Measurer[K](), heapsize.Measurer[V]()
 	} else {
 		// Size cannot weigh the key of a negative entry, which has no value to go with it. Nor has its
 		// user promised that what a key points to stays unchanged.
-		s.key = byPointer(heapsize.Shallow[K]())
+		s.key = heapsize.Shallow[K]()
 	}
-	return s, nil
+	if cfg.Policy == VolatileTTL {
+		s.extra = deadlineHeapBytes
+	}
+	return s
 }
 
-func byPointer[T any](measure func(T) int64) func(*T) int64 {
-	if measure == nil {
-		return func(*T) int64 { return 0 }
-	}
-	return func(v *T) int64 { return measure(*v) }
-}
-
-// maxPayload is beyond any real heap, and leaves room to add without overflow.
-const maxPayload = 1 << 50
-
-// weigh adds to a new entry the heap that its key and value point to. It may run user code.
-func (c *Cache[K, V]) weigh(e *entry[K, V]) error {
-	if c.cfg.Size == nil {
-		*weightOf(e) += c.scale.key(&e.Key) + c.scale.value(&e.Value)
-		return nil
-	}
-	switch size := c.cfg.Size(e.Key, e.Value); {
-	case size < 0:
-		return fmt.Errorf("defter: Size returned %d; it must not be negative", size)
-	case size > maxPayload:
-		return ErrTooLarge
-	default:
-		*weightOf(e) += size
-		return nil
-	}
-}
-
-// shellBytes returns what an entry takes without its payload.
-func (c *Cache[K, V]) shellBytes(e *entry[K, V]) int64 {
-	switch x := extensionOf(e); {
-	case c.scale == nil:
+func measure[T any](measurer func(T) int64, v T) int64 {
+	if measurer == nil {
 		return 0
-	case x == nil:
-		return c.scale.weighed
-	default:
-		return c.scale.extended + c.scale.tagLink*x.tags.count()
 	}
+	return measurer(v)
 }
 
-// usageOf returns what an entry counts toward the caps.
-func (c *Cache[K, V]) usageOf(e *entry[K, V]) usage {
-	if c.scale == nil {
-		return usage{entries: 1}
+// maxSize is beyond any real heap, and leaves room to add without overflow.
+const maxSize = 1 << 50
+
+// weigh sets the bytes of a change that stores a value, or refuses it. It may run user code.
+func (r *rules[K, V]) weigh(ch *change[K, V]) {
+	ch.bytes = r.sizer.extra
+	if r.cfg.Size == nil {
+		ch.bytes += measure(r.sizer.key, ch.key) + measure(r.sizer.value, ch.value)
+		return
 	}
-	return usage{entries: 1, bytes: *weightOf(e)}
+	switch size := r.cfg.Size(ch.key, ch.value); {
+	case size < 0:
+		ch.refuse(fmt.Errorf("defter: Size returned %d; it must not be negative", size))
+	case size > maxSize:
+		ch.refuse(ErrTooLarge)
+	default:
+		ch.bytes += size
+	}
 }

@@ -108,7 +108,7 @@ func TestSnapshotKeepsOptions(t *testing.T) {
 				e, _ := c.Peek(key)
 				assert.Equal(t, left, time.Until(e.ExpiresAt))
 			}
-			assert.True(t, traitsOf(c.peek(c.hash(3), 3)).pinned)
+			assert.True(t, attrsIn(c, 3).pinned)
 			c.InvalidateTag("b")
 			assert.False(t, has(c, 3))
 		})
@@ -310,7 +310,7 @@ func TestRestoreStopsWhenItIsOvertaken(t *testing.T) {
 		"Clear":      (*Cache[int, int]).Clear,
 		"DeleteFunc": func(c *Cache[int, int]) { c.DeleteFunc(func(int, int) bool { return true }) },
 		"too many keys": func(c *Cache[int, int]) {
-			c.shards[0].watches[0].limit = 5
+			c.shards[0].journals[0].limit = 5
 			for key := range 10 {
 				c.Delete(-key)
 			}
@@ -319,7 +319,7 @@ func TestRestoreStopsWhenItIsOvertaken(t *testing.T) {
 		c := mustNew(t, Config[int, int]{MaxEntries: 10})
 		assert.ErrorIs(t, c.Restore(interrupted(snapshotOf(t, 3, Options{}), func() { overtake(c) })), errOvertaken, name)
 		assert.Zero(t, c.Len(), name)
-		assert.Empty(t, c.shards[0].watches, name)
+		assert.Empty(t, c.shards[0].journals, name)
 	}
 }
 
@@ -344,7 +344,7 @@ func TestRestoreKeepsTheCapBesideWriters(t *testing.T) {
 		}
 	})
 	require.NoError(t, c.checkInvariants())
-	assert.EqualValues(t, limit/2, c.protected.entries.Load())
+	assert.EqualValues(t, limit/2, c.capacity.protected.Entries.Load())
 }
 
 // The writer uses the cache, so a Save that held a lock would hang.
@@ -516,7 +516,12 @@ func TestVersion1SnapshotsOpen(t *testing.T) {
 			require.Equal(t, values, maps.Collect(c.All()))
 			for key := range values {
 				opts := options[key]
-				assert.Equal(t, c.traitsFor(&opts), traitsOf(c.peek(c.hash(key), key)), key)
+				var want attrs
+				(&mutation[string, *product]{st: &c.storage}).resolve(&want, &opts)
+				if !opts.Sliding {
+					want.ttl = 0 // version 1 did not keep it
+				}
+				assert.Equal(t, want, attrsIn(c, key), key)
 			}
 		})
 	}

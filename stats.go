@@ -25,35 +25,48 @@ type Stats struct {
 	Entries, Negatives int
 	// Bytes is what counts toward MaxBytes. It is 0 unless MaxBytes or Size is set.
 	Bytes int64
+
+	// ErrorHits are those of the NegativeHits that a remembered error answered.
+	ErrorHits uint64
+	// Loading are the loader calls under way, and Queued those that wait because of MaxLoads.
+	Loading, Queued int
+	// OldestLoad is how long the oldest of the calls under way has been running.
+	OldestLoad time.Duration
 }
 
-// HitRatio returns the share of lookups that were not misses, or 0 before the first.
+// HitRatio returns the share of lookups that the cache answered, or 0 before the first. A remembered
+// error is no answer, so the ratio does not rise while the source is down.
 func (s Stats) HitRatio() float64 {
-	answered := s.Hits + s.NegativeHits + s.StaleHits
-	if answered == 0 {
+	lookups := s.Hits + s.NegativeHits + s.StaleHits + s.Misses
+	if lookups == 0 {
 		return 0
 	}
-	return float64(answered) / float64(answered+s.Misses)
+	return float64(lookups-s.Misses-s.ErrorHits) / float64(lookups)
 }
 
-// Stats returns the current figures. It takes each stripe's lock in turn.
+// Stats returns the current figures. It takes each shard's lock in turn.
 func (c *Cache[K, V]) Stats() Stats {
 	// Len and Negatives come from one reading, so that their sum is within the cap.
-	used := c.room.used.load()
-	negatives := min(used.entries, c.absent.used.entries.Load())
+	used := c.capacity.room.Used.Load()
+	negatives := min(used.Entries, c.capacity.negatives.Used.Entries.Load())
+	loads, errorHits := c.loads.Stats(), c.lookups.Sum(errorHit)
 	stats := Stats{
 		Hits:         c.lookups.Sum(hit),
 		Misses:       c.lookups.Sum(miss),
-		NegativeHits: c.lookups.Sum(negativeHit),
+		NegativeHits: c.lookups.Sum(negativeHit) + errorHits,
 		StaleHits:    c.lookups.Sum(staleHit),
-		LoadErrors:   c.loads.failed.Load(),
-		Loads:        c.loads.ended.Load(),
-		LoadTime:     time.Duration(c.loads.time.Load()),
-		Entries:      int(used.entries - negatives),
+		ErrorHits:    errorHits,
+		Loads:        loads.Ended,
+		LoadErrors:   loads.Failed,
+		LoadTime:     loads.Time,
+		Loading:      loads.Running,
+		Queued:       loads.Queued,
+		OldestLoad:   loads.Oldest,
+		Entries:      int(used.Entries - negatives),
 		Negatives:    int(negatives),
-		Bytes:        used.bytes,
+		Bytes:        used.Bytes,
 	}
-	c.eachShard(func(_ *mutation[K, V], s *shard[K, V]) {
+	c.eachShard(func(s *shard[K, V]) {
 		stats.Coalesced += s.counts.coalesced
 		stats.Evictions += s.counts.evictions
 		stats.Expirations += s.counts.expirations
@@ -68,24 +81,21 @@ const (
 	miss
 	negativeHit
 	staleHit
+	errorHit
 )
 
 type shardCounts struct{ evictions, expirations, rejections, coalesced uint64 }
-
-type loadCounts struct {
-	ended, failed atomic.Uint64
-	time          atomic.Int64
-}
 
 func newLookupCounter[K comparable, V any](cfg *Config[K, V]) counter.Set {
 	if cfg.DisableStats {
 		return counter.Set{}
 	}
-	return counter.New(cfg.limit().bytes / 256) // it is not charged, so it must stay negligible
+	return counter.New(cfg.limit().Bytes / 256) // it is not charged, so it must stay negligible
 }
 
 // An Observer is told of misses and loads, for metrics. Either function may be nil. They are never
-// called on a hit or under a lock, but callers wait for them, so they should be quick.
+// called on a hit or under a lock, but callers wait for them, so they should be quick. A panic in
+// one is logged.
 type Observer[K comparable] struct {
 	// Miss is called for each lookup that counts in Stats.Misses, or would but for DisableStats.
 	Miss func(key K)
@@ -122,26 +132,31 @@ func (o *observers[K]) edit(change func([]*Observer[K]) []*Observer[K]) {
 	o.list.Store(new(change(slices.Clone(o.all()))))
 }
 
-func (c *Cache[K, V]) countMiss(key K) {
-	c.lookups.Add(miss)
-	for _, o := range c.observers.all() {
-		if o.Miss != nil {
-			o.Miss(key)
+func (o *observers[K]) wantMisses() bool {
+	return slices.ContainsFunc(o.all(), func(o *Observer[K]) bool { return o.Miss != nil })
+}
+
+func (o *observers[K]) wantLoads() bool {
+	return slices.ContainsFunc(o.all(), func(o *Observer[K]) bool { return o.Load != nil })
+}
+
+func (o *observers[K]) miss(key K) {
+	for _, observer := range o.all() {
+		if observer.Miss != nil {
+			func() {
+				defer logPanic("Observer.Miss")
+				observer.Miss(key)
+			}()
 		}
 	}
 }
 
-func (c *Cache[K, V]) countLoad(keys []K, took time.Duration, err error, failed bool) {
-	c.loads.ended.Add(1)
-	c.loads.time.Add(int64(took))
-	if failed {
-		c.loads.failed.Add(1)
-	}
-	for _, o := range c.observers.all() {
-		if o.Load != nil {
+func (o *observers[K]) load(keys []K, took time.Duration, err error) {
+	for _, observer := range o.all() {
+		if observer.Load != nil {
 			func() {
 				defer logPanic("Observer.Load")
-				o.Load(keys, took, err)
+				observer.Load(keys, took, err)
 			}()
 		}
 	}

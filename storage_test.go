@@ -95,7 +95,7 @@ func TestS2CapsHoldWhileManyWrite(t *testing.T) {
 					} else if !assert.NoError(t, c.Set(key, values[:size:size])) {
 						return
 					}
-					if s := c.Stats(); int64(s.Entries+s.Negatives) > limit.entries || s.Bytes > limit.bytes {
+					if s := c.Stats(); int64(s.Entries+s.Negatives) > limit.Entries || s.Bytes > limit.Bytes {
 						t.Errorf("over the cap: %+v", s)
 						return
 					}

@@ -2,199 +2,215 @@ package defter
 
 import (
 	"cmp"
+	"math"
 	"math/rand/v2"
-	"sync"
-	"sync/atomic"
 	"time"
-	"weak"
 
+	"github.com/defter/defter/internal/budget"
 	"github.com/defter/defter/internal/clock"
+	"github.com/defter/defter/internal/table"
+	"github.com/defter/defter/internal/tags"
 )
 
 // never is the deadline of an entry that has none.
 const never = clock.Never
 
-// time reads the clock at most once for a mutation, and not at all if no deadline is involved.
-func (m *mutation[K, V]) time() int64 {
-	if m.now == 0 {
-		m.now = m.c.clock.Now()
-	}
-	return m.now
-}
-
-func (m *mutation[K, V]) reached(t int64) bool { return !m.c.clock.Distant(t) && t <= m.time() }
-
-func (m *mutation[K, V]) expired(e *entry[K, V]) bool { return m.reached(deadlineOf(e)) }
-
-// overdue reports whether the entry is past its last stale window too.
-func (m *mutation[K, V]) overdue(e *entry[K, V]) bool { return m.reached(m.c.dueOf(e)) }
-
-// dueOf returns when the entry is of no more use.
-func (c *Cache[K, V]) dueOf(e *entry[K, V]) int64 { return clock.Add(deadlineOf(e), c.retention) }
-
-// resolve returns the traits of an entry that is stored now with the options.
-func (m *mutation[K, V]) resolve(opts *Options) traits {
-	t := traits{pinned: opts.Pinned, tags: opts.Tags}
-	if opts.ExpiresAt.IsZero() {
-		t.deadline, t.slide = m.lifetime(opts.TTL, opts.Sliding || m.c.cfg.Sliding)
-	} else {
-		t.deadline = m.c.clock.At(opts.ExpiresAt)
+// bounded returns t, or notAfter if that is set and sooner.
+func bounded(t, notAfter int64) int64 {
+	if notAfter != 0 {
+		return min(t, notAfter)
 	}
 	return t
 }
 
-func (c *Cache[K, V]) traitsFor(opts *Options) traits {
-	m := mutation[K, V]{c: c}
-	return m.resolve(opts)
+// windowEnd returns the end of a stale window that starts at the entry's deadline.
+func windowEnd[K comparable, V any](slot table.Slot[K, V], window time.Duration) int64 {
+	if window == 0 {
+		return deadlineOf(slot)
+	}
+	return bounded(clock.Add(deadlineOf(slot), window), slot.Attr(notAfterColumn))
 }
 
-func (c *Cache[K, V]) defaultTraits() traits { return c.traitsFor(&Options{}) }
+// dueOf and dueAt return when an entry is of no more use: the end of its last stale window.
 
-// renewed returns the traits of an entry that takes over from one with the traits old. It keeps the
-// tags, the pin and the sliding, and starts a new life.
-func (c *Cache[K, V]) renewed(old traits) traits {
-	if old.slide != 0 {
-		old.deadline = clock.Add(c.clock.Now(), old.slide)
-		return old
+func (r *rules[K, V]) dueOf(slot table.Slot[K, V]) int64 { return windowEnd(slot, r.retention) }
+
+func (r *rules[K, V]) dueAt(a *attrs) int64 {
+	if r.retention == 0 {
+		return a.deadline
 	}
-	return c.traitsFor(&Options{Pinned: old.pinned, Tags: old.tags})
+	return bounded(clock.Add(a.deadline, r.retention), a.notAfter)
 }
 
-// lifetime turns a TTL, read as Options.TTL is, into a deadline and the period by which it slides.
-func (m *mutation[K, V]) lifetime(ttl time.Duration, sliding bool) (deadline int64, slide time.Duration) {
-	switch ttl = m.c.jittered(cmp.Or(ttl, m.c.cfg.TTL)); {
-	case ttl == 0 || ttl == Forever:
-		return never, 0
-	case ttl < 0:
-		return m.time(), 0
-	case sliding:
-		slide = ttl
+func (m *mutation[K, V]) reached(t int64) bool { return !m.st.clock.Distant(t) && t <= m.time() }
+
+func (m *mutation[K, V]) expired(slot table.Slot[K, V]) bool { return m.reached(deadlineOf(slot)) }
+
+func (m *mutation[K, V]) overdue(a *attrs) bool { return m.reached(m.st.dueAt(a)) }
+
+// resolve sets the attrs of an entry that is stored now with the options, which may be nil.
+func (m *mutation[K, V]) resolve(a *attrs, opts *Options) {
+	if opts == nil {
+		m.startLife(a, 0, m.st.cfg.Sliding)
+		return
 	}
-	return clock.Add(m.time(), ttl), slide
+	a.pinned, a.tags = opts.Pinned, tags.Normalize(opts.Tags)
+	if !opts.NotAfter.IsZero() {
+		a.notAfter = max(1, m.st.clock.At(opts.NotAfter))
+	}
+	if opts.ExpiresAt.IsZero() {
+		m.startLife(a, opts.TTL, opts.Sliding || m.st.cfg.Sliding)
+	} else {
+		m.setDeadline(a, m.st.clock.At(opts.ExpiresAt))
+	}
+}
+
+// resolveOrRenew is resolve for an entry that takes over from one with the attrs old, which may be nil.
+// Without options it keeps all but the deadline, and starts a new life.
+func (m *mutation[K, V]) resolveOrRenew(a *attrs, opts *Options, old *attrs) {
+	if opts != nil || old == nil {
+		m.resolve(a, opts)
+		return
+	}
+	*a = *old
+	if old.sliding { // its period has had its jitter
+		m.setDeadline(a, clock.Add(m.time(), m.st.periodOf(old.ttl)))
+	} else {
+		m.startLife(a, old.ttl, m.st.cfg.Sliding)
+	}
+}
+
+// startLife takes a TTL that reads as Options.TTL does.
+func (m *mutation[K, V]) startLife(a *attrs, ttl time.Duration, sliding bool) {
+	r := &m.st.rules
+	a.sliding = false
+	switch life := r.jittered(r.periodOf(ttl)); {
+	case life == 0 || life == Forever:
+		m.setDeadline(a, never)
+	case life < 0:
+		ttl = 0 // or each reload would expire at once too
+		m.setDeadline(a, m.time())
+	default:
+		m.setDeadline(a, clock.Add(m.time(), life))
+		if sliding {
+			a.sliding, ttl = true, life
+		}
+	}
+	a.ttl = r.ownTTL(ttl)
+}
+
+func (m *mutation[K, V]) setDeadline(a *attrs, deadline int64) {
+	a.deadline, a.reloadAt = bounded(deadline, a.notAfter), 0
+	if window := m.st.cfg.RefreshBefore; window != 0 && a.deadline != never {
+		// Or a value that is born inside the window would be reloaded by every hit.
+		if life := a.deadline - m.time(); life > 0 && life <= int64(window) {
+			a.reloadAt = m.time() + life/2
+		}
+	}
+}
+
+// ownTTL returns 0 for a TTL that is the cache's, which spares the entry a column.
+func (r *rules[K, V]) ownTTL(ttl time.Duration) time.Duration {
+	if ttl == cmp.Or(r.cfg.TTL, Forever) {
+		return 0
+	}
+	return ttl
+}
+
+// periodOf is the inverse of ownTTL.
+func (r *rules[K, V]) periodOf(ttl time.Duration) time.Duration {
+	if ttl == 0 {
+		return r.cfg.TTL
+	}
+	return ttl
 }
 
 // jittered lengthens a positive TTL, up to Forever.
-func (c *Cache[K, V]) jittered(ttl time.Duration) time.Duration {
-	if c.cfg.Jitter == 0 || ttl <= 0 {
+func (r *rules[K, V]) jittered(ttl time.Duration) time.Duration {
+	if r.cfg.Jitter == 0 || ttl <= 0 {
 		return ttl
 	}
-	extra := time.Duration(float64(ttl) * c.cfg.Jitter * rand.Float64())
+	return addJitter(ttl, r.cfg.Jitter)
+}
+
+func addJitter(ttl time.Duration, jitter float64) time.Duration {
+	extra := time.Duration(float64(ttl) * jitter * rand.Float64())
 	return ttl + min(extra, Forever-ttl)
 }
 
 // sweepEvery is the grid on which sweeps run, so that entries due close together share one.
-const sweepEvery = int64(500 * time.Millisecond)
+const sweepEvery = 500 * time.Millisecond
 
-// The sweeper is a one-shot timer, set for when the next entry is due. It refers to its cache only
-// weakly, so a cache that is dropped can be collected.
-type sweeper struct {
-	mu    sync.Mutex
-	next  atomic.Int64 // when the timer will fire, or never; written under mu
-	timer *time.Timer  // guarded by mu
-}
-
-func (w *sweeper) stop() {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.timer != nil {
-		w.timer.Stop()
-	}
-}
-
-// sweepBy notes that something in the stripe is due at the given time. It needs s.mu.
-func (c *Cache[K, V]) sweepBy(s *shard[K, V], due int64) {
+// sweepBy notes when an entry is due. It needs s.mu.
+func (m *mutation[K, V]) sweepBy(s *shard[K, V], slot table.Slot[K, V], due int64) {
+	slot.Hasten(due)
 	if due < s.due.Load() {
-		s.due.Store(due)
-		c.scheduleSweep(due)
+		m.st.setDue(s, due)
 	}
 }
 
-func (c *Cache[K, V]) scheduleSweep(due int64) {
-	w := &c.sweeper
-	at := clock.Add(due-due%sweepEvery, time.Duration(sweepEvery))
-	if at >= w.next.Load() {
-		return
-	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if at >= w.next.Load() || c.closed.Load() {
-		return
-	}
-	w.next.Store(at)
-	wait := time.Duration(at - c.clock.Now())
-	if w.timer != nil {
-		w.timer.Reset(wait)
-		return
-	}
-	cache := weak.Make(c)
-	w.timer = time.AfterFunc(wait, func() {
-		if c := cache.Value(); c != nil {
-			c.sweep()
-		}
-	})
+// setDue needs s.mu.
+func (st *storage[K, V]) setDue(s *shard[K, V], due int64) {
+	s.due.Store(due)
+	st.sweeper.RingBy(clock.Add(due-due%int64(sweepEvery), sweepEvery))
 }
 
-// sweep removes all that is due. It sets the timer again before it runs the callbacks, so that a
-// slow one holds up no memory but its own batch.
-func (c *Cache[K, V]) sweep() {
-	c.sweeper.mu.Lock()
-	c.sweeper.next.Store(never)
-	c.sweeper.mu.Unlock()
-
-	m := mutation[K, V]{c: c}
-	for i := range c.shards {
-		s := &c.shards[i]
-		m.sweepShard(s, false)
-		c.scheduleSweep(s.due.Load())
-	}
+// sweep removes all that is due. It sets the alarm again before it runs the callbacks, so that a slow
+// one holds up no memory but its own batch.
+func (st *storage[K, V]) sweep() {
+	m := mutation[K, V]{st: st}
+	m.sweepAll()
 	m.finishUnattended()
 }
 
-// sweepSome is for a writer that would be refused. It reports whether it removed anything.
+func (m *mutation[K, V]) sweepAll() {
+	m.inPieces(func(s *shard[K, V], from uint64) (next uint64) {
+		if n := s.negatives.Load(); n != nil && m.reached(s.due.Load()) {
+			var added budget.Usage
+			added, next = n.sweep(from, m.time())
+			m.bookNegatives(added)
+		}
+		return next
+	})
+	m.inPieces(func(s *shard[K, V], from uint64) (next uint64) {
+		due := s.due.Load()
+		if m.reached(due) {
+			_, next = s.sweep(m, from, math.MaxInt)
+			if next != 0 {
+				return next
+			}
+			due = min(s.values.Earliest(), s.negatives.Load().earliest())
+		}
+		m.st.setDue(s, due)
+		return 0
+	})
+}
+
+// sweepSome is for a writer that would be refused. It stops at the first segment that gives anything,
+// keeps that room, and returns true.
 func (m *mutation[K, V]) sweepSome() bool {
-	for i := range m.c.shards {
-		if m.sweepShard(&m.c.shards[i], true) {
-			return true
+	for s := range m.st.shardsFrom(0) {
+		for from, more := uint64(0), m.reached(s.due.Load()); more; more = from != 0 {
+			var swept bool
+			s.mu.Lock()
+			swept, from = s.sweep(m, from, math.MaxInt)
+			s.mu.Unlock()
+			if swept {
+				return true
+			}
 		}
 	}
 	return false
 }
 
-// sweepShard removes what is due in the stripe, releasing the lock between segments. If brief, it
-// stops at the first segment that gives anything, keeps that room, and returns true.
-func (m *mutation[K, V]) sweepShard(s *shard[K, V], brief bool) bool {
-	if !m.reached(s.due.Load()) {
-		return false
-	}
-	for from, more := uint64(0), true; more; more = from != 0 {
-		var swept bool
-		s.mu.Lock()
-		swept, from = m.sweepSegment(s, from, sweepAll)
-		s.mu.Unlock()
-		if swept && brief {
-			return true
-		}
-		m.refund()
-	}
-	m.sweepAbsences(s)
-
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.due.Store(min(s.values.Earliest(), s.absences.Load().earliest()))
-	return false
-}
-
-const sweepAll = 1 << 30
-
-// sweepSegment removes values that are due in the segment of the hash, until it has enough, and
-// returns the hash at which the next segment starts. It needs s.mu.
-func (m *mutation[K, V]) sweepSegment(s *shard[K, V], hash uint64, enough int) (swept bool, next uint64) {
-	due, next := s.values.Overdue(hash, m.time(), enough, nil)
-	for _, e := range due {
-		hash := m.c.hash(e.Key)
-		_, slot := s.values.Find(hash, e.Key)
-		m.remove(s, hash, slot)
-		m.report(s, e, Expired)
-	}
-	return len(due) > 0, next
+// sweep removes values that are due in the segment of the hash, until it has enough, and returns the
+// hash at which the next segment starts. It needs s.mu.
+func (s *shard[K, V]) sweep(m *mutation[K, V], hash uint64, enough int) (swept bool, next uint64) {
+	var freed charge
+	next = s.values.Sweep(hash, m.time(), enough, func(slot table.Slot[K, V]) {
+		m.report(s, slot, Expired)
+		freed = freed.plus(s.unlink(slot))
+	})
+	m.book(s, charge{}.minus(freed))
+	return freed.all.Entries > 0, next
 }

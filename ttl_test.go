@@ -9,6 +9,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/defter/defter/internal/table"
 )
 
 // The tests of promises T1 to T4. docs/guarantees.md states them.
@@ -114,9 +116,10 @@ func TestT3TheSweepFollowsTheDeadline(t *testing.T) {
 
 func TestT3SweepingCostsWhatExpires(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		c := mustNew(t, Config[int, int]{MaxEntries: Unlimited})
+		c := mustNew(t, Config[int, int]{MaxEntries: Unlimited, Shards: 1})
 		var looked atomic.Int64
-		c.shards[0].values.Config.Due = func(e *entry[int, int]) int64 { looked.Add(1); return c.dueOf(e) }
+		due := func(slot table.Slot[int, int]) int64 { looked.Add(1); return c.dueOf(slot) }
+		c.shards[0].values.Init(&table.Config[int, int]{Hash: c.hash, Due: due, Ghosts: true})
 		fill(t, c, 0, 50_000, Options{TTL: 1000 * time.Hour})
 		fill(t, c, -10, 0, Options{TTL: 100 * time.Hour})
 		looked.Store(0)
@@ -136,9 +139,7 @@ func TestT4NothingRevivesAnExpiredEntry(t *testing.T) {
 			c.Get(1)
 		}
 
-		// A reader finds key 0, and is paused until it has expired. So is an Update of key 1.
-		hash := c.hash(0)
-		e, slot := c.shardOf(hash).values.Find(hash, 0)
+		// An Update of key 1 is paused until both keys have expired.
 		var found []bool
 		value, err := c.Update(1, func(old int, ok bool) (int, bool) {
 			found = append(found, ok)
@@ -148,7 +149,8 @@ func TestT4NothingRevivesAnExpiredEntry(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, []bool{true, false}, found)
 		assert.Equal(t, 10, value)
-		assert.Nil(t, c.use(hash, e, slot))
+		_, slid := c.Get(0)
+		assert.False(t, slid)
 		assert.False(t, c.Touch(0, time.Hour))
 		assert.False(t, has(c, 0))
 	})
@@ -175,7 +177,7 @@ func TestT4UpdateKeepsADeadlineThatSlidMeanwhile(t *testing.T) {
 func TestT4AReloadStartsANewLife(t *testing.T) {
 	eachLoad(t, func(t *testing.T, get way) {
 		c := mustNew(t, Config[int, int]{MaxEntries: 10, TTL: time.Minute, StaleIfError: time.Hour})
-		fill(t, c, 0, 1, Options{TTL: time.Second})
+		fill(t, c, 0, 1, Options{ExpiresAt: time.Now().Add(time.Second)})
 		time.Sleep(time.Second)
 		_, err := get(c, t.Context(), 0, (&database{delay: 5 * time.Second}).load)
 		require.NoError(t, err)

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"iter"
-	"runtime/debug"
 )
 
 // WarmConfig paces Warm.
@@ -29,7 +28,7 @@ func (c *Cache[K, V]) WarmWith(ctx context.Context, keys iter.Seq[K], load BulkL
 	return c.warm(ctx, keys, bulkWithOptions(load), cfg)
 }
 
-func (c *Cache[K, V]) warm(ctx context.Context, keys iter.Seq[K], load source[K, V], cfg WarmConfig) error {
+func (c *Cache[K, V]) warm(ctx context.Context, keys iter.Seq[K], load bulkSource[K, V], cfg WarmConfig) error {
 	switch {
 	case load == nil:
 		return errNilLoader
@@ -50,8 +49,8 @@ func (c *Cache[K, V]) warm(ctx context.Context, keys iter.Seq[K], load source[K,
 		r := report{keys: len(batch)}
 		ended := false
 		defer func() {
-			if !ended { // in a Guard or an Observer
-				r.err = &PanicError{Value: recover(), Stack: debug.Stack()}
+			if !ended { // in a Guard
+				r.err = newPanicError(recover())
 			}
 			select {
 			case reports <- r:
@@ -67,20 +66,24 @@ func (c *Cache[K, V]) warm(ctx context.Context, keys iter.Seq[K], load source[K,
 	collect := func() {
 		r := <-reports
 		active--
-		if failure = cmp.Or(failure, r.err); r.err == nil && cfg.Progress != nil {
+		failure = cmp.Or(failure, r.err)
+		if r.err == nil && cfg.Progress != nil {
 			done += r.keys
 			cfg.Progress(done)
 		}
 	}
 	for batch := range batches(keys, cmp.Or(cfg.BatchSize, 500)) {
-		if failure = ctx.Err(); failure != nil {
+		failure = ctx.Err()
+		if failure != nil {
 			break
 		}
 		go run(batch)
-		if active++; active == cmp.Or(cfg.Concurrency, 4) {
-			if collect(); failure != nil {
-				break
-			}
+		active++
+		if active == cmp.Or(cfg.Concurrency, 4) {
+			collect()
+		}
+		if failure != nil {
+			break
 		}
 	}
 	for active > 0 {
@@ -93,7 +96,8 @@ func batches[K any](keys iter.Seq[K], size int) iter.Seq[[]K] {
 	return func(yield func([]K) bool) {
 		var batch []K
 		for key := range keys {
-			if batch = append(batch, key); len(batch) == size {
+			batch = append(batch, key)
+			if len(batch) == size {
 				if !yield(batch) {
 					return
 				}

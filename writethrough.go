@@ -1,13 +1,14 @@
 package defter
 
 import (
+	"cmp"
 	"context"
 	"errors"
 )
 
 // WriteThrough saves the value, then caches it. Writers of one key take turns, so that cache and
 // store agree on which was last; save must not write the same key through again. The entry keeps its
-// tags, pin and sliding.
+// options, as after a Refresh.
 //
 // If save fails or panics, or the key is written or invalidated in another way meanwhile, the entry
 // is deleted, since what the store holds is not known. Once saved it returns nil, even where the
@@ -21,13 +22,6 @@ func (c *Cache[K, V]) WriteThroughWith(ctx context.Context, key K, value V, opts
 	return c.writeThrough(ctx, key, value, &opts, save)
 }
 
-// A saver is the queue of one key's WriteThroughs.
-type saver struct {
-	claim               // of the one whose turn it is
-	turn  chan struct{} // full during a turn
-	users int           // in the queue or in their turn; guarded by the stripe's lock
-}
-
 func (c *Cache[K, V]) writeThrough(ctx context.Context, key K, value V, opts *Options, save func(context.Context, K, V) error) error {
 	hash := c.hash(key)
 	if !validKey(key) {
@@ -37,75 +31,67 @@ func (c *Cache[K, V]) writeThrough(ctx context.Context, key K, value V, opts *Op
 		return errors.New("defter: save is nil")
 	}
 	// Callbacks wait until the turn is over, so that they may write the key through themselves.
-	m := mutation[K, V]{c: c}
+	m := mutation[K, V]{st: &c.storage}
 	defer m.finish()
 
 	s := c.shardOf(hash)
-	w := s.enterSaver(key)
-	defer s.leaveSaver(key, w)
+	w := s.enterSave(key)
+	defer s.leaveSave(key, w)
 	select {
-	case w.turn <- struct{}{}:
-		defer func() { <-w.turn }()
+	case w.saveTurn <- struct{}{}:
+		defer func() { <-w.saveTurn }()
 	case <-ctx.Done():
 	case <-c.closing:
 	}
 	if c.closed.Load() {
 		return ErrClosed
-	} else if err := ctx.Err(); err != nil {
+	}
+	if err := ctx.Err(); err != nil {
 		return err
 	}
 
 	s.mu.Lock()
-	w.claim = claim{unread: c.tagLog.end.Load()}
-	kept, _ := c.heldTraits(s, hash, key)
+	w.save = newClaim[K, V](&c.tagLog)
+	kept := s.heldAttrs(s.values.Find(hash, key))
 	s.mu.Unlock()
 
-	ch := change[K, V]{}
+	ch := newChange[K, V](hash, key)
+	ch.by, ch.guard = bySave, &w.save
 	defer func() {
 		if !ch.applied {
-			m.apply(&change[K, V]{key: key, hash: hash, by: bySave, erase: true})
+			uncertain := newChange[K, V](hash, key)
+			uncertain.op, uncertain.by = opDelete, bySave
+			m.apply(&uncertain)
 		}
 	}()
 	if err := save(ctx, key, value); err != nil {
 		return err
 	}
 
-	// A load that landed during the save may have given the entry its tags. No older one may land now.
+	// A load that ended during the save may have given the entry its tags. No older one may store now.
 	s.mu.Lock()
-	s.supersede(key, bySave)
-	if now, held := c.heldTraits(s, hash, key); held {
-		kept = now
-	}
+	s.supersede(key, bySave, opNone)
+	kept = cmp.Or(s.heldAttrs(s.values.Find(hash, key)), kept)
 	s.mu.Unlock()
-	t := c.renewed(kept)
-	if opts != nil {
-		t = c.traitsFor(opts)
-	}
-	if len(t.tags) > 0 {
-		w.watch(newTagLinks(&key, t.tags).has)
-	}
-	ch = change[K, V]{key: key, hash: hash, by: bySave, claim: &w.claim}
-	c.store(&ch, value, &t)
+	m.resolveOrRenew(&ch.attrs, opts, kept)
+	w.save.carries(ch.tags)
+	c.store(&ch, value)
 	m.apply(&ch)
 	return nil
 }
 
-func (s *shard[K, V]) enterSaver(key K) *saver {
+func (s *shard[K, V]) enterSave(key K) *watch[K, V] {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	w := s.savers.get(key)
-	if w == nil {
-		w = &saver{turn: make(chan struct{}, 1)}
-		s.savers.put(key, w)
+	w := s.startWatch(key)
+	if w.saveTurn == nil {
+		w.saveTurn = make(chan struct{}, 1)
 	}
-	w.users++
 	return w
 }
 
-func (s *shard[K, V]) leaveSaver(key K, w *saver) {
+func (s *shard[K, V]) leaveSave(key K, w *watch[K, V]) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if w.users--; w.users == 0 {
-		s.savers.remove(key)
-	}
+	s.endWatch(key, w)
 }

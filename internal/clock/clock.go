@@ -1,14 +1,22 @@
 // Package clock keeps monotonic time as a number of nanoseconds, and spares most readers the cost
 // of asking the system for it.
 //
-// A reader that does ask publishes a horizon, one second ahead, and a one-shot timer withdraws it
-// 20 ms later. While it stands, a deadline beyond it cannot have passed. An idle clock has no timer
-// running. The limit: a process that is frozen for over a second may trust an old horizon in the
-// instant between its thaw and the timer.
+// A reader that does ask publishes its reading, and a one-shot timer withdraws it a second later. An
+// idle clock has no timer running. A busy process runs its timers late, so how far a published
+// reading is trusted depends on how long after it the deadline lies:
+//
+//   - under 30 seconds: not at all. The reader asks the system.
+//   - under 10 minutes: one reader in 32 asks the system, and replaces a reading that has grown old.
+//   - beyond that, which is the horizon: the deadline has not passed.
+//
+// So a deadline is missed only if for 30 seconds the timer does not run and no reader asks, or if the
+// timer is 10 minutes late.
 package clock
 
 import (
 	"math"
+	"math/rand/v2"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -18,9 +26,11 @@ import (
 const Never = math.MaxInt64
 
 const (
-	reach     = int64(time.Second)
-	lifetime  = 20 * time.Millisecond
-	withdrawn = Never - 1 // only Never lies beyond it
+	lifetime   = time.Second // of a published reading
+	near       = int64(30 * time.Second)
+	far        = int64(10 * time.Minute) // from a reading to its horizon
+	checkEvery = 32
+	withdrawn  = Never - 1 // the horizon when there is no reading; only Never lies beyond it
 
 	// headStart puts zero well before the first reading, so that past times are positive too.
 	headStart = 10 * 365 * 24 * time.Hour
@@ -37,12 +47,13 @@ type Clock struct {
 	mu      sync.Mutex                // orders publishing and withdrawing the horizon
 }
 
-// New returns a clock. An exact one never publishes a horizon.
+// New returns a clock. An exact one never publishes a reading. Under WebAssembly every clock is
+// exact, since no timer runs there while code does.
 func New(exact bool) *Clock {
 	c := &Clock{zero: time.Now().Add(-headStart)}
 	c.wall.Store(&c.zero)
 	c.horizon.Store(withdrawn)
-	if !exact {
+	if !exact && runtime.GOARCH != "wasm" {
 		c.timer = time.AfterFunc(time.Hour, c.withdraw)
 		c.timer.Stop()
 	}
@@ -57,15 +68,29 @@ func (c *Clock) Distant(deadline int64) bool { return deadline > c.horizon.Load(
 
 // Reached reports whether the deadline is now or has passed.
 func (c *Clock) Reached(deadline int64) bool {
-	if c.Distant(deadline) {
+	horizon := c.horizon.Load()
+	if deadline > horizon {
 		return false
 	}
-	if c.timer != nil && c.horizon.Load() == withdrawn && c.mu.TryLock() {
-		c.timer.Reset(lifetime)
-		c.horizon.Store(c.Now() + reach)
-		c.mu.Unlock()
+	published := horizon - far
+	if horizon != withdrawn && deadline > published+near && rand.Uint32()%checkEvery != 0 {
+		return false
 	}
-	return deadline <= c.Now()
+	now := c.Now()
+	if c.timer != nil && (horizon == withdrawn || now > published+int64(lifetime)) {
+		c.publish()
+	}
+	return deadline <= now
+}
+
+// publish gives way to another goroutine that is publishing or withdrawing.
+func (c *Clock) publish() {
+	if !c.mu.TryLock() {
+		return
+	}
+	defer c.mu.Unlock()
+	c.timer.Reset(lifetime)
+	c.horizon.Store(Add(c.Now(), time.Duration(far)))
 }
 
 func (c *Clock) withdraw() {

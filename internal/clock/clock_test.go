@@ -12,7 +12,7 @@ import (
 func TestHorizonStandsOnlyBriefly(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := New(false)
-		near, far := Add(c.Now(), time.Second), Add(c.Now(), time.Minute)
+		near, far := Add(c.Now(), time.Minute), Add(c.Now(), time.Hour)
 		assert.False(t, c.Distant(far))
 		assert.False(t, c.Reached(far))
 		assert.True(t, c.Distant(far))
@@ -22,6 +22,42 @@ func TestHorizonStandsOnlyBriefly(t *testing.T) {
 		synctest.Wait()
 		assert.False(t, c.Distant(far))
 		assert.True(t, c.Distant(Never))
+	})
+}
+
+// The timer is stopped, as if the process were too busy to run it.
+func TestT1ALateTimerMissesNoDeadline(t *testing.T) {
+	for ttl, readers := range map[time.Duration]int{29 * time.Second: 0, 9 * time.Minute: 100 * checkEvery} {
+		synctest.Test(t, func(t *testing.T) {
+			c := New(false)
+			deadline := Add(c.Now(), ttl)
+			assert.False(t, c.Reached(deadline))
+			c.timer.Stop()
+			time.Sleep(ttl)
+			for range readers {
+				c.Reached(deadline)
+			}
+			for range 100 {
+				assert.True(t, c.Reached(deadline), ttl)
+			}
+		})
+	}
+}
+
+func TestAnAlarmRingsAtTheEarliestTime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, rings := New(true), make(chan time.Time, 3)
+		alarm, began := NewAlarm(c, &rings, func(rings *chan time.Time) { *rings <- time.Now() }), time.Now()
+		for _, wait := range []time.Duration{time.Hour, time.Second, time.Minute} {
+			alarm.RingBy(Add(c.Now(), wait))
+		}
+		assert.Equal(t, time.Second, (<-rings).Sub(began))
+
+		alarm.RingBy(Add(c.Now(), time.Second))
+		alarm.Stop()
+		alarm.RingBy(c.Now())
+		time.Sleep(2 * time.Hour)
+		assert.Empty(t, rings)
 	})
 }
 

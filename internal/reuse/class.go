@@ -7,7 +7,7 @@ import (
 	"github.com/defter/defter/internal/table"
 )
 
-// turnover is the number of ticks in which a stripe takes in as many keys as it holds.
+// turnover is the number of ticks in which a shard takes in as many keys as it holds.
 const turnover = 64
 
 // A word's state is two bits of gap and four of count.
@@ -47,7 +47,7 @@ var classOf = func() (of [table.States]uint8) {
 
 // newcomer returns the word of a key that has not been seen before. Its state is never 0.
 func newcomer(hash uint64, now uint32) table.Word {
-	return table.Tag(hash).With(1+uint32(hash)>>22%(maxReuses-1), now)
+	return table.GhostOf(hash).With(1+uint32(hash)>>22%(maxReuses-1), now)
 }
 
 func isNewcomer(w table.Word) bool { return w.State() < maxReuses }

@@ -6,7 +6,7 @@ import (
 	"github.com/defter/defter/internal/table"
 )
 
-// The first few stripes learn for all: enough of them to hold learnFrom entries.
+// The first few shards learn for all: enough of them to hold learnFrom entries.
 const (
 	learnFrom   = 4096
 	maxLearners = 8
@@ -15,7 +15,7 @@ const (
 // ghostsPerEntry is about how many ghosts a table has room for.
 const ghostsPerEntry = 2
 
-// evidence is what a learning stripe has seen and not yet folded into the model. The stripe's lock
+// evidence is what a learning shard has seen and not yet folded into the model. The shard's lock
 // guards all but reuses.
 type evidence struct {
 	reuses   grid[atomic.Uint32]
@@ -68,9 +68,9 @@ func (e *evidence) nextClass(sampled table.Word) int {
 	}
 }
 
-// learn takes the sample to stand for all the stripe's entries since the last one, and now and then
-// folds a class into the model. In most stripes it does nothing.
-func (s *Stripe) learn(sample []table.Word, stamp uint32) {
+// learn takes the sample to stand for all the shard's entries since the last one, and now and then
+// folds a class into the model. In most shards it does nothing.
+func (s *Shard) learn(sample []table.Word, stamp uint32) {
 	e, now := s.evidence.Load(), moment(s.clock.Load())
 	if e == nil {
 		if s.index >= s.learners {

@@ -16,8 +16,8 @@
 // act like LRU; where they rise with the number of uses, like LFU; and in a loop, where they rise
 // with age, the newest entry goes and the rest stay until their turn comes round.
 //
-// Exposure is estimated from the samples that eviction takes anyway. A few stripes gather the
-// evidence, and fold it into the Model one class at a time. All stripes read the ranks.
+// Exposure is estimated from the samples that eviction takes anyway. A few shards gather the
+// evidence, and fold it into the Model one class at a time. All shards read the ranks.
 package reuse
 
 import (
@@ -33,20 +33,20 @@ const (
 	alarm       = 0.4  // how much faster a surprise makes evidence fade
 )
 
-// A Model is what the stripes of one cache have learned.
+// A Model is what the shards of one cache have learned.
 type Model struct {
-	ranks   grid[atomic.Uint32] // the bits of a positive float32, which order as it does
-	stripes int
+	ranks  grid[atomic.Uint32] // the bits of a positive float32, which order as it does
+	shards int
 
-	mu       sync.Mutex // guards the rest; a stripe that finds it held goes on without it
+	mu       sync.Mutex // guards the rest; a shard that finds it held goes on without it
 	reuses   grid[float32]
 	exposure grid[float32] // in ticks
 	trend    trend
 }
 
-// NewModel returns a model that has seen nothing, for a cache with that many stripes.
-func NewModel(stripes int) *Model {
-	m := &Model{stripes: stripes}
+// NewModel returns a model that has seen nothing, for a cache with that many shards.
+func NewModel(shards int) *Model {
+	m := &Model{shards: shards}
 	for class := range classes {
 		m.rank(class)
 	}

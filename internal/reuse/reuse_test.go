@@ -14,9 +14,9 @@ import (
 	"github.com/defter/defter/internal/table"
 )
 
-func newStripe() (*Stripe, *atomic.Uint32) {
+func newShard() (*Shard, *atomic.Uint32) {
 	tick := new(atomic.Uint32)
-	return NewModel(1).NewStripe(0, tick), tick
+	return NewModel(1).NewShard(0, tick), tick
 }
 
 func cellOf(w table.Word) *table.Cell {
@@ -74,7 +74,7 @@ func TestRankIsTheBestOverAllTimesToGiveUp(t *testing.T) {
 }
 
 func TestAGhostGivesItsKeyBackItsState(t *testing.T) {
-	s, _ := newStripe()
+	s, _ := newShard()
 	var ghosts table.Ghosts
 	for n := range uint32(5) {
 		w := s.Admit(0xfeedface, &ghosts, 100)
@@ -86,7 +86,7 @@ func TestAGhostGivesItsKeyBackItsState(t *testing.T) {
 
 func TestStrangersAreSeldomTakenForGhosts(t *testing.T) {
 	const keys = 200_000
-	s, _ := newStripe()
+	s, _ := newShard()
 	random := rand.New(rand.NewPCG(1, 2))
 	var ghosts table.Ghosts
 	mistaken := 0
@@ -101,7 +101,7 @@ func TestStrangersAreSeldomTakenForGhosts(t *testing.T) {
 }
 
 func TestHitsAloneMoveTimeAndThenLeaveItStill(t *testing.T) {
-	s, tick := newStripe()
+	s, tick := newShard()
 	cells := make([]*table.Cell, 500)
 	for i := range cells {
 		cells[i] = cellOf(s.Admit(rand.Uint64(), nil, 1000))
@@ -127,16 +127,16 @@ func TestHitsAloneMoveTimeAndThenLeaveItStill(t *testing.T) {
 }
 
 func TestHitLeavesAProtectedEntryAlone(t *testing.T) {
-	s, tick := newStripe()
+	s, tick := newShard()
 	tick.Store(5)
-	cell := cellOf(table.Tag(0xfeedface))
+	cell := cellOf(table.GhostOf(0xfeedface))
 	s.Hit(cell)
-	assert.Equal(t, table.Tag(0xfeedface), cell.Load())
+	assert.Equal(t, table.GhostOf(0xfeedface), cell.Load())
 }
 
 func TestTheStampNeverGoesBack(t *testing.T) {
 	const workers = 4
-	s, tick := newStripe()
+	s, tick := newShard()
 	var wg sync.WaitGroup
 	for range workers {
 		wg.Go(func() {
@@ -150,34 +150,36 @@ func TestTheStampNeverGoesBack(t *testing.T) {
 	wg.Wait()
 }
 
+// alike is the penalties of a sample whose entries are of one size.
+var alike = make([]Penalty, 16)
+
 func TestVictim(t *testing.T) {
-	s, _ := newStripe()
+	s, _ := newShard()
 	once := s.Admit(1, nil, 1000)
 	twice := reused(once, 0)
-	assert.Equal(t, 1, s.Victim([]table.Word{twice, once, twice}, twice, nil))
-	assert.Equal(t, -1, s.Victim([]table.Word{twice, once}, once, nil), "of equals, the newest")
-	assert.Equal(t, 0, s.Victim([]table.Word{twice}, 0, nil))
-	assert.Equal(t, 1, s.Victim([]table.Word{once, once}, once, []float32{100, 100, 200}), "of equals, the largest")
+	assert.Equal(t, 1, s.Victim([]table.Word{twice, once, twice}, alike, twice, 0))
+	assert.Equal(t, -1, s.Victim([]table.Word{twice, once}, alike, once, 0), "of equals, the newest")
+	assert.Equal(t, 0, s.Victim([]table.Word{twice}, alike, 0, 0))
+	assert.Equal(t, 1, s.Victim([]table.Word{once, once}, []Penalty{SizePenalty(100), SizePenalty(200)}, once, SizePenalty(100)), "of equals, the largest")
 }
 
 func TestASampleStandsForMoreWhileNewcomersKeepLosing(t *testing.T) {
-	s, _ := newStripe()
+	s, _ := newShard()
 	once := s.Admit(1, nil, 1000)
 	twice := reused(once, 0)
 	waived := func() (n int) {
-		for s.Rejects(once) {
+		for s.Rejects(once, 0) {
 			n++
 		}
 		return n
 	}
 	assert.Zero(t, waived())
-	for _, want := range []int{2, 4, 6, maxPatience, maxPatience} {
-		s.Victim([]table.Word{twice}, once, nil)
-		assert.False(t, s.Rejects(0))
-		assert.False(t, s.Rejects(twice.With(1<<countBits|(maxReuses-1), 0)), "it outranks the sample")
+	for _, want := range []int{2, 4, 6, maxTrusted, maxTrusted} {
+		s.Victim([]table.Word{twice}, alike, once, 0)
+		assert.False(t, s.Rejects(twice.With(1<<countBits|(maxReuses-1), 0), 0), "it outranks the sample")
 		assert.Equal(t, want, waived())
 	}
-	s.Victim([]table.Word{once}, twice, nil)
+	s.Victim([]table.Word{once}, alike, twice, 0)
 	assert.Zero(t, waived())
 }
 
@@ -195,14 +197,15 @@ func TestEvidenceFadesWithoutTurningSubnormal(t *testing.T) {
 	}
 }
 
-func TestFewStripesLearnAndAllAreSmall(t *testing.T) {
+func TestFewShardsLearnAndAllAreSmall(t *testing.T) {
 	for capacity, want := range map[int]int{1: maxLearners, 1024: 4, 1 << 30: 1} {
 		m, learners := NewModel(64), 0
 		for i := range 64 {
-			s := m.NewStripe(i, new(atomic.Uint32))
+			s := m.NewShard(i, new(atomic.Uint32))
 			w := s.Admit(1, nil, capacity)
 			require.Nil(t, s.evidence.Load())
-			if s.Victim([]table.Word{w}, 0, nil); s.evidence.Load() != nil {
+			s.Victim([]table.Word{w}, alike, 0, 0)
+			if s.evidence.Load() != nil {
 				learners++
 			}
 		}
@@ -211,14 +214,14 @@ func TestFewStripesLearnAndAllAreSmall(t *testing.T) {
 	// None of this is charged to a cache's MaxBytes.
 	assert.LessOrEqual(t, int(unsafe.Sizeof(Model{})), 5<<10)
 	assert.LessOrEqual(t, int(unsafe.Sizeof(evidence{})), 3456)
-	assert.LessOrEqual(t, int(unsafe.Sizeof(Stripe{})), 128)
+	assert.LessOrEqual(t, int(unsafe.Sizeof(Shard{})), 128)
 }
 
 // randomWords returns words of every state and of ages up to 16 turnovers, at stamp 0.
 func randomWords(n int) []table.Word {
 	words := make([]table.Word, n)
 	for i := range words {
-		words[i] = table.Tag(rand.Uint64()).With(1+rand.Uint32N(table.States-1), -rand.Uint32N(16*turnover))
+		words[i] = table.GhostOf(rand.Uint64()).With(1+rand.Uint32N(table.States-1), -rand.Uint32N(16*turnover))
 	}
 	return words
 }
@@ -226,11 +229,11 @@ func randomWords(n int) []table.Word {
 func BenchmarkVictim(b *testing.B) {
 	for index, name := range []string{"learning", "other"} {
 		b.Run(name, func(b *testing.B) {
-			s := NewModel(2).NewStripe(index, new(atomic.Uint32))
+			s := NewModel(2).NewShard(index, new(atomic.Uint32))
 			s.Admit(1, nil, learnFrom)
 			words := randomWords(4096 + 17)
 			for i := 0; b.Loop(); i = (i + 17) % 4096 {
-				s.Victim(words[i:i+16], words[i+16], nil)
+				s.Victim(words[i:i+16], alike, words[i+16], 0)
 			}
 		})
 	}

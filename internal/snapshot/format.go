@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// Version is the format that a Writer writes.
-	Version = 1
+	// Version is the format that a Writer writes. A Reader reads every one from 1 to this.
+	Version = 2
 	// MaxBlock is the most bytes in a block, and so in a record.
 	MaxBlock = 256 << 20
 
@@ -56,6 +56,11 @@ type Record struct {
 	Slide      time.Duration // what a hit renews the deadline to; 0: it does not
 	Pinned     bool
 	Tags       []string
+
+	// Since version 2.
+	TTL      time.Duration // the entry's own, which a reload starts anew; 0: the cache's
+	NotAfter time.Time     // zero: none
+	Cost     time.Duration // of a miss; 0: not known
 }
 
 // The bits of a record's first byte.
@@ -64,5 +69,10 @@ const (
 	hasDeadline
 	hasSlide
 	hasTags
-	knownFlags = 1<<iota - 1
+	hasTTL
+	hasNotAfter
+	hasCost
 )
+
+// knownFlags has the flags of each version.
+var knownFlags = [Version + 1]uint64{1: hasTTL - 1, 2: hasCost<<1 - 1}

@@ -15,6 +15,7 @@ type Reader struct {
 	Header Header
 
 	r      io.Reader
+	flags  uint64 // those that its version knows
 	sum    *xxhash.Digest
 	part   []byte // the header or block being read
 	offset int64  // where it began
@@ -35,9 +36,11 @@ func NewReader(r io.Reader) (*Reader, error) {
 	if err != nil {
 		return nil, err
 	}
-	if v := binary.LittleEndian.Uint16(version); v != Version {
-		return nil, fmt.Errorf("%w %d: this release reads version %d, so a newer one may have written it", ErrVersion, v, Version)
+	v := binary.LittleEndian.Uint16(version)
+	if v < 1 || v > Version {
+		return nil, fmt.Errorf("%w %d: this release reads up to version %d, so a newer one may have written it", ErrVersion, v, Version)
 	}
+	sr.flags = knownFlags[v]
 	types, err := sr.readSealed(len(sr.part), 2*typeSize)
 	if err != nil {
 		return nil, err
@@ -63,7 +66,7 @@ func (r *Reader) Each(use func(*Record) error) error {
 		if err != nil || len(block) == 0 {
 			return err
 		}
-		for p := (parser{rest: block}); len(p.rest) > 0; {
+		for p := (parser{rest: block, flags: r.flags}); len(p.rest) > 0; {
 			if p.record(&record); p.failed {
 				return r.corrupt("a malformed record")
 			}
@@ -111,7 +114,7 @@ func (r *Reader) checkLength(n int) error {
 		if err := r.fill(lengthSize + have); err != nil {
 			return err
 		}
-		p := parser{rest: r.part[lengthSize:]}
+		p := parser{rest: r.part[lengthSize:], flags: r.flags}
 		p.head(new(Record))
 		value := int(p.uint(MaxBlock))
 		if p.failed {

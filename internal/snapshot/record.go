@@ -13,10 +13,8 @@ func (r *Record) appendTo(buf []byte) []byte {
 		buf[flags] |= flagPinned
 	}
 	if !r.Deadline.IsZero() {
-		// In two parts, since a long TTL ends past the reach of UnixNano.
 		buf[flags] |= hasDeadline
-		buf = binary.AppendUvarint(buf, uint64(r.Deadline.Unix()))
-		buf = binary.AppendUvarint(buf, uint64(r.Deadline.Nanosecond()))
+		buf = appendTime(buf, r.Deadline)
 	}
 	if r.Slide > 0 {
 		buf[flags] |= hasSlide
@@ -29,7 +27,24 @@ func (r *Record) appendTo(buf []byte) []byte {
 			buf = appendBytes(buf, tag)
 		}
 	}
+	if r.TTL > 0 {
+		buf[flags] |= hasTTL
+		buf = binary.AppendUvarint(buf, uint64(r.TTL))
+	}
+	if !r.NotAfter.IsZero() {
+		buf[flags] |= hasNotAfter
+		buf = appendTime(buf, r.NotAfter)
+	}
+	if r.Cost > 0 {
+		buf[flags] |= hasCost
+		buf = binary.AppendUvarint(buf, uint64(r.Cost))
+	}
 	return appendBytes(appendBytes(buf, r.Key), r.Value)
+}
+
+// appendTime writes two parts, since a long TTL ends past the reach of UnixNano.
+func appendTime(buf []byte, t time.Time) []byte {
+	return binary.AppendUvarint(binary.AppendUvarint(buf, uint64(t.Unix())), uint64(t.Nanosecond()))
 }
 
 func appendBytes[T string | []byte](buf []byte, data T) []byte {
@@ -39,6 +54,7 @@ func appendBytes[T string | []byte](buf []byte, data T) []byte {
 // A parser takes records off a block. Once it has failed, it reads zeros.
 type parser struct {
 	rest   []byte
+	flags  uint64 // those that a record may have
 	failed bool
 }
 
@@ -49,13 +65,13 @@ func (p *parser) record(r *Record) {
 
 // head reads all of a record but its value.
 func (p *parser) head(r *Record) {
-	flags := p.uint(knownFlags)
+	flags := p.uint(p.flags)
 	*r = Record{Pinned: flags&flagPinned != 0}
 	if flags&hasDeadline != 0 {
-		r.Deadline = time.Unix(int64(p.uint(math.MaxUint64)), int64(p.uint(1e9-1)))
+		r.Deadline = p.time()
 	}
 	if flags&hasSlide != 0 {
-		r.Slide = time.Duration(p.uint(math.MaxInt64))
+		r.Slide = p.duration()
 	}
 	if flags&hasTags != 0 {
 		r.Tags = make([]string, p.length())
@@ -63,8 +79,23 @@ func (p *parser) head(r *Record) {
 			r.Tags[i] = string(p.bytes())
 		}
 	}
+	if flags&hasTTL != 0 {
+		r.TTL = p.duration()
+	}
+	if flags&hasNotAfter != 0 {
+		r.NotAfter = p.time()
+	}
+	if flags&hasCost != 0 {
+		r.Cost = p.duration()
+	}
 	r.Key = p.bytes()
 }
+
+func (p *parser) time() time.Time {
+	return time.Unix(int64(p.uint(math.MaxUint64)), int64(p.uint(1e9-1)))
+}
+
+func (p *parser) duration() time.Duration { return time.Duration(p.uint(math.MaxInt64)) }
 
 func (p *parser) uint(limit uint64) uint64 {
 	n, size := binary.Uvarint(p.rest)

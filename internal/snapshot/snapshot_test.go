@@ -26,6 +26,7 @@ var (
 		{Key: []byte("k"), Value: []byte("v"), Pinned: true, Tags: []string{"", "a", "\xff"}},
 		{Key: []byte("slides"), Value: []byte{0}, Deadline: time.Unix(1<<34, 999_999_999), Slide: math.MaxInt64},
 		{Key: []byte("1969"), Value: []byte{1}, Deadline: time.Unix(-1, 1)},
+		{Key: []byte("ends"), Value: []byte{2}, TTL: math.MaxInt64, NotAfter: time.Unix(1<<34, 1), Cost: time.Second},
 	}
 )
 
@@ -87,21 +88,35 @@ func TestRoundTrip(t *testing.T) {
 	}
 }
 
-func TestBytesAreAsDocumented(t *testing.T) {
+// sealed joins the parts of a snapshot of the version, with one block.
+func sealed(version byte, block string) (data []byte) {
 	parts := []string{
-		"\x89defter\r\n\n" + "\x01\x00" + "\x00\x01\x00\x00\x00\x00\x00\x00\x00" + "\x01\xff\xff\xff\xff\xff\xff\xff\xff",
-		"\x0c\x00\x00\x00" + "\x0f" + "\x02\x03" + "\x04" + "\x01\x01t" + "\x01k" + "\x02vv",
+		"\x89defter\r\n\n" + string([]byte{version, 0}) + "\x00\x01\x00\x00\x00\x00\x00\x00\x00" + "\x01\xff\xff\xff\xff\xff\xff\xff\xff",
+		string([]byte{byte(len(block)), 0, 0, 0}) + block,
 		"\x00\x00\x00\x00",
 	}
-	var want []byte
 	hashed := ""
 	for _, part := range parts {
 		hashed += part
-		want = binary.LittleEndian.AppendUint64(append(want, part...), xxhash.Sum64String(hashed))
+		data = binary.LittleEndian.AppendUint64(append(data, part...), xxhash.Sum64String(hashed))
 	}
-	assert.Equal(t, want, write(t, testHeader, []Record{{
-		Key: []byte("k"), Value: []byte("vv"), Deadline: time.Unix(2, 3), Slide: 4, Pinned: true, Tags: []string{"t"},
-	}}))
+	return data
+}
+
+func TestBytesAreAsDocumented(t *testing.T) {
+	const (
+		version1 = "\x0f" + "\x02\x03" + "\x04" + "\x01\x01t" + "\x01k" + "\x02vv"
+		version2 = "\x7f" + "\x02\x03" + "\x04" + "\x01\x01t" + "\x05" + "\x06\x07" + "\x08" + "\x01k" + "\x02vv"
+	)
+	record := Record{Key: []byte("k"), Value: []byte("vv"), Deadline: time.Unix(2, 3), Slide: 4, Pinned: true, Tags: []string{"t"}}
+	_, got, err := read(bytes.NewReader(sealed(1, version1)))
+	require.NoError(t, err)
+	assert.Equal(t, []Record{record}, got)
+
+	record.TTL, record.NotAfter, record.Cost = 5, time.Unix(6, 7), 8
+	assert.Equal(t, sealed(2, version2), write(t, testHeader, []Record{record}))
+	_, _, err = read(bytes.NewReader(sealed(1, version2)))
+	assert.ErrorIs(t, err, ErrCorrupt)
 }
 
 func TestLongBlocksRoundTrip(t *testing.T) {

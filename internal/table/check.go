@@ -3,24 +3,27 @@ package table
 import (
 	"errors"
 	"fmt"
+	"math/bits"
 )
 
 // Check verifies the table's invariants. It is for tests, here and in the table's owners.
 func (t *Table[K, V]) Check() error {
-	items, bytes := 0, int64(0)
-	if dir := t.directory.Load(); dir != nil {
-		bytes = directoryBytes(len(*dir)) - directoryBytes(1) - t.sizeOf(1)
-		for hash, more := uint64(0), true; more; more = hash != 0 {
-			seg := t.segmentOf(hash)
-			if err := t.checkSegment(seg); err != nil {
-				return fmt.Errorf("segment at %#x: %w", hash, err)
-			}
-			items += seg.len
-			bytes += t.sizeOf(len(seg.buckets))
-			hash = seg.after(hash)
+	items, segments := 0, 0
+	bytes := directoryBytes(len(*t.directory.Load()))
+	for hash, more := uint64(0), true; more; more = hash != 0 {
+		seg := t.segmentOf(hash)
+		if seg.prefix != hash || t.segments[seg.id] != seg {
+			return fmt.Errorf("the segment at %#x is out of place", hash)
 		}
+		if err := t.checkSegment(seg); err != nil {
+			return fmt.Errorf("segment at %#x: %w", hash, err)
+		}
+		items += seg.len
+		segments++
+		bytes += t.sizeOf(seg.places, seg.present)
+		hash = seg.end()
 	}
-	if items != t.len || bytes != t.bytes {
+	if items != t.len || bytes != t.bytes || segments != len(t.segments)-len(t.freeIDs) {
 		return fmt.Errorf("holds %d items in %d bytes, but counts %d in %d", items, bytes, t.len, t.bytes)
 	}
 	return nil
@@ -29,20 +32,20 @@ func (t *Table[K, V]) Check() error {
 func (t *Table[K, V]) checkSegment(seg *segment[K, V]) error {
 	items, candidates := 0, 0
 	passed := make([][8]uint32, len(seg.buckets))
-	for item, word := range itemsOf(seg.buckets) {
-		hash := t.Config.Hash(item.Key)
-		found, slot := t.Find(hash, item.Key)
-		if found != item || slot.segment != seg {
-			return fmt.Errorf("key %v is not found where it lies", item.Key)
+	for slot := range seg.all() {
+		key := slot.Key()
+		hash := t.config.Hash(key)
+		if t.Find(hash, key) != slot || t.homeOf(slot) != seg.home(hash) || seg.free[slot.place/64]>>(slot.place%64)&1 != 0 {
+			return fmt.Errorf("key %v is not found where it lies", key)
 		}
-		if due := seg.dues[slot.at>>3/groupBuckets]; due > t.Config.Due(item) || seg.due > due {
-			return fmt.Errorf("key %v would be swept late", item.Key)
+		if due := seg.dues[slot.at/slots/groupBuckets]; t.config.Due != nil && due > t.config.Due(slot) || seg.due > due {
+			return fmt.Errorf("key %v would be swept late", key)
 		}
-		for i := seg.home(hash); i != slot.at>>3; i = seg.next(i) {
-			passed[i][lane(hash)/4]++
+		for i := seg.home(hash); i != uint(slot.at/slots); i = seg.next(i) {
+			passed[i][overflowShift(fingerprint(hash))/4]++
 		}
 		items++
-		candidates += candidate(word)
+		candidates += candidate(slot.Cell().Load())
 	}
 	for i := range passed {
 		for j, want := range passed[i] {
@@ -51,7 +54,11 @@ func (t *Table[K, V]) checkSegment(seg *segment[K, V]) error {
 			}
 		}
 	}
-	if items != seg.len || candidates != seg.candidates {
+	free := 0
+	for _, word := range seg.free {
+		free += bits.OnesCount64(word)
+	}
+	if items != seg.len || candidates != seg.candidates || items+free != seg.places {
 		return errors.New("its counts are wrong")
 	}
 	return nil

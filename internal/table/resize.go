@@ -1,157 +1,207 @@
 package table
 
-import (
-	"math/bits"
-
-	"github.com/defter/defter/internal/heapsize"
-)
+import "math/bits"
 
 const (
-	bucketBytes  = 64
-	segmentBytes = 128
-	splitAbove   = 256 // buckets
-	mergeBelow   = 512 // items in two neighbouring segments
-
-	// ItemBytes is about the most that a table without ghosts spends on an item, for owners that
-	// prefer a flat rate to Bytes.
-	ItemBytes = bucketBytes / shrinkBelow
-	// MaxItemBytes bounds what any table spends on an item.
-	MaxItemBytes = 2 * ItemBytes
+	minPlaces  = 6
+	maxPlaces  = 1 << placeBits
+	splitAbove = 3000 // places
+	mergeBelow = 1024 // items in two neighbouring segments
 )
 
-// Bytes returns the heap that the table takes beyond its smallest size, without the items. It counts
-// ghosts from the start, so that making them needs no room.
-func (t *Table[K, V]) Bytes() int64 { return t.bytes }
-
-// Growth returns the most that inserting a key with the hash would add to Bytes.
-func (t *Table[K, V]) Growth(hash uint64) int64 {
-	seg := t.segmentOf(hash)
-	if seg == nil || !seg.full() {
-		return 0
+func (t *Table[K, V]) newSegment(prefix uint64, depth, places int, columns Columns) *segment[K, V] {
+	seg := &segment[K, V]{
+		buckets:     make([]bucket, bucketsFor(places)),
+		layout:      t.shape.layout,
+		boxedLayout: t.shape.boxedLayout,
+		places:      places,
+		prefix:      prefix,
+		depth:       depth,
+		free:        make([]uint64, (places+63)/64),
+		present:     columns,
+		due:         Never,
 	}
-	whole, half := grownSizes(seg)
-	after := t.sizeOf(whole)
-	if half > 0 {
-		after = max(after, 2*t.sizeOf(half))
-		if dir := *t.directory.Load(); len(dir) == 1<<seg.depth {
-			after += directoryBytes(2*len(dir)) - directoryBytes(len(dir))
+	if isBoxed[K, V]() {
+		seg.boxed = make([]record[*pair[K, V]], places)
+	} else {
+		seg.records = make([]record[pair[K, V]], places)
+	}
+	for i := range seg.free {
+		seg.free[i] = ^uint64(0) >> max(0, 64*(i+1)-places)
+	}
+	seg.dues = make([]int64, groups(len(seg.buckets)))
+	for i := range seg.dues {
+		seg.dues[i] = Never
+	}
+	for rest := columns; rest != 0; rest &= rest - 1 {
+		seg.columns[rest.first()] = make([]int64, len(seg.buckets)*slots)
+	}
+
+	if last := len(t.freeIDs) - 1; last >= 0 {
+		seg.id, t.freeIDs = t.freeIDs[last], t.freeIDs[:last]
+		t.segments[seg.id] = seg
+	} else {
+		seg.id, t.segments = uint32(len(t.segments)), append(t.segments, seg)
+	}
+	t.bytes += t.sizeOf(places, columns)
+	return seg
+}
+
+// retire forgets a segment whose items have been moved.
+func (t *Table[K, V]) retire(seg *segment[K, V]) {
+	t.segments[seg.id] = nil
+	t.freeIDs = append(t.freeIDs, seg.id)
+	t.bytes -= t.sizeOf(seg.places, seg.present)
+	if t.newest.segment == seg {
+		t.newest = Slot[K, V]{}
+	}
+}
+
+// publish makes the directory point to the segment.
+func (t *Table[K, V]) publish(seg *segment[K, V]) {
+	dir := *t.directory.Load()
+	first := dir.index(seg.prefix)
+	for i := range len(dir) >> seg.depth {
+		dir[first+i].Store(seg)
+	}
+}
+
+// hashes returns those of the segment's keys, by place. A loop that does nothing else lets the cache
+// misses overlap.
+func (t *Table[K, V]) hashes(seg *segment[K, V]) []uint64 {
+	hashes := make([]uint64, seg.places)
+	for place := range uint32(seg.places) {
+		if seg.free[place/64]>>(place%64)&1 == 0 {
+			hashes[place] = t.config.Hash(seg.pair(place).key)
 		}
 	}
-	return after - t.sizeOf(len(seg.buckets))
+	return hashes
 }
 
-func (t *Table[K, V]) sizeOf(buckets int) int64 {
-	size := segmentBytes + heapsize.Alloc(int64(buckets)*bucketBytes, true) +
-		heapsize.Alloc(int64(groups(buckets))*8, false)
-	if t.Config.Ghosts {
-		size += heapsize.Alloc(int64(buckets*len(Ghosts{}))*4, false)
+// move copies an item to a segment that is not published yet.
+func (t *Table[K, V]) move(from Slot[K, V], hash uint64, seg *segment[K, V]) {
+	place := seg.takePlace()
+	seg.copyRecord(place, from)
+	to := seg.link(hash, place, from.Cell().Load(), from.Label())
+	for rest := from.segment.present; rest != 0; rest &= rest - 1 {
+		seg.columns[rest.first()][to.at] = from.Attr(rest.first())
 	}
-	return size
+	if t.config.Due != nil {
+		to.Hasten(t.config.Due(to))
+	}
+	if t.Moved != nil {
+		t.Moved(to)
+	}
 }
 
-func directoryBytes(places int) int64 { return heapsize.Alloc(int64(places)*8, true) }
+// rebuild replaces one segment, or two that are siblings, with one of the depth and size.
+func (t *Table[K, V]) rebuild(depth, places int, old ...*segment[K, V]) *segment[K, V] {
+	first, last := old[0], old[len(old)-1]
+	seg := t.newSegment(min(first.prefix, last.prefix), depth, places, first.present|last.present)
+	for _, from := range old {
+		hashes := t.hashes(from)
+		for slot := range from.all() {
+			t.move(slot, hashes[slot.place], seg)
+		}
+	}
+	t.publish(seg)
+	for _, from := range old {
+		t.retire(from)
+	}
+	return seg
+}
 
-// grownSizes returns the buckets of a grown segment, and of each half if it is time to split.
-func grownSizes[K comparable, V any](seg *segment[K, V]) (whole, half int) {
-	buckets := len(seg.buckets) + max(1, len(seg.buckets)/6)
-	whole = heapsize.Fit(buckets, bucketBytes)
+// grownSizes returns the places of a grown segment, and of each half if it is time to split.
+func (t *Table[K, V]) grownSizes(seg *segment[K, V]) (whole, half int) {
+	whole = t.shape.fit(seg.places + max(4, seg.places/12))
 	if whole > splitAbove && seg.depth < maxDepth {
-		half = heapsize.Fit(buckets/2, bucketBytes)
+		half = t.shape.fit(seg.places/2 + seg.places/24)
 	}
 	return whole, half
 }
 
-func (t *Table[K, V]) start() {
-	dir := make(directory[K, V], 1)
-	dir[0].Store(newSegment[K, V](1, 0))
-	t.directory.Store(&dir)
-}
-
-// A mover is an item on its way to a new segment.
-type mover[K comparable, V any] struct {
-	item *Item[K, V]
-	hash uint64
-	word Word
-}
-
-// retire appends the segment's items to movers, and stops counting its bytes.
-func (t *Table[K, V]) retire(seg *segment[K, V], movers []mover[K, V]) []mover[K, V] {
-	// Each item is a cache miss. A first pass that only touches them lets the misses overlap.
-	first := len(movers)
-	for item, word := range itemsOf(seg.buckets) {
-		movers = append(movers, mover[K, V]{item, uint64(item.Deadline), word})
-	}
-	for i, m := range movers[first:] {
-		movers[first+i].hash = t.Config.Hash(m.item.Key)
-	}
-	t.bytes -= t.sizeOf(len(seg.buckets))
-	t.newest = place[K, V]{}
-	return movers
-}
-
-// publish builds the segment of the depth that covers hash, from those movers that belong in it.
-func (t *Table[K, V]) publish(hash uint64, depth, buckets int, movers []mover[K, V]) *segment[K, V] {
-	seg := newSegment[K, V](buckets, depth)
-	for _, m := range movers {
-		if bits.LeadingZeros64(m.hash^hash) >= depth {
-			seg.insert(m.hash, m.item, m.word, t.Config.Due(m.item))
-		}
-	}
-	dir := *t.directory.Load()
-	run := len(dir) >> depth
-	first := dir.index(hash) &^ (run - 1)
-	for i := range run {
-		dir[first+i].Store(seg)
-	}
-	t.bytes += t.sizeOf(buckets)
-	return seg
-}
-
-func (t *Table[K, V]) grow(hash uint64, seg *segment[K, V]) {
-	whole, half := grownSizes(seg)
-	movers := t.retire(seg, make([]mover[K, V], 0, seg.len))
-
-	bit := uint64(1) << (63 - seg.depth)
-	upper := 0
-	for _, m := range movers {
-		upper += bits.OnesCount64(m.hash & bit)
-	}
-	// This also keeps a poor hash, which a split would not spread, from swelling the directory.
-	if max(upper, len(movers)-upper) >= growAt*half {
-		t.publish(hash, seg.depth, whole, movers)
+func (t *Table[K, V]) grow(seg *segment[K, V]) {
+	whole, half := t.grownSizes(seg)
+	if half > 0 && t.split(seg, half) {
 		return
 	}
-	if places := len(*t.directory.Load()); places == 1<<seg.depth {
-		t.resizeDirectory(2 * places)
+	if whole == seg.places {
+		panic("table: thousands of keys have the same hash")
 	}
-	t.publish(hash, seg.depth+1, half, movers)
-	t.publish(hash^bit, seg.depth+1, half, movers)
+	t.rebuild(seg.depth, whole, seg)
 }
 
-func shrunkSize(items int) int { return heapsize.Fit(items/shrinkTo+1, bucketBytes) }
+// split replaces the segment with two of the size, unless one of them would be full. That also keeps a
+// poor hash from swelling the directory.
+func (t *Table[K, V]) split(seg *segment[K, V], places int) bool {
+	hashes := t.hashes(seg)
+	bit := uint64(1) << (63 - seg.depth)
+	upper := 0
+	for _, hash := range hashes {
+		upper += bits.OnesCount64(hash & bit)
+	}
+	if max(upper, seg.len-upper) >= places {
+		return false
+	}
+
+	if length := len(*t.directory.Load()); length == 1<<seg.depth {
+		t.resizeDirectory(2 * length)
+	}
+	halves := [...]*segment[K, V]{
+		t.newSegment(seg.prefix, seg.depth+1, places, seg.present),
+		t.newSegment(seg.prefix|bit, seg.depth+1, places, seg.present),
+	}
+	for slot := range seg.all() {
+		hash := hashes[slot.place]
+		t.move(slot, hash, halves[bits.OnesCount64(hash&bit)])
+	}
+	t.publish(halves[0])
+	t.publish(halves[1])
+	t.retire(seg)
+	return true
+}
+
+// sparse reports whether a third of the places are free. A few more spare a small table from resizing
+// back and forth.
+func (s *segment[K, V]) sparse() bool { return 3*(s.len+minPlaces) < 2*s.places }
+
+// Trim shrinks the segment from which the slot's item was removed, if it is sparse. It never raises
+// Bytes. No other Trim or Insert may have come since the removal.
+func (t *Table[K, V]) Trim(removed Slot[K, V]) {
+	if removed.segment.sparse() {
+		t.shrink(removed.segment)
+	}
+}
+
+func (t *Table[K, V]) shrunkSize(items int) int { return t.shape.fit(items + max(minPlaces, items/12)) }
 
 // shrink merges the segment with its sibling for as long as both are small, or else cuts it down.
-func (t *Table[K, V]) shrink(hash uint64, seg *segment[K, V]) {
+func (t *Table[K, V]) shrink(seg *segment[K, V]) {
 	for seg.depth > 0 {
-		sibling := t.segmentOf(hash ^ 1<<(64-seg.depth))
-		items := seg.len + sibling.len
-		if sibling.depth != seg.depth || items >= mergeBelow ||
-			t.sizeOf(shrunkSize(items)) > t.sizeOf(len(seg.buckets))+t.sizeOf(len(sibling.buckets)) {
+		sibling := t.segmentOf(seg.prefix ^ 1<<(64-seg.depth))
+		if sibling.depth != seg.depth || seg.len+sibling.len >= mergeBelow {
 			break
 		}
-		movers := t.retire(sibling, t.retire(seg, make([]mover[K, V], 0, items)))
-		seg = t.publish(hash, seg.depth-1, shrunkSize(items), movers)
-		t.trimDirectory()
+		places := t.shrunkSize(seg.len + sibling.len)
+		if t.sizeOf(places, seg.present|sibling.present) > t.sizeOf(seg.places, seg.present)+t.sizeOf(sibling.places, sibling.present) {
+			break
+		}
+		seg = t.rebuild(seg.depth-1, places, seg, sibling)
+		t.trimDirectory(seg.depth + 1)
 	}
-	if buckets := shrunkSize(seg.len); seg.sparse() && buckets < len(seg.buckets) {
-		t.publish(hash, seg.depth, buckets, t.retire(seg, make([]mover[K, V], 0, seg.len)))
+	if places := t.shrunkSize(seg.len); seg.sparse() && places < seg.places {
+		t.rebuild(seg.depth, places, seg)
 	}
 }
 
-// trimDirectory halves the directory if no segment needs its last bit.
-func (t *Table[K, V]) trimDirectory() {
+// trimDirectory halves the directory if the last segments of its full depth have just merged.
+func (t *Table[K, V]) trimDirectory(merged int) {
 	dir := *t.directory.Load()
-	for i := 0; i < len(dir); i += 2 {
+	if len(dir) != 1<<merged {
+		return
+	}
+	// Sweeps go forward, so a pair that differs is soonest found from the end.
+	for i := len(dir) - 2; i >= 0; i -= 2 {
 		if dir[i].Load() != dir[i+1].Load() {
 			return
 		}
@@ -159,11 +209,11 @@ func (t *Table[K, V]) trimDirectory() {
 	t.resizeDirectory(len(dir) / 2)
 }
 
-func (t *Table[K, V]) resizeDirectory(places int) {
-	old, dir := *t.directory.Load(), make(directory[K, V], places)
+func (t *Table[K, V]) resizeDirectory(length int) {
+	old, dir := *t.directory.Load(), make(directory[K, V], length)
 	for i := range dir {
-		dir[i].Store(old[uint64(i)*uint64(len(old))/uint64(places)].Load())
+		dir[i].Store(old[uint64(i)*uint64(len(old))/uint64(length)].Load())
 	}
 	t.directory.Store(&dir)
-	t.bytes += directoryBytes(places) - directoryBytes(len(old))
+	t.bytes += directoryBytes(length) - directoryBytes(len(old))
 }

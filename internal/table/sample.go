@@ -1,90 +1,95 @@
 package table
 
 const (
-	sampleSize = 16
+	sampleSize = 14
 	// sampleReach is how many buckets a sample searches before it settles for what it has, so that
 	// a table with few candidates is not scanned.
 	sampleReach = 64
 
-	// MaxSample bounds the length of a Sample.
-	MaxSample = sampleSize + slots
+	maxSample = sampleSize + slots
 )
 
-// The hand is where the next sample starts. It goes round the table, so that every item is seen
-// equally often.
-type hand struct {
-	top    uint32 // of a hash, which names the segment
-	bucket uint32
-}
-
-func (h hand) hash() uint64 { return uint64(h.top) << 32 }
-
-func handAt(hash uint64) hand { return hand{top: uint32(hash >> 32)} }
-
-// A Sample is a run of neighbouring candidates: items that are not in state 0. It is valid until
-// the next Insert or Remove.
+// A Sample is a run of neighbouring candidates. It is valid until the next Insert, Remove or Trim.
 type Sample[K comparable, V any] struct {
 	segment *segment[K, V]
 	len     int
-	words   [MaxSample]Word
-	places  [MaxSample]uint32
+	words   [maxSample]Word
+	labels  [maxSample]Label
+	ats     [maxSample]uint16
 }
 
 // Words returns the candidates' words, as they were when sampled.
 func (s *Sample[K, V]) Words() []Word { return s.words[:s.len] }
 
+// Labels returns the candidates' labels.
+func (s *Sample[K, V]) Labels() []Label { return s.labels[:s.len] }
+
 // Slot returns the slot of the i'th candidate.
 func (s *Sample[K, V]) Slot(i int) Slot[K, V] {
-	return place[K, V]{s.segment, uint(s.places[i])}.slot()
+	return Slot[K, V]{s.segment, uint32(s.ats[i]), s.words[i].place()}
 }
 
-// Sample fills s with about 16 candidates other than spare. It leaves s empty only if there are none.
-func (t *Table[K, V]) Sample(s *Sample[K, V], spare *Item[K, V]) {
-	if spare != nil {
-		_, slot := t.Find(t.Config.Hash(spare.Key), spare.Key)
-		defer slot.Mark(slot.Cell().Load())
-		slot.Mark(0)
+// A Scope limits the choice of a victim. The zero Scope allows any candidate.
+type Scope[K comparable, V any] struct {
+	Spare  Slot[K, V] // not this item
+	within *segment[K, V]
+}
+
+// Near returns the scope of the items in the segment of the hash.
+func (t *Table[K, V]) Near(hash uint64) Scope[K, V] { return Scope[K, V]{within: t.segmentOf(hash)} }
+
+// Newest returns the slot of the item inserted last, if it is still there, and is a candidate within
+// the scope.
+func (t *Table[K, V]) Newest(scope Scope[K, V]) Slot[K, V] {
+	slot := t.newest
+	if slot == scope.Spare || !slot.Found() || !slot.Candidate() || scope.within != nil && slot.segment != scope.within {
+		return Slot[K, V]{}
 	}
-	s.len = 0
-	seg := t.segmentOf(t.hand.hash())
-	if seg == nil {
+	return slot
+}
+
+// Sample fills s with about 16 candidates within the scope. It leaves s empty only if there are none.
+// Samples go round the table, so that every item is seen equally often.
+func (t *Table[K, V]) Sample(s *Sample[K, V], scope Scope[K, V]) {
+	if spare := scope.Spare; spare.Found() {
+		defer spare.SetWord(spare.Cell().Load())
+		spare.SetWord(0)
+	}
+	if scope.within != nil {
+		scope.within.sample(s)
 		return
 	}
+	seg := t.segmentOf(t.hand)
 	for first := seg; seg.candidates == 0; {
-		t.hand = handAt(seg.after(t.hand.hash()))
-		if seg = t.segmentOf(t.hand.hash()); seg == first {
-			return
+		t.hand = seg.end()
+		seg = t.segmentOf(t.hand)
+		if seg == first {
+			break
 		}
 	}
-
-	i := uint(t.hand.bucket)
-	if i >= uint(len(seg.buckets)) {
-		i = 0
-	}
-	n, want, wrapped := 0, min(sampleSize, seg.candidates), false
-	for searched := 0; n < want && (n == 0 || searched < sampleReach); searched++ {
-		b := &seg.buckets[i]
-		for j := range uint(slots) {
-			word := b.cells[j].Load()
-			s.words[n], s.places[n] = word, uint32(i<<3|j)
-			n += candidate(word)
-		}
-		i = seg.next(i)
-		wrapped = wrapped || i == 0
-	}
-	s.segment, s.len = seg, n
-
-	t.hand.bucket = uint32(i)
-	if wrapped && seg.depth > 0 {
-		t.hand = handAt(seg.after(t.hand.hash()))
+	wrapped := seg.sample(s)
+	if wrapped {
+		t.hand = seg.end()
 	}
 }
 
-// Newest returns the slot of the item inserted last, if it is still there and is a candidate.
-func (t *Table[K, V]) Newest() (Slot[K, V], bool) {
-	if t.newest.segment == nil {
-		return Slot[K, V]{}, false
+// sample reports whether the segment's hand went past its last bucket.
+func (s *segment[K, V]) sample(into *Sample[K, V]) (wrapped bool) {
+	i, n, want := s.hand, 0, min(sampleSize, s.candidates)
+	for searched := 0; n < want && (n == 0 || searched < sampleReach); searched++ {
+		b := &s.buckets[i]
+		taken := b.taken() >> 7
+		// Which slots count is unpredictable, so this must not branch.
+		for j := range uint(slots) {
+			word := b.cells[j].Load()
+			into.words[n], into.labels[n], into.ats[n] = word, b.details[j].label(), uint16(i*slots+j)
+			n += candidate(word) & int(taken)
+			taken >>= 8
+		}
+		i = s.next(i)
+		wrapped = wrapped || i == 0
 	}
-	slot := t.newest.slot()
-	return slot, slot.cell.Load().State() != 0
+	s.hand = i
+	into.segment, into.len = s, n
+	return wrapped
 }

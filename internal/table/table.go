@@ -1,69 +1,87 @@
 // Package table is a hash table that readers search without a lock, while one writer at a time
-// changes it.
+// changes it in place.
 //
-// A directory, indexed by the top bits of the hash, points to segments. A segment is an array of at
-// most a few hundred buckets, and a bucket is 64 bytes: five item pointers, five words and the
-// overflow counts. An item goes to the first free slot from its home bucket on, and stays there.
-// Each bucket counts the items that passed it by, so a search knows where to stop and a removal
-// leaves no tombstone.
+// # Terms
 //
-// A segment grows by about a sixth at a time, and splits when it is at its largest; it shrinks and
-// merges likewise. So no write moves more than about a thousand items, and the bytes per item stay
-// level. Resizing builds new segments and leaves the old one as it was. A reader still in the old
-// one sees the table as it stood at a moment during its own call, which is all that it needs.
+//   - An item is a key, a value and a deadline.
+//   - A segment holds up to a few thousand items, by value, in one array. A place is an index in it.
+//   - The directory, indexed by the top bits of the hash, points to the segments.
+//   - A bucket is one cache line of a segment's index, with eight slots.
+//   - A slot leads to one item. It has a fingerprint, which is 8 bits of the item's hash, and a Word,
+//     which holds the item's place and what the eviction policy knows of it.
+//   - An item's home is the bucket that its hash chooses. It takes the first free slot from there on,
+//     and stays. Each bucket counts the items that passed it by, so a search knows where to stop and a
+//     removal leaves no tombstone.
+//   - A column is an array of one more attribute for each slot. A segment makes it when it first
+//     needs it.
 //
-// Find may be called at any time. Every other method needs the owner's lock.
+// # Readers and the writer
+//
+// Each bucket has a sequence number. The writer makes it odd while it overwrites one of the bucket's
+// items, and advances it when it removes one. A reader notes the number, copies the item with atomic
+// loads, and uses the copy only if the number is even and unchanged. An insert needs no such care: it
+// fills a place that no slot leads to, and writes the fingerprint last.
+//
+// A segment grows by about an eighth at a time, and splits when it is at its largest; it shrinks and
+// merges likewise. So no write moves more than a few thousand items, and the bytes per item stay
+// level. Resizing builds new segments, and never writes to the old one again. A reader still in the
+// old one sees the table as it stood at a moment during its own call, which is all that it needs.
+//
+// Get may be called at any time. Every other method needs the owner's lock.
 package table
 
 import (
+	"iter"
 	"math"
 	"math/bits"
 	"sync/atomic"
 )
 
-// The bits of a hash, from the bottom: stripeBits for the owner to choose a table by, 12 for the
-// word, and those up to directoryShift for the bucket. The rest index the directory.
+// The bits of a hash, from the bottom: shardBits for the owner to choose a table by, 8 for the
+// fingerprint, 4 more for ghosts, and those up to directoryShift for the home. The rest index the
+// directory.
 const (
-	stripeBits     = 10
+	shardBits      = 10
 	directoryShift = 40
 	maxDepth       = 64 - directoryShift
 
-	// MaxStripes is how many tables may share one hash function, chosen by its low bits.
-	MaxStripes = 1 << stripeBits
+	// MaxShards is how many tables may share one hash function, chosen by its low bits.
+	MaxShards = 1 << shardBits
 	// Never is the due time of an item that has none.
 	Never = math.MaxInt64
+	// Busy is the deadline that Get returns if a write got in its way.
+	Busy = -1
 )
-
-const slots = 5 // per bucket
-
-// An Item is what a table holds. Its key must not change once it is inserted.
-type Item[K comparable, V any] struct {
-	Key      K
-	Value    V
-	Deadline int64 // only Config.Due gives it a meaning
-}
 
 // Config is what a table must know of its items. Tables may share one.
 type Config[K comparable, V any] struct {
-	Hash   func(K) uint64
-	Due    func(*Item[K, V]) int64 // when the item should leave; it may move later, never earlier
-	Ghosts bool                    // keep Ghosts
+	Hash    func(K) uint64
+	Due     func(Slot[K, V]) int64 // when the item should leave; nil if none ever should
+	Columns Columns                // those that every segment has from the start
+	Ghosts  bool                   // keep Ghosts
 }
 
-// A Table is ready for use once it has its Config.
+// A Table is ready for use after Init.
 type Table[K comparable, V any] struct {
-	directory atomic.Pointer[directory[K, V]] // nil until the first insert
-	Config    *Config[K, V]
-	bytes     int64
+	directory    atomic.Pointer[directory[K, V]]
+	config       *Config[K, V]
+	shape        shape[K, V]
+	maxItemBytes int64
 
-	_ [72]byte // keeps what every insert changes off the readers' cache line
+	// Moved, if set, is told of each item that a resize moves, after its columns are copied.
+	Moved func(to Slot[K, V])
 
+	segments []*segment[K, V] // by id, for Refs; nil where an id is free
+	freeIDs  []uint32
+	bytes    int64 // of the segments and the directory
+
+	// What every insert changes comes last, off the readers' cache line.
 	len    int
-	hand   hand
-	newest place[K, V] // where the last insert went, while that item is there
+	hand   uint64     // a hash in the segment that the next sample is taken from
+	newest Slot[K, V] // of the last insert, while that item is there
 }
 
-// A directory's length is a power of two. A segment of depth d fills the run of places that share
+// A directory's length is a power of two. A segment of depth d fills the run of elements that share
 // their top d bits.
 type directory[K comparable, V any] []atomic.Pointer[segment[K, V]]
 
@@ -72,165 +90,139 @@ func (d directory[K, V]) index(hash uint64) int {
 	return int(i)
 }
 
-type bucket[K comparable, V any] struct {
-	cells    [slots]Cell
-	overflow atomic.Uint32 // eight 4-bit counts, chosen by the hash; one that reaches 15 stays there
-	items    [slots]atomic.Pointer[Item[K, V]]
+// Init makes the table empty.
+func (t *Table[K, V]) Init(config *Config[K, V]) {
+	t.config, t.shape = config, shapeOf[K, V]()
+	t.maxItemBytes = t.placeBytes()*8/5 + t.shape.boxBytes
+	t.reset()
 }
 
-// lane returns the shift of the overflow count for hash.
-func lane(hash uint64) uint { return uint(hash>>stripeBits) % 8 * 4 }
-
-// rule shifts a bit into others: 1 if the cell's tag is another. Which slot holds a key is
-// unpredictable, so it must not branch.
-func rule(others uint64, c *Cell, tag Word) uint64 {
-	_, differs := bits.Add64(uint64(c.Load()^tag), math.MaxUint64-(1<<tagShift-1), 0)
-	others, _ = bits.Add64(others, others, differs)
-	return others
+func (t *Table[K, V]) reset() {
+	t.segments, t.freeIDs = nil, nil
+	t.len, t.hand, t.newest = 0, 0, Slot[K, V]{}
+	t.bytes = directoryBytes(1)
+	dir := make(directory[K, V], 1)
+	dir[0].Store(t.newSegment(0, 0, t.shape.fit(minPlaces), t.config.Columns))
+	t.directory.Store(&dir)
 }
 
-type place[K comparable, V any] struct {
-	segment *segment[K, V]
-	at      uint // bucket<<3 | slot
+func (t *Table[K, V]) segmentOf(hash uint64) *segment[K, V] {
+	dir := *t.directory.Load()
+	return dir[dir.index(hash)].Load()
 }
 
-func (p place[K, V]) slot() Slot[K, V] {
-	return Slot[K, V]{p.segment, p.at, &p.segment.buckets[p.at>>3].cells[p.at&7]}
-}
-
-// A Slot is the place of an item. It is valid until the next Insert or Remove.
-type Slot[K comparable, V any] struct {
-	segment *segment[K, V]
-	at      uint
-	cell    *Cell
-}
-
-func (s Slot[K, V]) bucket() *bucket[K, V] { return &s.segment.buckets[s.at>>3] }
-
-// Cell returns the cell of the slot's word.
-func (s Slot[K, V]) Cell() *Cell { return s.cell }
-
-// Item returns the slot's item.
-func (s Slot[K, V]) Item() *Item[K, V] { return s.bucket().items[s.at&7].Load() }
-
-// Find returns the item with the key, or nil, and its slot. It needs no lock, but a caller without
-// one may use the slot only for its Cell.
+// Get returns the key's value and deadline, and the cell of its word. It needs no lock. The cell is nil
+// if the key is absent, or if the deadline is Busy and the caller must ask again.
 //
 // Every hit runs it, and the fewer instructions it takes, the sooner the processor can start on the
-// next lookup's cache misses. So it tries only the first slot that has the tag.
-func (t *Table[K, V]) Find(hash uint64, key K) (*Item[K, V], Slot[K, V]) {
-	dir := t.directory.Load()
-	if dir == nil {
-		return nil, Slot[K, V]{}
-	}
-	seg := (*dir)[dir.index(hash)].Load()
-	for tag, home, i := Tag(hash), seg.home(hash), seg.home(hash); ; {
+// next lookup's cache misses.
+func (t *Table[K, V]) Get(hash uint64, key K) (value V, deadline int64, cell *Cell) {
+	seg := t.segmentOf(hash)
+	fp := fingerprint(hash)
+	for i := seg.home(hash); ; {
 		b := &seg.buckets[i]
-		c := &b.cells
-		others := rule(rule(rule(rule(rule(0, &c[4], tag), &c[3], tag), &c[2], tag), &c[1], tag), &c[0], tag)
-		if j := uint(bits.TrailingZeros64(others + 1)); j < slots {
-			item, slot := b.items[j].Load(), Slot[K, V]{seg, i<<3 | j, &c[j]}
-			if item != nil && item.Key == key {
-				return item, slot
+		sequence := b.sequence.Load() &^ 1
+		for found := b.match(fp); found != 0; found = found.rest() {
+			cell := &b.cells[found.first()]
+			var r record[pair[K, V]]
+			if isBoxed[K, V]() {
+				r = seg.loadBoxed(cell.Load().place())
+			} else {
+				layout, from := seg.layout, &seg.records[cell.Load().place()]
+				layout.LoadWord(&r, from, 0)
+				layout.LoadWord(&r, from, 1)
+				layout.LoadWord(&r, from, 2)
+				layout.LoadWord(&r, from, 3)
+				layout.LoadWord(&r, from, 4)
+				layout.LoadWord(&r, from, 5)
+				layout.LoadFrom(&r, from, 6)
 			}
-			return seg.search(hash, key)
+			if b.sequence.Load() != sequence {
+				return value, Busy, nil
+			}
+			if r.pair.key == key {
+				return r.pair.value, r.deadline, cell
+			}
 		}
-		if i = seg.next(i); !b.passed(hash) || i == home {
-			return nil, Slot[K, V]{}
+		i = seg.next(i)
+		if !b.passed(fp) || i == seg.home(hash) {
+			return value, 0, nil
 		}
 	}
 }
 
-// search is Find for when another key has the same tag.
-func (s *segment[K, V]) search(hash uint64, key K) (*Item[K, V], Slot[K, V]) {
-	i := s.home(hash)
-	for range s.buckets {
-		b := &s.buckets[i]
-		for j := range uint(slots) {
-			if item := b.items[j].Load(); item != nil && b.cells[j].Load().SameTag(Tag(hash)) && item.Key == key {
-				return item, Slot[K, V]{s, i<<3 | j, &b.cells[j]}
+// Find returns the slot of the key, or the zero Slot.
+func (t *Table[K, V]) Find(hash uint64, key K) Slot[K, V] {
+	seg := t.segmentOf(hash)
+	fp := fingerprint(hash)
+	for i := seg.home(hash); ; {
+		b := &seg.buckets[i]
+		for found := b.match(fp); found != 0; found = found.rest() {
+			j := found.first()
+			place := b.cells[j].Load().place()
+			if seg.pair(place).key == key {
+				return Slot[K, V]{seg, uint32(i*slots + j), place}
 			}
 		}
-		if !b.passed(hash) {
-			break
+		i = seg.next(i)
+		if !b.passed(fp) || i == seg.home(hash) {
+			return Slot[K, V]{}
 		}
-		i = s.next(i)
 	}
-	return nil, Slot[K, V]{}
 }
-
-// passed reports whether an item with the hash may lie beyond the bucket.
-func (b *bucket[K, V]) passed(hash uint64) bool { return b.overflow.Load()>>lane(hash)&15 != 0 }
 
 // Len returns the number of items.
 func (t *Table[K, V]) Len() int { return t.len }
 
-// Insert adds an item whose key is absent. The word carries its state and stamp.
-func (t *Table[K, V]) Insert(hash uint64, item *Item[K, V], word Word, due int64) {
-	if t.directory.Load() == nil {
-		t.start()
-	}
+// Insert adds an item whose key is absent, with the state and stamp of the word. Its attributes are 0.
+// The caller must pass its due time to Hasten.
+func (t *Table[K, V]) Insert(hash uint64, key K, value V, deadline int64, word Word) Slot[K, V] {
 	seg := t.segmentOf(hash)
 	if seg.full() {
-		t.grow(hash, seg)
+		t.grow(seg)
 		seg = t.segmentOf(hash)
 	}
-	t.newest = seg.insert(hash, item, Tag(hash).With(word.State(), word.Stamp()), due)
+	place := seg.takePlace()
+	seg.store(place, key, value, deadline)
+	t.newest = seg.link(hash, place, word, 0)
 	t.len++
+	return t.newest
 }
 
-// Replace puts an item with the same key in the slot. It keeps the word and the due time.
-func (s Slot[K, V]) Replace(item *Item[K, V]) { s.bucket().items[s.at&7].Store(item) }
-
-// Mark sets the state and stamp of the slot's word.
-func (s Slot[K, V]) Mark(word Word) {
-	cell := s.Cell()
-	old := cell.Load()
-	cell.word.Store(uint32(old.With(word.State(), word.Stamp())))
-	s.segment.candidates += candidate(word) - candidate(old)
-}
-
-// Remove takes out the item in the slot, whose key has the hash. It never raises Bytes.
-func (t *Table[K, V]) Remove(hash uint64, slot Slot[K, V]) {
-	seg := slot.segment
-	seg.remove(hash, slot)
+// Remove takes out the item in the slot. Other slots stay valid until the caller calls Trim.
+func (t *Table[K, V]) Remove(slot Slot[K, V]) {
+	slot.segment.unlink(slot, t.homeOf(slot))
+	slot.segment.freePlace(slot.place)
 	t.len--
-	if t.newest == (place[K, V]{seg, slot.at}) {
-		t.newest = place[K, V]{}
-	}
-	if seg.sparse() {
-		t.shrink(hash, seg)
+	if t.newest == slot {
+		t.newest = Slot[K, V]{}
 	}
 }
 
-// Clear removes every item.
-func (t *Table[K, V]) Clear() {
-	t.directory.Store(nil)
-	t.len, t.bytes, t.hand, t.newest = 0, 0, hand{}, place[K, V]{}
+// Delete is Find, Remove and Trim, for a key that is present.
+func (t *Table[K, V]) Delete(hash uint64, key K) {
+	slot := t.Find(hash, key)
+	t.Remove(slot)
+	t.Trim(slot)
 }
 
-// Ghosts returns the set for hash, or nil if its segment has none yet.
-func (t *Table[K, V]) Ghosts(hash uint64) *Ghosts {
-	if seg := t.segmentOf(hash); seg != nil && seg.ghosts != nil {
-		return &seg.ghosts[seg.home(hash)]
+// homeOf reads the item's key only if the item lies too far from home for its slot to say.
+func (t *Table[K, V]) homeOf(slot Slot[K, V]) uint {
+	seg, distance := slot.segment, slot.detail().distance()
+	if distance == maxDistance {
+		return seg.home(t.config.Hash(slot.Key()))
 	}
-	return nil
+	i := uint(slot.at / slots)
+	if i < distance {
+		i += uint(len(seg.buckets))
+	}
+	return i - distance
 }
 
-// MakeGhosts is Ghosts for a caller that will write to the set. The table must hold an item.
-func (t *Table[K, V]) MakeGhosts(hash uint64) *Ghosts {
-	seg := t.segmentOf(hash)
-	if seg.ghosts == nil {
-		seg.ghosts = make([]Ghosts, len(seg.buckets))
-	}
-	return &seg.ghosts[seg.home(hash)]
-}
-
-// segmentOf returns nil before the first insert.
-func (t *Table[K, V]) segmentOf(hash uint64) *segment[K, V] {
-	dir := t.directory.Load()
-	if dir == nil {
-		return nil
-	}
-	return (*dir)[dir.index(hash)].Load()
+// Clear removes every item at once, whatever their number. It returns a sequence of their slots, which
+// needs no lock and is good for reading alone.
+func (t *Table[K, V]) Clear() (removed iter.Seq[Slot[K, V]]) {
+	segments := t.segments
+	t.reset()
+	return slotsOf(segments)
 }

@@ -3,9 +3,11 @@ package table
 import (
 	"hash/maphash"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"unsafe"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -16,30 +18,33 @@ type testTable struct{ Table[int, int] }
 func newTable(hashMask uint64) *testTable {
 	seed := maphash.MakeSeed()
 	t := new(testTable)
-	t.Config = &Config[int, int]{
+	t.Init(&Config[int, int]{
 		Hash:   func(key int) uint64 { return maphash.Comparable(seed, key) & hashMask },
-		Due:    func(item *Item[int, int]) int64 { return item.Deadline },
+		Due:    Slot[int, int].Deadline,
 		Ghosts: true,
-	}
+	})
 	return t
 }
 
 const goodHash = ^uint64(0)
 
-func (t *testTable) add(key int, state uint32, due int64) {
-	t.Insert(t.Config.Hash(key), &Item[int, int]{Key: key, Deadline: due}, Word(0).With(state, 0), due)
+func (t *testTable) add(key int, state uint32, due int64) Slot[int, int] {
+	slot := t.Insert(t.config.Hash(key), key, -key, due, Word(0).With(state, 0))
+	slot.Hasten(due)
+	return slot
 }
+
+func (t *testTable) find(key int) Slot[int, int] { return t.Find(t.config.Hash(key), key) }
 
 func (t *testTable) has(key int) bool {
-	item, _ := t.Find(t.Config.Hash(key), key)
-	return item != nil
+	for {
+		if value, deadline, cell := t.Get(t.config.Hash(key), key); deadline != Busy {
+			return cell != nil && value == -key
+		}
+	}
 }
 
-func (t *testTable) drop(key int) {
-	hash := t.Config.Hash(key)
-	_, slot := t.Find(hash, key)
-	t.Remove(hash, slot)
-}
+func (t *testTable) drop(key int) { t.Delete(t.config.Hash(key), key) }
 
 func TestAgreesWithAMapAndKeepsItsWordOnBytes(t *testing.T) {
 	for name, c := range map[string]struct {
@@ -54,10 +59,12 @@ func TestAgreesWithAMapAndKeepsItsWordOnBytes(t *testing.T) {
 					before := tab.Bytes()
 					switch add := random.Float64() < adding; {
 					case add && !want[key]:
-						before += tab.Growth(tab.Config.Hash(key))
-						tab.add(key, uint32(key%2), int64(key))
+						column := Column(key % 1000 / 999 * key % columnCount)
+						before += tab.Growth(tab.config.Hash(key), true, column.Set()).Bytes
+						tab.SetAttr(tab.add(key, uint32(key%2), int64(key)), column, int64(key))
 						want[key] = true
 					case !add && want[key]:
+						require.EqualValues(t, key, tab.find(key).Attr(Column(key%1000/999*key%columnCount)))
 						tab.drop(key)
 						delete(want, key)
 					}
@@ -67,7 +74,7 @@ func TestAgreesWithAMapAndKeepsItsWordOnBytes(t *testing.T) {
 				}
 				require.NoError(t, tab.Check())
 				require.Equal(t, len(want), tab.Len())
-				require.LessOrEqual(t, tab.Bytes(), int64(tab.Len()*MaxItemBytes))
+				require.LessOrEqual(t, tab.Bytes(), int64(tab.Len())*tab.MaxItemBytes())
 			}
 		})
 	}
@@ -76,8 +83,9 @@ func TestAgreesWithAMapAndKeepsItsWordOnBytes(t *testing.T) {
 func TestBytesPerItemStayLevel(t *testing.T) {
 	tab := newTable(goodHash)
 	for key := range 200_000 {
-		if tab.add(key, 1, Never); key > 1000 {
-			if perItem := tab.Bytes() / int64(tab.Len()); perItem < 24 || perItem > 33 {
+		tab.add(key, 1, Never)
+		if key > 1000 {
+			if perItem := tab.Bytes() / int64(tab.Len()); perItem < 40 || perItem > 54 {
 				require.Failf(t, "not level", "%d bytes for each of %d items", perItem, tab.Len())
 			}
 		}
@@ -109,39 +117,36 @@ func TestReadersFindAStayingKeyThroughEveryResize(t *testing.T) {
 	reader.Wait()
 }
 
-func TestCollectMeetsAStayingKeyOnceAcrossAMerge(t *testing.T) {
+func TestScanMeetsAStayingKeyOnceAcrossAMerge(t *testing.T) {
 	tab := newTable(goodHash)
 	for key := range 8000 {
 		tab.add(key, 1, Never)
 	}
-	items, next := tab.Collect(0, nil)
+	met := map[int]int{}
+	meet := func(slot Slot[int, int]) { met[slot.Key()]++ }
+	next := tab.Scan(0, meet)
 	for key := 100; key < 8000; key++ {
 		tab.drop(key)
 	}
 	for next != 0 {
-		items, next = tab.Collect(next, items)
-	}
-	met := map[int]int{}
-	for _, item := range items {
-		met[item.Key]++
+		next = tab.Scan(next, meet)
 	}
 	for key := range 100 {
 		require.Equal(t, 1, met[key], "key %d", key)
 	}
 }
 
-func TestOverdueLooksOnlyWhereSomethingIsDue(t *testing.T) {
+func TestSweepLooksOnlyWhereSomethingIsDue(t *testing.T) {
 	tab := newTable(goodHash)
 	for key := range 50_000 {
 		tab.add(key, 1, 100+int64(key))
 	}
 	looked := 0
-	tab.Config.Due = func(item *Item[int, int]) int64 { looked++; return item.Deadline }
-	var due []*Item[int, int]
+	tab.config.Due = func(slot Slot[int, int]) int64 { looked++; return slot.Deadline() }
 	for hash, more := uint64(0), true; more; more = hash != 0 {
-		due, hash = tab.Overdue(hash, 109, 1000, due)
+		hash = tab.Sweep(hash, 109, 1000, tab.Remove)
 	}
-	assert.Len(t, due, 10)
+	assert.Equal(t, 50_000-10, tab.Len())
 	assert.LessOrEqual(t, looked, 10*groupBuckets*slots)
 	assert.EqualValues(t, 110, tab.Earliest())
 }
@@ -158,14 +163,14 @@ func TestSamplesGoRoundAllTheCandidates(t *testing.T) {
 				}
 				tab.add(key, state, Never)
 			}
-			spare, _ := tab.Find(tab.Config.Hash(0), 0)
+			scope := Scope[int, int]{Spare: tab.find(0)}
 			seen := map[int]bool{}
 			for range 2 * keys / sampleSize {
 				var s Sample[int, int]
-				tab.Sample(&s, spare)
+				tab.Sample(&s, scope)
 				require.NotEmpty(t, s.Words())
 				for i := range s.Words() {
-					seen[s.Slot(i).Item().Key] = true
+					seen[s.Slot(i).Key()] = true
 				}
 			}
 			assert.Len(t, seen, keys/every-1)
@@ -173,4 +178,66 @@ func TestSamplesGoRoundAllTheCandidates(t *testing.T) {
 			require.NoError(t, tab.Check())
 		})
 	}
+}
+
+func TestAQueueKeepsItsOrderThroughEveryResize(t *testing.T) {
+	tab := newTable(goodHash)
+	tab.config.Columns = Order.Set()
+	tab.Clear()
+	var q Queue[int, int]
+	q.Init(&tab.Table)
+
+	var want []int
+	random := rand.New(rand.NewPCG(1, 2))
+	for _, size := range []int{9000, 10, 4000, 0} {
+		for len(want) != size {
+			if key := random.Int(); len(want) < size {
+				q.Push(tab.add(key, 1, Never))
+				want = append(want, key)
+				continue
+			}
+			i := random.IntN(len(want))
+			key := want[i]
+			want = slices.Delete(want, i, i+1)
+			if random.IntN(4) == 0 {
+				q.Renew(tab.find(key))
+				want = append(want, key)
+			} else {
+				q.Remove(tab.find(key))
+				tab.drop(key)
+			}
+		}
+		got := []int{}
+		for slot := q.Oldest(); slot.Found(); slot = q.After(slot) {
+			got = append(got, slot.Key())
+		}
+		require.Equal(t, want, got)
+	}
+}
+
+func TestAReaderWhoMeetsAWriteIsToldToAskAgain(t *testing.T) {
+	tab := newTable(goodHash)
+	tab.add(1, 1, Never).bucket().sequence.Add(1) // a writer that is descheduled in Overwrite
+	_, deadline, cell := tab.Get(tab.config.Hash(1), 1)
+	assert.EqualValues(t, Busy, deadline)
+	assert.Nil(t, cell)
+}
+
+func TestABucketIsOneCacheLine(t *testing.T) {
+	assert.EqualValues(t, 64, unsafe.Sizeof(bucket{}))
+	for places := minPlaces; places <= maxPlaces; places += 7 {
+		seg := newTable(goodHash).newSegment(0, 0, places, 0)
+		require.Zero(t, uintptr(unsafe.Pointer(&seg.buckets[0]))%64, "%d places", places)
+		require.LessOrEqual(t, len(seg.buckets)*slots, 1<<positionBits)
+	}
+}
+
+func TestASegmentKeepsReadersAndWritersOnLinesOfTheirOwn(t *testing.T) {
+	if unsafe.Sizeof(uintptr(0)) < 8 {
+		t.Skip("the layout is tuned for 64 bits")
+	}
+	var seg segment[string, string]
+	assert.EqualValues(t, segmentBytes, unsafe.Sizeof(seg))
+	assert.LessOrEqual(t, unsafe.Offsetof(seg.layout), uintptr(56))
+	assert.EqualValues(t, segmentBytes-64, unsafe.Offsetof(seg.len))
 }

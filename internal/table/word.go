@@ -2,15 +2,18 @@ package table
 
 import "sync/atomic"
 
-// A Word lies beside each item. It holds, from the top, 12 bits of the item's hash, 6 bits of state
-// and a 14-bit stamp. The table gives the state and stamp no meaning, except that an item in state
-// 0 is never sampled.
+// A Word is what an eviction policy knows of an item: 6 bits of state and a 14-bit stamp. The table
+// gives them no meaning, except that only an item whose state is not 0 is a candidate for eviction.
+//
+// The top 12 bits are the table's. In a slot they are the item's place, and in a ghost they are bits
+// of its hash.
 type Word uint32
 
 const (
 	stampBits = 14
 	stateBits = 6
-	tagShift  = stampBits + stateBits
+	topShift  = stampBits + stateBits
+	placeBits = 32 - topShift
 
 	// StampMask keeps the bits of a stamp. Stamps wrap.
 	StampMask = 1<<stampBits - 1
@@ -18,11 +21,7 @@ const (
 	States = 1 << stateBits
 )
 
-// Tag returns the word of a hash, with state and stamp 0.
-func Tag(hash uint64) Word { return Word(hash>>stripeBits) << tagShift }
-
-// SameTag reports whether two words may stand for the same key.
-func (w Word) SameTag(other Word) bool { return (w^other)>>tagShift == 0 }
+func (w Word) place() uint32 { return uint32(w >> topShift) }
 
 // State returns the word's state.
 func (w Word) State() uint32 { return uint32(w) >> stampBits % States }
@@ -35,22 +34,23 @@ func (w Word) Age(now uint32) uint32 { return (now - uint32(w)) & StampMask }
 
 // With returns the word with another state and stamp.
 func (w Word) With(state, stamp uint32) Word {
-	return w>>tagShift<<tagShift | Word(state<<stampBits|stamp&StampMask)
+	return w>>topShift<<topShift | Word(state<<stampBits|stamp&StampMask)
 }
 
-// A Cell is where a word lives.
+// under returns the state and stamp of w, under other top bits.
+func (w Word) under(top uint32) Word { return Word(top)<<topShift | w%(1<<topShift) }
+
+// candidate returns 1 if the word's item is a candidate, and otherwise 0.
+func candidate(w Word) int { return int(w.State()+States-1) >> stateBits }
+
+// A Cell is where a slot's word lives.
 type Cell struct{ word atomic.Uint32 }
 
 // Load returns the word.
 func (c *Cell) Load() Word { return Word(c.word.Load()) }
 
 // Revise replaces the word if it is still old. It needs no lock. Neither word may be in state 0:
-// only the table moves an item in and out of that.
+// only Slot.SetWord moves an item in and out of that.
 func (c *Cell) Revise(old, revised Word) bool {
 	return c.word.CompareAndSwap(uint32(old), uint32(revised))
 }
-
-// Ghosts is a set of words that the table's owner keeps about items that have left. A table that is
-// configured for them has one set per bucket, or about two words per item, and forgets a segment's
-// sets when it resizes that segment.
-type Ghosts [8]Word

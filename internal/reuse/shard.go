@@ -15,34 +15,34 @@ func (m moment) stamp() uint32 { return uint32(m>>32) & table.StampMask }
 
 func (m moment) since(earlier moment) float64 { return float64(m-earlier) / (1 << 32) }
 
-// A Stripe is the policy of one lock stripe. Every method but Hit needs the stripe's lock.
-type Stripe struct {
+// A Shard is the policy of one shard. Every method but Hit needs the shard's lock.
+type Shard struct {
 	// These seldom change, so hits find them in a cache line that all cores share.
 	model    *Model
 	index    int
 	tick     *atomic.Uint32
-	evidence atomic.Pointer[evidence] // nil until a learning stripe first evicts
+	evidence atomic.Pointer[evidence] // nil until a learning shard first evicts
 	_        [32]byte
 
 	clock    atomic.Uint64 // a moment
 	step     atomic.Uint64 // how far a new key moves the clock
 	capacity int
-	learners int // how many of the cache's stripes should learn
+	learners int // how many of the cache's shards should learn
 
-	bar      uint32 // the lowest rank in the last sample
-	patience int    // how many evictions that sample may stand for
-	waived   int    // how many it has
-	_        [8]byte
+	bar     uint32 // the lowest rank in the last sample
+	trusted int    // how many evictions that sample may stand for
+	waived  int    // how many it has
+	_       [8]byte
 }
 
-// NewStripe returns the stripe with the index. It keeps the current stamp in tick.
-func (m *Model) NewStripe(index int, tick *atomic.Uint32) *Stripe {
-	return &Stripe{model: m, index: index, tick: tick}
+// NewShard returns the shard with the index. It keeps the current stamp in tick.
+func (m *Model) NewShard(index int, tick *atomic.Uint32) *Shard {
+	return &Shard{model: m, index: index, tick: tick}
 }
 
 // advance moves the clock. Hits race to call it, so it reads the stamp before the clock: a stamp that
 // went back would make the latest entries look the oldest.
-func (s *Stripe) advance(by uint64) {
+func (s *Shard) advance(by uint64) {
 	s.clock.Add(by)
 	for {
 		old := s.tick.Load()
@@ -52,7 +52,7 @@ func (s *Stripe) advance(by uint64) {
 	}
 }
 
-func (s *Stripe) countReuse(w table.Word, now uint32) {
+func (s *Shard) countReuse(w table.Word, now uint32) {
 	if e := s.evidence.Load(); e != nil {
 		e.reuses.at(w, now).Add(1)
 	}
@@ -66,7 +66,7 @@ const timedReuses = 2
 // Without misses time would stand still, and a set of keys that is stored and then read would look
 // no better than a scan. So each of an entry's first reuses counts as a sixteenth of a new key.
 // When all have had those, time does stand still, and hits write nothing.
-func (s *Stripe) Hit(cell *table.Cell) {
+func (s *Shard) Hit(cell *table.Cell) {
 	w := cell.Load()
 	now := s.tick.Load()
 	if w.State() == 0 || w.Stamp() == now || !cell.Revise(w, reused(w, now)) {
@@ -79,11 +79,11 @@ func (s *Stripe) Hit(cell *table.Cell) {
 }
 
 // Admit returns the word of a new key. The ghosts are those of its hash, or nil; capacity is how many
-// entries the stripe holds when the cache is full, and at least 1.
-func (s *Stripe) Admit(hash uint64, ghosts *table.Ghosts, capacity int) table.Word {
+// entries the shard holds when the cache is full, and at least 1.
+func (s *Shard) Admit(hash uint64, ghosts *table.Ghosts, capacity int) table.Word {
 	if capacity != s.capacity {
 		s.capacity = capacity
-		s.learners = min(s.model.stripes, maxLearners, 1+(learnFrom-1)/capacity)
+		s.learners = min(s.model.shards, maxLearners, 1+(learnFrom-1)/capacity)
 		s.step.Store(turnover << 32 / uint64(capacity))
 	}
 	now := s.tick.Load() // from before the step, so that a small cache sees its newest entry's first hit
@@ -91,7 +91,7 @@ func (s *Stripe) Admit(hash uint64, ghosts *table.Ghosts, capacity int) table.Wo
 	word := newcomer(hash, now)
 	if ghosts != nil {
 		for i, ghost := range ghosts {
-			if ghost.SameTag(word) && (ghost.State() == word.State() || !isNewcomer(ghost)) {
+			if ghost.SameKey(word) && (ghost.State() == word.State() || !isNewcomer(ghost)) {
 				ghosts[i] = 0
 				s.countReuse(ghost, now)
 				return reused(ghost, now)
@@ -101,14 +101,32 @@ func (s *Stripe) Admit(hash uint64, ghosts *table.Ghosts, capacity int) table.Wo
 	return word
 }
 
-// maxPatience bounds the evictions that go by without a sample, so that entries gone cold are found.
-const maxPatience = 7
+// A Penalty lowers an entry's rank, by a quarter of a doubling for each step.
+type Penalty = table.Label
 
-// Rejects reports whether newest, the stripe's last newcomer, should be evicted with no new sample.
+// MaxPenalty is the greatest Penalty. The higher bits of a label are ignored.
+const MaxPenalty = 1<<7 - 1
+
+// SizePenalty divides a rank by about the square root of the size. Dividing by the size itself gains
+// few more hits, and loses many more of the bytes.
+func SizePenalty(bytes int64) Penalty {
+	// The top bits of a float32 count half doublings.
+	return Penalty(min(math.Float32bits(float32(bytes+1))>>22-127<<1, MaxPenalty))
+}
+
+// rankOf returns the bits of a float32, which are near its logarithm.
+func (s *Shard) rankOf(w table.Word, penalty Penalty, now uint32) uint32 {
+	return s.model.ranks.at(w, now).Load() + uint32(^penalty&MaxPenalty)<<21
+}
+
+// maxTrusted bounds the evictions that go by without a sample, so that entries gone cold are found.
+const maxTrusted = 7
+
+// Rejects reports whether newest, the shard's last newcomer, should be evicted with no new sample.
 // In a scan or a long tail one newcomer after another ranks below the whole sample. The longer that
 // goes on, the longer a sample is trusted.
-func (s *Stripe) Rejects(newest table.Word) bool {
-	if s.waived == s.patience || newest == 0 || s.model.ranks.at(newest, s.tick.Load()).Load() > s.bar {
+func (s *Shard) Rejects(newest table.Word, penalty Penalty) bool {
+	if s.waived == s.trusted || s.rankOf(newest, penalty, s.tick.Load()) > s.bar {
 		return false
 	}
 	s.waived++
@@ -116,38 +134,30 @@ func (s *Stripe) Rejects(newest table.Word) bool {
 }
 
 // Victim returns the index in sample, which is not empty, of the entry to evict, or -1 for newest:
-// the stripe's last newcomer, or 0 if it is gone. Of equals it takes the youngest.
-//
-// Unless sizes is nil, it holds the size of newest and then those of the sample, and each rank is
-// divided by about the square root of its size. Dividing by the size itself gains few more hits, and
-// loses many more of the bytes.
-func (s *Stripe) Victim(sample []table.Word, newest table.Word, sizes []float32) int {
-	now, ranks := s.tick.Load(), &s.model.ranks
+// the shard's last newcomer, or 0 if it is gone. Of equals it takes the youngest.
+func (s *Shard) Victim(sample []table.Word, penalties []Penalty, newest table.Word, newestPenalty Penalty) int {
+	now := s.tick.Load()
 	s.learn(sample, now)
-	// The rank, the age and the place in one number, so that finding the least takes no branch.
-	order := func(w table.Word, place int) uint64 {
-		rank := ranks.at(w, now).Load()
-		if sizes != nil {
-			rank += (math.MaxInt32 - math.Float32bits(sizes[place])) / 2 // a float's bits are near its logarithm
-		}
-		return uint64(rank)<<32 | uint64(w.Age(now))<<8 | uint64(place)
+	// The rank, the age and the index in one number, so that finding the least takes no branch.
+	order := func(w table.Word, penalty Penalty, index int) uint64 {
+		return uint64(s.rankOf(w, penalty, now))<<32 | uint64(w.Age(now))<<8 | uint64(index)
 	}
 	least := uint64(math.MaxUint64)
 	for i, w := range sample {
-		least = min(least, order(w, i+1))
+		least = min(least, order(w, penalties[i], i+1))
 	}
 	s.bar, s.waived = uint32(least>>32), 0
-	if newest != 0 && order(newest, 0) < least {
-		s.patience = min(s.patience+2, maxPatience)
+	if newest != 0 && order(newest, newestPenalty, 0) < least {
+		s.trusted = min(s.trusted+2, maxTrusted)
 		return -1
 	}
-	s.patience = 0
+	s.trusted = 0
 	return int(uint8(least)) - 1
 }
 
 // Evicted keeps the victim's word among the ghosts of its hash, in the place of the oldest. The ghost
 // of an entry that was never reused has less to tell, and counts as four times its age.
-func (s *Stripe) Evicted(word table.Word, ghosts *table.Ghosts) {
+func (s *Shard) Evicted(word table.Word, ghosts *table.Ghosts) {
 	now := s.tick.Load()
 	if e := s.evidence.Load(); e != nil && e.waited > 0 {
 		e.expose(ghosts[:], e.waited*ghostsPerEntry, now)

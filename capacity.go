@@ -1,0 +1,275 @@
+package defter
+
+import (
+	"errors"
+	"fmt"
+	"math/bits"
+	"runtime"
+	"sync"
+	"sync/atomic"
+
+	"github.com/defter/defter/internal/budget"
+	"github.com/defter/defter/internal/table"
+)
+
+// capacity is the caps of a whole cache, and what counts toward them. Writers change it with no lock.
+type capacity struct {
+	room      budget.Budget // everything
+	negatives budget.Budget // negative entries, which are in room too
+
+	// The parts of room that decide whether evicting could help.
+	protected         budget.Tally // the entries that may not be evicted
+	protectedTagBytes atomic.Int64 // the most that their tags could need
+	overhead          atomic.Int64 // the tables and tag indexes of values
+
+	awaited   atomic.Bool // a writer keeps its reservation while it waits for that of others
+	shardBits int         // fixed by New
+	resizing  sync.Mutex  // held while a cap changes
+}
+
+func (c *capacity) init(limit budget.Usage, shards int) {
+	c.setLimit(limit)
+	c.shardBits = bits.TrailingZeros(uint(shards))
+}
+
+// tinyCap is the entry cap below which a tenth is nothing, so negative entries use only free room.
+const tinyCap = 10
+
+func (c *capacity) tiny() bool { return c.room.Limit.Entries.Load() < tinyCap }
+
+func (c *capacity) setLimit(limit budget.Usage) {
+	c.room.Limit.Store(limit)
+	if limit.Entries >= tinyCap {
+		limit.Entries /= 10
+	}
+	limit.Bytes /= 10
+	c.negatives.Limit.Store(limit)
+}
+
+func (c *capacity) values() int64 {
+	return max(0, c.room.Used.Entries.Load()-c.negatives.Used.Entries.Load())
+}
+
+// fairShare returns the evictable entries of an average shard.
+func (c *capacity) fairShare() int64 { return (c.values() - c.protected.Entries.Load()) >> c.shardBits }
+
+// perShard estimates how many entries a shard holds when the cache is full.
+func (c *capacity) perShard() int {
+	const most = 1 << 30
+	limit := c.room.Limit.Load()
+	if limit.Bytes != budget.NoLimit {
+		used := c.room.Used.Load()
+		limit.Entries = min(limit.Entries, limit.Bytes/max(1, used.Bytes/max(1, used.Entries)))
+	}
+	return int(max(1, min(limit.Entries>>c.shardBits, most)))
+}
+
+// fullOfEntries reports whether MaxEntries is the cap that binds.
+func (c *capacity) fullOfEntries() bool {
+	limit := c.room.Limit.Entries.Load()
+	return limit != budget.NoLimit && c.room.Used.Entries.Load() >= limit
+}
+
+// A charge is what some values count toward the caps, without their overhead.
+type charge struct {
+	all, protected    budget.Usage
+	protectedTagBytes int64
+}
+
+func (c charge) plus(d charge) charge {
+	return charge{c.all.Plus(d.all), c.protected.Plus(d.protected), c.protectedTagBytes + d.protectedTagBytes}
+}
+
+func (c charge) minus(d charge) charge {
+	return charge{c.all.Minus(d.all), c.protected.Minus(d.protected), c.protectedTagBytes - d.protectedTagBytes}
+}
+
+func (r *rules[K, V]) chargeFor(a *attrs, protected bool) charge {
+	c := charge{all: budget.Usage{Entries: 1, Bytes: a.bytes}}
+	if protected {
+		c.protected = c.all
+		c.protectedTagBytes = r.maxTagBytes(a.tags)
+	}
+	return c
+}
+
+// chargeOf needs s.mu.
+func (s *shard[K, V]) chargeOf(slot table.Slot[K, V]) charge {
+	c := charge{all: budget.Usage{Entries: 1, Bytes: slot.Attr(bytesColumn)}}
+	if !slot.Candidate() {
+		c.protected = c.all
+		if s.sizer != nil {
+			c.protectedTagBytes = s.maxTagBytes(s.tagsOf(slot))
+		}
+	}
+	return c
+}
+
+func (r *rules[K, V]) maxTagBytes(names []string) int64 {
+	if r.sizer == nil {
+		return 0
+	}
+	return r.tagConfig.MaxBytes(names)
+}
+
+// book records what a step has added to the shard. It takes the net amount, so that other writers never
+// see an overwritten entry counted twice. It needs s.mu.
+func (m *mutation[K, V]) book(s *shard[K, V], added charge) {
+	c := &m.st.capacity
+	s.charged = s.charged.plus(added)
+	m.room.Fill(added.all)
+	c.protected.Add(added.protected)
+	if s.sizer == nil {
+		return
+	}
+	if added.protectedTagBytes != 0 {
+		c.protectedTagBytes.Add(added.protectedTagBytes)
+	}
+	if grown := s.values.Bytes() + s.tags.Bytes() - s.overhead; grown != 0 {
+		s.overhead += grown
+		m.room.Fill(budget.Usage{Bytes: grown})
+		c.overhead.Add(grown)
+	}
+}
+
+// refund gives back the room that the mutation holds.
+func (m *mutation[K, V]) refund() {
+	c := &m.st.capacity
+	m.room.Refund(&c.room)
+	m.negativeRoom.Refund(&c.negatives)
+	if m.keepsRoom {
+		m.keepsRoom = false
+		c.awaited.Store(false)
+	}
+}
+
+// reserve gets the room that a value needs, or says what is in the way. It needs s.mu.
+func (m *mutation[K, V]) reserve(s *shard[K, V], ch *change[K, V], old table.Slot[K, V]) blocker {
+	need := budget.Usage{Entries: 1, Bytes: ch.bytes}
+	if old.Found() {
+		need = budget.Usage{Bytes: ch.bytes - old.Attr(bytesColumn)}
+	}
+	if n := s.negatives.Load(); n != nil && ch.by != byTouch {
+		need = need.Minus(n.usageOf(ch.hash, ch.key))
+	}
+	var growth table.Growth
+	if s.sizer != nil {
+		growth = s.values.Growth(ch.hash, !old.Found(), ch.optionalColumns())
+		if len(ch.tags) > 0 || old.Found() && isTagged(old) {
+			growth.Bytes += s.tagConfig.Growth(s.tags, ch.hash, ch.key, ch.tags)
+		}
+	}
+
+	room := &m.st.capacity.room
+	hasEntry := m.room.CoverEntries(room, need.Entries)
+	switch {
+	case hasEntry && m.room.CoverBytes(room, need.Bytes+growth.Bytes):
+		return unblocked
+	case !m.fits(s, ch, old, growth.Bytes-growth.Avoidable):
+		return noVictims
+	case hasEntry && growth.Avoidable > 0:
+		return noPlace
+	default:
+		return noRoom
+	}
+}
+
+// fits decides, before anything is evicted, whether evicting could make room for the value. What other
+// writers have stored or reserved plays no part, unless it is protected.
+func (m *mutation[K, V]) fits(s *shard[K, V], ch *change[K, V], old table.Slot[K, V], growth int64) bool {
+	added := s.chargeFor(&ch.attrs, true) // the new value cannot make way for itself
+	if old.Found() {
+		added = added.minus(s.chargeOf(old))
+	}
+	return m.st.leastUsage(added, growth).Within(m.st.capacity.room.Limit.Load())
+}
+
+// leastUsage returns the most that would be in use after evicting all that may be evicted, with some
+// more that is protected, and the growth in overhead that this causes.
+func (st *storage[K, V]) leastUsage(added charge, growth int64) budget.Usage {
+	c := &st.capacity
+	stays := c.protected.Load().Plus(added.protected)
+	if st.sizer != nil {
+		// The tables shrink as they empty, so only part of today's overhead need stay.
+		shrunk := stays.Entries*st.shards[0].values.MaxItemBytes() + c.protectedTagBytes.Load() + added.protectedTagBytes
+		stays.Bytes += min(shrunk, c.overhead.Load()+growth)
+	}
+	return stays
+}
+
+// tooLarge reports whether the value would not fit in an empty cache.
+func (st *storage[K, V]) tooLarge(a *attrs) bool {
+	alone := a.bytes + st.shards[0].values.MaxItemBytes() + st.maxTagBytes(a.tags)
+	return st.sizer != nil && alone > st.capacity.room.Limit.Bytes.Load()
+}
+
+// awaitRoom is for a writer that has found nothing to evict, because the room is in the reservations of
+// others. One such writer keeps what it has, and the rest give way, so one of them always gets through.
+func (m *mutation[K, V]) awaitRoom() {
+	if !m.keepsRoom {
+		m.keepsRoom = m.st.capacity.awaited.CompareAndSwap(false, true)
+	}
+	if !m.keepsRoom {
+		m.refund()
+	}
+	runtime.Gosched()
+}
+
+// SetMaxEntries changes the MaxEntries that New was given, and evicts down to it. If more than n
+// entries may not be evicted, it returns ErrFull and leaves everything as it was.
+func (c *Cache[K, V]) SetMaxEntries(n int) error {
+	switch {
+	case c.cfg.MaxEntries == 0:
+		return errors.New("defter: SetMaxEntries needs a cache that was made with MaxEntries")
+	case n == Unlimited:
+		return c.resize(func(limit *budget.Usage) { limit.Entries = budget.NoLimit })
+	case n <= 0:
+		return fmt.Errorf("defter: MaxEntries is %d; it must be positive or Unlimited", n)
+	}
+	return c.resize(func(limit *budget.Usage) { limit.Entries = int64(n) })
+}
+
+// SetMaxBytes changes the MaxBytes that New was given, and evicts down to it. If more than n bytes
+// may not be evicted, it returns ErrFull and leaves everything as it was.
+func (c *Cache[K, V]) SetMaxBytes(n int64) error {
+	switch {
+	case c.cfg.MaxBytes == 0:
+		return errors.New("defter: SetMaxBytes needs a cache that was made with MaxBytes")
+	case n <= 0:
+		return fmt.Errorf("defter: MaxBytes is %d; it must be positive", n)
+	}
+	return c.resize(func(limit *budget.Usage) { limit.Bytes = n })
+}
+
+func (st *storage[K, V]) resize(edit func(limit *budget.Usage)) error {
+	if st.closed.Load() {
+		return ErrClosed
+	}
+	m, c := mutation[K, V]{st: st}, &st.capacity
+	defer m.finish()
+	c.resizing.Lock()
+	defer c.resizing.Unlock()
+
+	before := c.room.Limit.Load()
+	limit := before
+	edit(&limit)
+	m.sweepAll()
+	if !st.leastUsage(charge{}, 0).Within(limit) {
+		return ErrFull
+	}
+
+	c.setLimit(limit)
+	for c.negatives.Overdrawn() || c.room.Overdrawn() {
+		evicted := m.evictAnywhere(nil, !c.negatives.Overdrawn())
+		m.refund()
+		if evicted {
+			continue
+		}
+		if !st.leastUsage(charge{}, 0).Within(limit) { // protected entries came in meanwhile
+			c.setLimit(before)
+			return ErrFull
+		}
+		runtime.Gosched()
+	}
+	return nil
+}

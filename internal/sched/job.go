@@ -1,0 +1,263 @@
+package sched
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/defter/defter/internal/clock"
+	"github.com/defter/defter/internal/list"
+)
+
+// A Runner is the work of a job.
+type Runner interface {
+	// Run calls the loader. If it can then End the job, it must Finish it.
+	Run()
+	// Abort is called when the scheduler has ended the job. It must Finish it.
+	Abort(reason error)
+}
+
+// A Mode says where a job runs.
+type Mode uint8
+
+// The modes.
+const (
+	Detached   Mode = iota // on a goroutine of its own, so that its caller may leave
+	Inline                 // on its caller's goroutine, and only for as long as that caller's context lasts
+	Background             // like Detached, but its caller does not wait for it
+)
+
+// A Job is one call of a loader, and is that loader's context. It is ready for use after Init.
+type Job struct {
+	// Fixed by Init.
+	sched              *Scheduler
+	lane               *lane
+	runner             Runner
+	caller             context.Context
+	inline, background bool
+
+	state   atomic.Uint32
+	parent  atomic.Pointer[Job] // whose loader made this job, for as long as that waits for it
+	context atomic.Pointer[cancelable]
+
+	// Guarded by the lane's lock.
+	timed, slot     bool // it is on the lane's list; it holds a slot
+	began, deadline int64
+	took            time.Duration
+	done            chan struct{} // made for the first caller who has to wait
+
+	// Guarded by the scheduler's lock.
+	queued  bool
+	waiters int32         // that came before it started, without the caller who made it
+	granted chan struct{} // closed when a queued inline job may run
+	awaited map[*Job]int  // what its quick loader waits for
+
+	list.Links[Job] // of the queue, and then of the lane
+}
+
+// The bits of Job.state.
+const (
+	quick      = 1 << iota
+	exempt     // it needs no slot, since a loader that may hold the last one waits for it
+	started    // set after deadline is
+	callerLeft // the caller who made it
+	timedOut
+	ended // set under the lane's lock
+	hasDone
+	finished
+)
+
+func (j *Job) is(bits uint32) bool { return j.state.Load()&bits != 0 }
+
+// Init prepares a job for a caller, who is the loader of parent unless that is nil.
+func (j *Job) Init(caller context.Context, s *Scheduler, runner Runner, hash uint64, mode Mode, parent *Job) {
+	j.sched, j.runner, j.caller = s, runner, caller
+	j.lane = &s.lanes[hash&uint64(len(s.lanes)-1)]
+	j.inline, j.background = mode == Inline, mode == Background
+	if parent != nil && !j.background {
+		j.parent.Store(parent)
+	}
+}
+
+// Runner returns what Init was given.
+func (j *Job) Runner() Runner { return j.runner }
+
+// Parent returns the job whose loader made this one and is waiting for it, or nil.
+func (j *Job) Parent() *Job { return underWay(j.parent.Load()) }
+
+func underWay(j *Job) *Job {
+	if j == nil || j.is(ended) {
+		return nil
+	}
+	return j
+}
+
+// BeginQuick marks a job, which no one else can see yet, as trying a quick loader.
+func (j *Job) BeginQuick() {
+	j.began = j.sched.clock.Now()
+	j.state.Or(quick)
+}
+
+// PassQuick is for a quick loader that had no answer. It reports whether the job has not ended, and so
+// must be submitted.
+func (j *Job) PassQuick() bool {
+	j.lane.mu.Lock()
+	defer j.lane.mu.Unlock()
+	j.untime()
+	j.state.And(^uint32(quick))
+	return !j.is(ended)
+}
+
+// Submit starts or queues the job. An inline job has run by the time that it returns, unless it was
+// ended first.
+func (j *Job) Submit() {
+	s := j.sched
+	slot := !j.is(exempt)
+	if slot && (s.queued.Load() > 0 || !s.takeSlot()) {
+		j.queue()
+		return
+	}
+	switch open := j.start(slot); {
+	case !open:
+		j.abort(ErrClosed)
+	case j.inline:
+		j.runInline()
+	default:
+		go j.runner.Run()
+	}
+}
+
+func (j *Job) queue() {
+	if j.inline {
+		j.granted = make(chan struct{})
+	}
+	if err := j.sched.enqueue(j); err != nil {
+		j.abort(err)
+		return
+	}
+	if !j.inline {
+		return
+	}
+	select {
+	case <-j.granted:
+		j.runInline()
+	case <-j.doneChannel():
+	case <-j.caller.Done():
+		j.abandon()
+	}
+}
+
+func (j *Job) runInline() {
+	if j.caller.Err() != nil {
+		j.abort(ErrAbandoned)
+		return
+	}
+	j.runner.Run()
+}
+
+// abandon ends an inline job whose caller's context ended while it was queued.
+func (j *Job) abandon() {
+	s := j.sched
+	s.mu.Lock()
+	if j.queued {
+		s.dequeue(j)
+	}
+	s.mu.Unlock()
+	j.abort(ErrAbandoned)
+}
+
+// start begins the timeout. It returns false if the scheduler is closed.
+func (j *Job) start(slot bool) (open bool) {
+	j.lane.mu.Lock()
+	defer j.lane.mu.Unlock()
+	j.slot = slot
+	if j.sched.closed.Load() {
+		return false
+	}
+	j.began = j.sched.clock.Now()
+	j.time(j.began)
+	j.state.Or(started)
+	return true
+}
+
+// time and untime need the lane's lock.
+
+func (j *Job) time(from int64) {
+	j.timed, j.deadline = true, clock.Add(from, j.sched.timeout)
+	j.lane.timed.Push(j)
+	j.sched.alarm.RingBy(j.deadline)
+}
+
+func (j *Job) untime() {
+	if j.timed {
+		j.timed = false
+		j.lane.timed.Remove(j)
+	}
+}
+
+// Overdue reports whether a running job has reached its timeout, which the alarm may not have noticed.
+func (j *Job) Overdue(now int64) bool { return j.is(started) && now >= j.deadline }
+
+// CallerLeft reports whether the job is inline, and its caller's context has ended.
+func (j *Job) CallerLeft() bool { return j.inline && j.is(started) && j.caller.Err() != nil }
+
+// An Outcome is how a job counts in Stats.
+type Outcome uint8
+
+// The outcomes.
+const (
+	Uncounted Outcome = iota // no fault or merit of its loader
+	Succeeded
+	Failed
+	TimedOut
+)
+
+// End ends a job that is not queued, frees its slot and cancels its context. It reports whether the
+// caller was the first to do so, and so must Finish the job.
+func (j *Job) End(now int64, outcome Outcome) (first bool) {
+	j.lane.mu.Lock()
+	if j.is(ended) {
+		j.lane.mu.Unlock()
+		return false
+	}
+	j.endAndUnlock(now, outcome)
+	return true
+}
+
+// endAndUnlock needs the lane's lock, and releases it.
+func (j *Job) endAndUnlock(now int64, outcome Outcome) {
+	j.untime()
+	if outcome == TimedOut {
+		j.state.Or(timedOut)
+	}
+	j.state.Or(ended)
+	if outcome != Uncounted {
+		j.took = time.Duration(now - j.began)
+		j.lane.count(j.took, outcome)
+	}
+	slot := j.slot
+	j.lane.mu.Unlock()
+
+	if slot {
+		j.sched.freeSlot()
+	}
+	j.cancelContext()
+}
+
+func (j *Job) abort(reason error) {
+	first := j.End(0, Uncounted)
+	if first {
+		j.runner.Abort(reason)
+	}
+}
+
+// Took returns how long the loader ran. It is for whoever ended the job.
+func (j *Job) Took() time.Duration { return j.took }
+
+// Finish frees the callers who wait.
+func (j *Job) Finish() {
+	before := j.state.Or(finished)
+	if before&hasDone != 0 {
+		close(j.done)
+	}
+}

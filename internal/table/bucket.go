@@ -1,0 +1,86 @@
+package table
+
+import (
+	"math/bits"
+	"sync/atomic"
+)
+
+const (
+	slots       = 8 // in a bucket
+	bucketBytes = 64
+
+	lowBits  = 0x0101010101010101 // of each byte
+	highBits = 0x8080808080808080
+)
+
+// A bucket is one cache line. The owner's lock guards every write but Cell.Revise.
+type bucket struct {
+	fingerprints atomic.Uint64 // a fingerprint for each slot; 0 where it is free
+	sequence     atomic.Uint32
+	overflow     atomic.Uint32 // eight 4-bit counts, chosen by the fingerprint; one that reaches 15 stays there
+	cells        [slots]Cell
+	details      [slots]detail // read only under the lock
+}
+
+// fingerprint is at least 2, so that match never takes a free slot for it.
+func fingerprint(hash uint64) uint8 { return max(2, uint8(hash>>shardBits)) }
+
+// A slotSet has the high bit of a byte set for each slot in it.
+type slotSet uint64
+
+func (s slotSet) first() uint   { return uint(bits.TrailingZeros64(uint64(s))) / 8 % slots }
+func (s slotSet) rest() slotSet { return s & (s - 1) }
+
+// match returns the slots that have the fingerprint, and rarely one that differs in its lowest bit.
+func (b *bucket) match(fp uint8) slotSet {
+	x := b.fingerprints.Load() ^ lowBits*uint64(fp)
+	return slotSet((x - lowBits) &^ x & highBits)
+}
+
+// taken returns the slots that lead to an item.
+func (b *bucket) taken() slotSet {
+	x := b.fingerprints.Load()
+	return slotSet((x&^highBits + (highBits - lowBits) | x) & highBits)
+}
+
+func (b *bucket) fingerprint(j uint) uint8 { return uint8(b.fingerprints.Load() >> (8 * j)) }
+
+func (b *bucket) setFingerprint(j uint, fp uint8) {
+	b.fingerprints.Store(b.fingerprints.Load()&^(0xff<<(8*j)) | uint64(fp)<<(8*j))
+}
+
+// overflowShift returns the shift of the overflow count for the fingerprint.
+func overflowShift(fp uint8) uint8 { return fp % 8 * 4 }
+
+// passed reports whether an item with the fingerprint may lie beyond the bucket.
+func (b *bucket) passed(fp uint8) bool { return b.overflow.Load()>>overflowShift(fp)&15 != 0 }
+
+// countPassing adds +1 or -1 to the overflow count of the fingerprint.
+func (b *bucket) countPassing(fp uint8, by int32) {
+	if b.overflow.Load()>>overflowShift(fp)&15 != 15 {
+		b.overflow.Add(uint32(by << overflowShift(fp)))
+	}
+}
+
+// A detail is what a slot says of its item to the writer alone. It holds, from the top, 4 more bits of
+// the hash, 3 bits of distance from home, and the owner's Label. So an item can be ranked and removed
+// without reading it.
+type detail uint16
+
+const (
+	labelBits   = 9
+	maxDistance = 7 // stands for any greater one too
+)
+
+// A Label is nine bits that the owner keeps in an item's slot.
+type Label uint16
+
+func newDetail(hash uint64, distance uint, label Label) detail {
+	return detail(moreHash(hash))<<12 | detail(min(distance, maxDistance))<<labelBits | detail(label)
+}
+
+func moreHash(hash uint64) uint8 { return uint8(hash>>(shardBits+8)) % 16 }
+
+func (d detail) moreHash() uint8 { return uint8(d >> 12) }
+func (d detail) distance() uint  { return uint(d>>labelBits) & maxDistance }
+func (d detail) label() Label    { return Label(d % (1 << labelBits)) }

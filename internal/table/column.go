@@ -1,0 +1,51 @@
+package table
+
+import "math/bits"
+
+// A Column names an attribute: a number that each item has, and that is 0 until it is set. Attributes
+// cost nothing in a segment where they are all 0.
+type Column uint8
+
+// The table gives a meaning to Order alone, and only if a Queue uses it. The owner names the others.
+const (
+	Order       Column = 0
+	columnCount        = 6
+)
+
+// Columns is a set of columns.
+type Columns uint8
+
+// Set returns the set that holds just the column.
+func (c Column) Set() Columns { return 1 << c }
+
+func (c Columns) first() Column { return Column(bits.TrailingZeros8(uint8(c))) }
+func (c Columns) count() int64  { return int64(bits.OnesCount8(uint8(c))) }
+
+// Columns returns those in which the item may have an attribute that is not 0.
+func (s Slot[K, V]) Columns() Columns { return s.segment.present }
+
+// Attr returns one of the item's attributes.
+func (s Slot[K, V]) Attr(c Column) int64 {
+	if s.segment.present&c.Set() == 0 {
+		return 0
+	}
+	return s.segment.columns[c][s.at]
+}
+
+// SetAttr sets one of the item's attributes.
+func (t *Table[K, V]) SetAttr(slot Slot[K, V], c Column, attr int64) {
+	seg := slot.segment
+	if seg.present&c.Set() == 0 {
+		if attr == 0 {
+			return
+		}
+		t.addColumn(seg, c)
+	}
+	seg.columns[c][slot.at] = attr
+}
+
+func (t *Table[K, V]) addColumn(seg *segment[K, V], c Column) {
+	seg.columns[c] = make([]int64, len(seg.buckets)*slots)
+	seg.present |= c.Set()
+	t.bytes += columnBytes(seg.places)
+}

@@ -1,0 +1,300 @@
+package defter
+
+import (
+	"context"
+	"errors"
+
+	"github.com/defter/defter/internal/sched"
+	"github.com/defter/defter/internal/table"
+)
+
+// A lookup is one key's way through a loading call:
+//
+//  1. probe and screen answer it without a lock, if no load is called for;
+//  2. begin looks again under the lock, and answers it or gives it a flight;
+//  3. await waits for that flight.
+type lookup[K comparable, V any] struct {
+	key  K
+	hash uint64
+
+	result[V]
+	kind       int  // how it counts in Stats
+	counted    bool // or is not to be
+	unobserved bool // it is a miss of which observers have not heard
+	fallback   bool // a stale value could answer, should the load fail
+	done       bool
+
+	flight *flight[K, V] // what it waits for
+}
+
+func (l *lookup[K, V]) serve(value V, deadline int64, kind int) {
+	l.result, l.kind = result[V]{value: value, deadline: deadline}, kind
+}
+
+// reject answers with a failure that was remembered.
+func (l *lookup[K, V]) reject(f failure) {
+	l.result, l.kind = result[V]{failure: f}, errorHit
+	if f.notFound {
+		l.kind = negativeHit
+	}
+}
+
+// A finding is what a loading call makes of the cache's value for a key.
+type finding uint8
+
+const (
+	absent finding = iota
+	ageing         // live, but due for a reload in the background
+	fresh
+)
+
+// probe returns the key's value only if it is fresh, and then counts the hit.
+func (c *Cache[K, V]) probe(hash uint64, key K) (value V, deadline int64, found finding) {
+	s := c.shardOf(hash)
+	held, deadline, ok := s.get(hash, key)
+	switch {
+	case !ok:
+		return value, 0, absent
+	case c.cfg.RefreshBefore != 0 && s.wantsRefresh(hash, key, deadline):
+		return value, 0, ageing
+	}
+	c.lookups.Add(hit)
+	return held, deadline, fresh
+}
+
+// screen answers a lookup for an absent key that is not to be loaded. It may run user code.
+func (c *Cache[K, V]) screen(l *lookup[K, V], found finding) {
+	if found != absent {
+		return
+	}
+	f := c.shardOf(l.hash).remembered(l.hash, l.key)
+	if !f.notFound {
+		f = c.unloadable(l.key)
+	}
+	if f.err == nil {
+		return
+	}
+	l.failure, l.kind, l.done = f, miss, true
+	if f.notFound {
+		l.kind = negativeHit
+	}
+	c.count(l)
+	c.observe(l)
+}
+
+// unloadable says why a key may not be loaded, if it may not. It may run user code.
+func (st *storage[K, V]) unloadable(key K) failure {
+	switch {
+	case st.closed.Load():
+		return failure{err: ErrClosed}
+	case !validKey(key):
+		return failure{err: ErrInvalidKey}
+	case st.cfg.Guard != nil && !st.cfg.Guard(key):
+		return failure{err: ErrNotFound, notFound: true}
+	}
+	return failure{}
+}
+
+func (c *Cache[K, V]) count(l *lookup[K, V]) {
+	if l.counted {
+		return
+	}
+	l.counted, l.unobserved = true, l.kind == miss
+	c.lookups.Add(l.kind)
+}
+
+// observe may run user code.
+func (c *Cache[K, V]) observe(l *lookup[K, V]) {
+	if l.unobserved {
+		l.unobserved = false
+		c.observers.miss(l.key)
+	}
+}
+
+// A request is how a loading method wants its keys loaded.
+type request[K comparable, V any] struct {
+	load     source[K, V]
+	quick    LoaderWith[K, V] // only for one key
+	reload   reload
+	detached bool // even under InlineLoads
+}
+
+// A round is one attempt to answer the lookups of a loading call. It gathers the keys that it must load
+// into one job, and those that it reloads in the background into another.
+type round[K comparable, V any] struct {
+	request[K, V]
+	c      *Cache[K, V]
+	ctx    context.Context
+	ended  error      // of ctx, when the round began
+	since  uint64     // the tag log's position when the call began
+	parent *sched.Job // whose loader is the caller
+
+	own, background *job[K, V]
+}
+
+// fetch finishes and counts the lookups that are not done. It launches its own job before it waits for
+// any other, so overlapping batches cannot deadlock.
+func (c *Cache[K, V]) fetch(ctx context.Context, lookups []lookup[K, V], req request[K, V]) {
+	since := c.tagLog.End()
+	for !allDone(lookups) {
+		r := round[K, V]{request: req, c: c, ctx: ctx, ended: ctx.Err(), since: since, parent: sched.Of(ctx)}
+		for i := range lookups {
+			if l := &lookups[i]; !l.done {
+				r.begin(l)
+			}
+		}
+		r.launch(lookups)
+		for i := range lookups {
+			if l := &lookups[i]; !l.done {
+				l.done = r.await(l)
+			}
+		}
+		req.reload = min(req.reload, joinAnyLoad) // all that it had to supersede is gone
+	}
+}
+
+func allDone[K comparable, V any](lookups []lookup[K, V]) bool {
+	for i := range lookups {
+		if !lookups[i].done {
+			return false
+		}
+	}
+	return true
+}
+
+// launch starts the round's jobs and waits for its own. It first counts the lookups whose kind is settled,
+// so that Stats show them while a load hangs. Observers come after, so that they delay no load.
+func (r *round[K, V]) launch(lookups []lookup[K, V]) {
+	for i := range lookups {
+		if l := &lookups[i]; !l.fallback {
+			r.c.count(l)
+		}
+	}
+	if r.background != nil {
+		r.background.Submit()
+	}
+	if r.own != nil {
+		r.own.launch(r.quick)
+		defer r.own.WaitOwn()
+	}
+	for i := range lookups {
+		r.c.observe(&lookups[i])
+	}
+}
+
+func (r *round[K, V]) begin(l *lookup[K, V]) {
+	s := r.c.shardOf(l.hash)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+
+	slot := s.values.Find(l.hash, l.key)
+	l.flight = nil
+	if r.reload != onlyOnMiss {
+		r.board(s, l, slot)
+		return
+	}
+	remembered := s.remembered(l.hash, l.key)
+	switch live := s.within(slot, 0); {
+	case live || s.within(slot, s.cfg.StaleWhileRevalidate):
+		l.serve(slot.Value(), deadlineOf(slot), hit)
+		if !live {
+			l.kind = staleHit
+		}
+		if remembered.err == nil && s.wantsReload(slot) && s.flights.Get(l.key) == nil {
+			r.background = r.jobFor(r.background, l.hash, sched.Background)
+			r.background.addFlight(s, l.hash, l.key, slot)
+		}
+	case remembered.err == nil:
+		l.result, l.kind = result[V]{}, miss
+		l.fallback = l.fallback || !l.counted && s.within(slot, s.cfg.StaleIfError)
+		r.board(s, l, slot)
+	case s.within(slot, s.cfg.StaleIfError):
+		l.serve(slot.Value(), deadlineOf(slot), staleHit)
+	default:
+		l.reject(remembered)
+	}
+}
+
+// board gives the lookup the key's flight, or a new one, or else an error. It needs s.mu.
+func (r *round[K, V]) board(s *shard[K, V], l *lookup[K, V], slot table.Slot[K, V]) {
+	switch {
+	case r.ended != nil:
+		l.err = r.ended
+		return
+	case r.c.isLoading(r.parent, l.key):
+		l.err = ErrLoadCycle
+		return
+	case r.reload == supersedeLoad:
+		s.supersede(l.key, byLoad, opNone)
+	}
+
+	l.flight = s.flights.Get(l.key)
+	if l.flight != nil {
+		if !l.counted {
+			s.counts.coalesced++
+		}
+		return
+	}
+	mode := sched.Detached
+	if s.cfg.InlineLoads && !r.detached {
+		mode = sched.Inline
+	}
+	r.own = r.jobFor(r.own, l.hash, mode)
+	l.flight = r.own.addFlight(s, l.hash, l.key, slot)
+}
+
+// jobFor returns j, or a new job if that is nil.
+func (r *round[K, V]) jobFor(j *job[K, V], hash uint64, mode sched.Mode) *job[K, V] {
+	if j != nil {
+		return j
+	}
+	j = &job[K, V]{cache: r.c, source: r.load}
+	j.Init(r.ctx, r.c.loads, j, hash, mode, r.parent)
+	if r.quick != nil && mode != sched.Background {
+		j.BeginQuick()
+	}
+	return j
+}
+
+// await waits for the lookup's flight, if it has one. It returns false if the lookup must begin again:
+// the load was abandoned, or its result carries a tag that was invalidated before the call began.
+func (r *round[K, V]) await(l *lookup[K, V]) (done bool) {
+	if f := l.flight; f != nil {
+		if f.job != r.own {
+			f.job.Wait(r.ctx, r.parent)
+		}
+		switch {
+		case !f.job.Finished():
+			l.err = r.ctx.Err()
+		case f.err == sched.ErrAbandoned: //nolint:errorlint // it is never wrapped
+			return false
+		case f.outdatedAt != 0 && f.outdatedAt <= r.since:
+			return false
+		default:
+			l.result = f.result
+		}
+	}
+	if l.fallback {
+		r.fallBack(l)
+		r.c.count(l)
+		r.c.observe(l)
+	}
+	return true
+}
+
+// fallBack answers with the stale value if the load failed or the caller ran out of time. It looks
+// the value up afresh, since it may have been invalidated during the wait.
+func (r *round[K, V]) fallBack(l *lookup[K, V]) {
+	canceled := errors.Is(l.err, context.Canceled) && errors.Is(r.ctx.Err(), context.Canceled)
+	if l.err == nil || canceled || l.notFound || errors.Is(l.err, ErrLoadCycle) {
+		return
+	}
+	value, deadline, ok := r.c.shardOf(l.hash).peek(l.hash, l.key, r.c.cfg.StaleIfError)
+	if !ok {
+		return
+	}
+	l.serve(value, deadline, hit)
+	if r.c.clock.Reached(deadline) {
+		l.kind = staleHit
+	}
+}
