@@ -58,3 +58,9 @@ func (p *adaptive[K, V]) choose(scope table.Scope[K, V]) table.Slot[K, V] {
 	}
 	return sample.Slot(i)
 }
+
+// penaltyOf returns what an entry's label says of its size and cost. It needs s.mu.
+func (s *shard[K, V]) penaltyOf(a *attrs) reuse.Penalty { return reuse.SizePenalty(a.bytes) }
+
+// noteMiss is told of a key that a reader did not find. It needs no lock.
+func (s *shard[K, V]) noteMiss(uint64) {}

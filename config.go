@@ -26,6 +26,9 @@ type Config[K comparable, V any] struct {
 	Size func(key K, value V) int64
 	// Policy chooses what to evict.
 	Policy Policy
+	// LearnCosts makes the time that a load took its entry's Cost, unless the loader names one. The keys
+	// of a bulk load share its time.
+	LearnCosts bool
 	// Shards is the number of parts that have a lock each. It is a hint, except that 1 is obeyed; 0 chooses from the
 	// cap and GOMAXPROCS.
 	Shards int

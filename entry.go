@@ -16,6 +16,9 @@ type Options struct {
 	Pinned    bool          // never evicted; it still expires, and counts toward the cap
 	Tags      []string      // names by which InvalidateTag reaches the entry
 
+	// Cost is what a miss on this entry would cost. The Adaptive policy keeps dear entries longer.
+	// 0: as much as a typical entry of this cache.
+	Cost time.Duration
 	// NotAfter ends the entry, whatever its TTL. No slide, Touch or stale window reaches past it.
 	NotAfter time.Time
 }
@@ -58,6 +61,7 @@ type attrs struct {
 	notAfter int64         // 0: none
 	reloadAt int64         // no background reload starts before this
 	bytes    int64         // that its key and value point to, in a cache that counts them
+	cost     time.Duration // of a miss; 0: typical
 	sliding  bool
 	pinned   bool
 	tags     []string // normalized
@@ -69,6 +73,7 @@ const (
 	ttlColumn
 	notAfterColumn
 	reloadColumn
+	costColumn
 )
 
 // A label holds a reuse.Penalty, and these.
@@ -93,15 +98,17 @@ func (r *rules[K, V]) fixedColumns() (columns table.Columns) {
 }
 
 // optionalColumns returns those that the entry needs and that may not be there, if bytes are counted.
-func (a *attrs) optionalColumns() table.Columns {
+func (a *attrs) optionalColumns() (columns table.Columns) {
 	if a.notAfter != 0 {
-		return notAfterColumn.Set()
+		columns |= notAfterColumn.Set()
 	}
-	return 0
+	if a.cost != 0 {
+		columns |= costColumn.Set()
+	}
+	return columns
 }
 
-func (a *attrs) label() table.Label {
-	label := reuse.SizePenalty(a.bytes)
+func (a *attrs) flags() (label table.Label) {
 	if a.pinned {
 		label |= pinnedFlag
 	}

@@ -54,7 +54,7 @@ func (s *shard[K, V]) auditValues(a *audit) (due int64) {
 	for slot := range s.values.All() {
 		attrs := s.attrsOf(slot)
 		a.expect(slot.Candidate() != s.protects(&attrs), "%v is wrongly protected", slot.Key())
-		a.agree("label", attrs.label(), slot.Label())
+		a.agree("flags", attrs.flags(), slot.Label()&(pinnedFlag|taggedFlag))
 		charged = charged.plus(s.chargeFor(&attrs, s.protects(&attrs)))
 		due = min(due, s.dueAt(&attrs))
 		tagged += min(1, len(attrs.tags))

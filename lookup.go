@@ -58,7 +58,7 @@ func (c *Cache[K, V]) probe(hash uint64, key K) (value V, deadline int64, found 
 	case c.cfg.RefreshBefore != 0 && s.wantsRefresh(hash, key, deadline):
 		return value, 0, ageing
 	}
-	c.lookups.Add(hit)
+	c.countLookup(hash, hit)
 	return held, deadline, fresh
 }
 
@@ -100,7 +100,7 @@ func (c *Cache[K, V]) count(l *lookup[K, V]) {
 		return
 	}
 	l.counted, l.unobserved = true, l.kind == miss
-	c.lookups.Add(l.kind)
+	c.countLookup(l.hash, l.kind)
 }
 
 // observe may run user code.

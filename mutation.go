@@ -221,6 +221,9 @@ func (m *mutation[K, V]) commit(s *shard[K, V], ch *change[K, V], old table.Slot
 }
 
 func (m *mutation[K, V]) commitStore(s *shard[K, V], ch *change[K, V], old table.Slot[K, V]) {
+	if s.forecast != nil {
+		s.forecast.stored(ch.hash, &ch.attrs)
+	}
 	if old.Found() && ch.by != byTouch {
 		m.report(s, old, Replaced)
 	}
@@ -239,6 +242,9 @@ func (m *mutation[K, V]) commitStore(s *shard[K, V], ch *change[K, V], old table
 }
 
 func (m *mutation[K, V]) commitDelete(s *shard[K, V], ch *change[K, V], old table.Slot[K, V]) {
+	if s.forecast != nil {
+		s.forecast.deleted(ch.hash)
+	}
 	if ch.err != nil {
 		s.counts.rejections++
 	}

@@ -12,10 +12,10 @@ func (c *Cache[K, V]) Get(key K) (V, bool) {
 	hash := maphash.Comparable(c.seed, key) & c.hashMask // c.hash is too long to be inlined
 	value, _, ok := c.shardOf(hash).get(hash, key)
 	if ok {
-		c.lookups.Add(hit)
+		c.countLookup(hash, hit)
 		return value, true
 	}
-	c.lookups.Add(miss)
+	c.countLookup(hash, miss)
 	if c.observers.wantMisses() {
 		c.observers.miss(c.cloner.Clone(key))
 	}

@@ -50,6 +50,7 @@ func (s *shard[K, V]) get(hash uint64, key K) (value V, deadline int64, ok bool)
 		case cell == nil && deadline == table.Busy:
 			continue
 		case cell == nil:
+			s.noteMiss(hash)
 			return value, 0, false
 		case s.isLive(deadline):
 			s.noteHit(cell)
@@ -146,6 +147,7 @@ func (s *shard[K, V]) attrsOf(slot table.Slot[K, V]) attrs {
 		notAfter: slot.Attr(notAfterColumn),
 		reloadAt: slot.Attr(reloadColumn),
 		bytes:    slot.Attr(bytesColumn),
+		cost:     time.Duration(slot.Attr(costColumn)),
 		sliding:  isSliding(slot),
 		pinned:   isPinned(slot),
 		tags:     s.tagsOf(slot),
@@ -210,7 +212,7 @@ func (s *shard[K, V]) overwrite(m *mutation[K, V], ch *change[K, V], slot table.
 // setAttrs stores all but the deadline.
 func (s *shard[K, V]) setAttrs(slot table.Slot[K, V], ch *change[K, V]) {
 	a := &ch.attrs
-	label := a.label()
+	label := a.flags() | s.penaltyOf(a)
 	if (label|slot.Label())&taggedFlag != 0 {
 		if s.tags == nil {
 			s.tags = s.tagConfig.NewIndex()
@@ -218,11 +220,12 @@ func (s *shard[K, V]) setAttrs(slot table.Slot[K, V], ch *change[K, V]) {
 		s.tags.Set(ch.hash, slot.Key(), a.tags)
 	}
 	slot.SetLabel(label)
-	if slot.Columns()&^table.Order.Set() != 0 || int64(a.ttl)|a.notAfter|a.reloadAt != 0 {
+	if slot.Columns()&^table.Order.Set() != 0 || int64(a.ttl|a.cost)|a.notAfter|a.reloadAt != 0 {
 		s.values.SetAttr(slot, bytesColumn, a.bytes)
 		s.values.SetAttr(slot, ttlColumn, int64(a.ttl))
 		s.values.SetAttr(slot, notAfterColumn, a.notAfter)
 		s.values.SetAttr(slot, reloadColumn, a.reloadAt)
+		s.values.SetAttr(slot, costColumn, int64(a.cost))
 	}
 }
 

@@ -3,6 +3,7 @@ package defter
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/defter/defter/internal/sched"
 	"github.com/defter/defter/internal/table"
@@ -248,6 +249,9 @@ func (p *plan[K, V]) fill(m *mutation[K, V], f *flight[K, V], a *answer[V], fail
 	if failed.err == nil {
 		m.resolveOrRenew(&p.attrs, a.options(), f.kept)
 		p.result, p.carried = result[V]{value: a.value, deadline: p.deadline}, p.tags
+		if m.st.cfg.LearnCosts && a.opts.Cost <= 0 {
+			p.cost = max(1, f.job.Elapsed(m.now)/time.Duration(f.job.len()))
+		}
 		m.st.store(&p.change, a.value)
 		return
 	}

@@ -84,7 +84,7 @@ func (st *storage[K, V]) save(w io.Writer) error {
 // recordOf and attrsFrom translate between an entry's attrs and a snapshot's record.
 
 func (r *rules[K, V]) recordOf(a *attrs) snapshot.Record {
-	record := snapshot.Record{Deadline: r.clock.Time(a.deadline), Pinned: a.pinned, Tags: a.tags}
+	record := snapshot.Record{Deadline: r.clock.Time(a.deadline), Pinned: a.pinned, Tags: a.tags, Cost: a.cost}
 	if a.sliding {
 		record.Slide = r.periodOf(a.ttl)
 	} else {
@@ -97,7 +97,7 @@ func (r *rules[K, V]) recordOf(a *attrs) snapshot.Record {
 }
 
 func (r *rules[K, V]) attrsFrom(record *snapshot.Record) attrs {
-	a := attrs{deadline: never, sliding: record.Slide > 0, pinned: record.Pinned, tags: tags.Normalize(record.Tags)}
+	a := attrs{deadline: never, cost: record.Cost, sliding: record.Slide > 0, pinned: record.Pinned, tags: tags.Normalize(record.Tags)}
 	a.ttl = cmp.Or(record.Slide, r.ownTTL(record.TTL))
 	if a.ttl == r.cfg.TTL {
 		a.ttl = 0

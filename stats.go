@@ -84,6 +84,13 @@ const (
 	errorHit
 )
 
+func (c *Cache[K, V]) countLookup(hash uint64, kind int) {
+	c.lookups.Add(kind)
+	if c.forecast != nil {
+		c.forecast.lookedUp(hash, kind != miss)
+	}
+}
+
 type shardCounts struct{ evictions, expirations, rejections, coalesced uint64 }
 
 func newLookupCounter[K comparable, V any](cfg *Config[K, V]) counter.Set {

@@ -30,6 +30,7 @@ type rules[K comparable, V any] struct {
 	hashMask  uint64 // all ones, except in tests that want a bad hash
 	clock     *clock.Clock
 	byRecency bool          // a hit must take the shard's lock, to move its entry
+	forecast  *forecast     // nil without Config.Forecast
 	sizer     *sizer[K, V]  // nil unless bytes are counted
 	retention time.Duration // how long past its deadline a value may still be served
 	tagConfig *tags.Config[K]
@@ -66,6 +67,7 @@ func (st *storage[K, V]) init(cfg Config[K, V]) {
 		s.due.Store(never)
 		setPolicy(s, i)
 	}
+	st.forecast = st.newForecast()
 }
 
 func (r *rules[K, V]) hash(key K) uint64 { return maphash.Comparable(r.seed, key) & r.hashMask }

@@ -54,7 +54,7 @@ func (m *mutation[K, V]) resolve(a *attrs, opts *Options) {
 		m.startLife(a, 0, m.st.cfg.Sliding)
 		return
 	}
-	a.pinned, a.tags = opts.Pinned, tags.Normalize(opts.Tags)
+	a.pinned, a.tags, a.cost = opts.Pinned, tags.Normalize(opts.Tags), max(0, opts.Cost)
 	if !opts.NotAfter.IsZero() {
 		a.notAfter = max(1, m.st.clock.At(opts.NotAfter))
 	}

@@ -87,6 +87,9 @@ func (c *Cache[K, V]) Clear() {
 		m.refund()
 		m.reportCleared(s, removed)
 	}
+	if c.forecast != nil {
+		c.forecast.cleared()
+	}
 	m.finish()
 }
 

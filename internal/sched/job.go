@@ -251,6 +251,9 @@ func (j *Job) abort(reason error) {
 	}
 }
 
+// Elapsed returns how long the loader has run. It is for that loader's goroutine.
+func (j *Job) Elapsed(now int64) time.Duration { return time.Duration(now - j.began) }
+
 // Took returns how long the loader ran. It is for whoever ended the job.
 func (j *Job) Took() time.Duration { return j.took }
 
