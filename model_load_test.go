@@ -1,0 +1,349 @@
+package defter
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+)
+
+// A script is a source that has its answers ready, and pauses before it gives them. Its methods are
+// the kinds of loader.
+type script struct {
+	answers map[int]Loaded[item]
+	pause   func(keys ...int)
+}
+
+func (s script) loadWith(_ context.Context, key int) (item, Options, error) {
+	s.pause(key)
+	a := s.answers[key]
+	return a.Value, a.Options, a.Err
+}
+
+func (s script) load(ctx context.Context, key int) (item, error) {
+	value, _, err := s.loadWith(ctx, key)
+	return value, err
+}
+
+// quick answers for half of the values, and passes on the rest.
+func (s script) quick(ctx context.Context, key int) (item, Options, error) {
+	if a := s.answers[key]; a.Value.ID%2 == 0 || errors.Is(a.Err, errDown) {
+		return item{}, Options{}, errors.ErrUnsupported
+	}
+	return s.loadWith(ctx, key)
+}
+
+func (s script) loadManyWith(_ context.Context, keys []int) (map[int]Loaded[item], error) {
+	s.pause(keys...)
+	return s.answers, nil // what was not asked for must be ignored
+}
+
+func (s script) loadMany(_ context.Context, keys []int) (values map[int]item, err error) {
+	s.pause(keys...)
+	values = map[int]item{}
+	for _, key := range keys {
+		if a := s.answers[key]; a.Err == nil {
+			values[key] = a.Value
+		} else if errors.Is(a.Err, errDown) {
+			err = a.Err
+		}
+	}
+	return values, err
+}
+
+type itemEntries = map[int]Entry[int, item]
+
+// A loadMethod is a loading method of Cache, in the shape of GetOrLoadManyWith.
+type loadMethod struct {
+	plain   bool // its loader gives no options, and it returns values alone
+	bulk    bool
+	refresh bool // it loads whatever the cache holds
+	call    func(ctx context.Context, keys []int, s script) (itemEntries, error)
+}
+
+func singleLoad(get func(context.Context, int, LoaderWith[int, item]) (Entry[int, item], error)) loadMethod {
+	return loadMethod{call: func(ctx context.Context, keys []int, s script) (itemEntries, error) {
+		return entriesOf(get(ctx, keys[0], s.loadWith))
+	}}
+}
+
+func plainLoad(get func(context.Context, int, Loader[int, item]) (item, error)) loadMethod {
+	return loadMethod{plain: true, call: func(ctx context.Context, keys []int, s script) (itemEntries, error) {
+		value, err := get(ctx, keys[0], s.load)
+		return entriesOf(Entry[int, item]{Key: keys[0], Value: value}, err)
+	}}
+}
+
+func entriesOf(e Entry[int, item], err error) (itemEntries, error) {
+	if err != nil {
+		return nil, err
+	}
+	return itemEntries{e.Key: e}, nil
+}
+
+func (m *machine) GetOrLoad(t *rapid.T) {
+	if rapid.Bool().Draw(t, "with options") {
+		m.load(t, singleLoad(m.cache.GetOrLoadWith))
+	} else {
+		m.load(t, plainLoad(m.cache.GetOrLoad))
+	}
+}
+
+func (m *machine) GetOrLoadVia(t *rapid.T) {
+	m.load(t, loadMethod{call: func(ctx context.Context, keys []int, s script) (itemEntries, error) {
+		return entriesOf(m.cache.GetOrLoadVia(ctx, keys[0], s.quick, s.loadWith))
+	}})
+}
+
+func (m *machine) Refresh(t *rapid.T) {
+	method := plainLoad(m.cache.Refresh)
+	if rapid.Bool().Draw(t, "with options") {
+		method = singleLoad(m.cache.RefreshWith)
+	}
+	method.refresh = true
+	m.load(t, method)
+}
+
+func (m *machine) GetOrLoadMany(t *rapid.T) {
+	plain := !rapid.Bool().Draw(t, "with options")
+	m.load(t, loadMethod{plain: plain, bulk: true, call: func(ctx context.Context, keys []int, s script) (itemEntries, error) {
+		if !plain {
+			return m.cache.GetOrLoadManyWith(ctx, keys, s.loadManyWith)
+		}
+		values, err := m.cache.GetOrLoadMany(ctx, keys, s.loadMany)
+		entries := itemEntries{}
+		for key, value := range values {
+			entries[key] = Entry[int, item]{Key: key, Value: value}
+		}
+		return entries, err
+	}})
+}
+
+// A loadedKey is the model of one key of a loading call.
+type loadedKey struct {
+	answer   Loaded[item] // of the source; for a plain loader, with the options that it inherits
+	asked    bool
+	waits    bool // for the answer
+	fallback bool // a stale value could answer when the call began
+
+	want    *record // what the caller gets: a value or an error
+	stale   bool
+	expires time.Time
+}
+
+func (k *loadedKey) serve(r *record) { k.want, k.stale, k.expires = r, !r.live(), r.deadline }
+
+func (m *machine) load(t *rapid.T, method loadMethod) {
+	keys := []int{m.drawKey(t)}
+	if method.bulk {
+		keys = append(keys, rapid.SliceOfN(anyKey, 0, 4).Draw(t, "more keys")...)
+	}
+	model, answers := m.drawAnswers(t, keys, method)
+	var got itemEntries
+	var err error
+	p := m.begin(t, keys, func(ctx context.Context, pause func(...int)) {
+		got, err = method.call(ctx, keys, script{answers, pause})
+	})
+
+	for _, pause := range p.pauses {
+		for _, key := range pause.keys {
+			require.True(t, model[key] != nil && !model[key].asked, "key %d was loaded twice, or unasked", key)
+			model[key].asked = true
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(model)) {
+		m.lookUp(t, key, model[key], method)
+	}
+	if len(p.pauses) > 0 {
+		m.meanwhile(t)
+	}
+	// A reload in the background lands first, so that the caller sees all that was evicted.
+	for _, waits := range []bool{false, true} {
+		for _, pause := range p.pauses {
+			if model[pause.keys[0]].waits == waits {
+				m.land(t, pause, model, method)
+			}
+		}
+	}
+	m.end(t)
+	m.checkReplies(t, keys, model, method, got, err)
+}
+
+func (m *machine) drawAnswers(t *rapid.T, keys []int, method loadMethod) (map[int]*loadedKey, map[int]Loaded[item]) {
+	model, answers := map[int]*loadedKey{}, map[int]Loaded[item]{}
+	failure := rapid.SampledFrom([]error{ErrNotFound, errDown}).Draw(t, "failure")
+	for _, key := range keys {
+		a := Loaded[item]{Value: m.newItem(t), Options: m.inherited(key)}
+		if !method.plain {
+			a.Options = anyOptions.Draw(t, "options")
+		}
+		if rapid.IntRange(0, 2).Draw(t, "fails") == 2 {
+			a.Err = failure
+		}
+		model[key], answers[key] = &loadedKey{answer: a}, a
+	}
+	return model, answers
+}
+
+// lookUp checks the cache's choice to load the key or not, and notes what answers without the load.
+func (m *machine) lookUp(t *rapid.T, key int, k *loadedKey, method loadMethod) {
+	r, failure := m.records[key], m.failures[key]
+	switch {
+	case method.refresh:
+		require.True(t, k.asked, "key %d was not refreshed", key)
+		k.waits = true
+	case r.live():
+		m.use(r)
+		k.serve(r)
+		require.False(t, k.asked && r.within(-m.cfg.RefreshBefore), "key %d was reloaded too soon", key)
+	case r.within(m.cfg.StaleWhileRevalidate):
+		k.serve(r)
+		require.True(t, k.asked || failure.live(), "key %d is stale, and was not reloaded", key)
+	case k.asked:
+		k.waits, k.fallback = true, r.within(m.cfg.StaleIfError)
+	default:
+		require.True(t, failure.live(), "key %d was answered without a load", key)
+		k.want = failure
+		if r.within(m.cfg.StaleIfError) {
+			k.serve(r)
+		}
+	}
+}
+
+// land lets one call of the loader return, and models what the cache makes of its answers.
+func (m *machine) land(t *rapid.T, pause *userPause, model map[int]*loadedKey, method loadMethod) {
+	rejections := m.cache.Stats().Rejections
+	pause.release()
+	m.several = len(pause.keys) > 1
+	m.mayEvict = m.several && m.tight(len(pause.keys))
+
+	values := map[int]*record{}
+	for _, key := range pause.keys {
+		k := model[key]
+		r := m.recordOf(k.answer, method)
+		if k.waits {
+			k.serve(r)
+			k.stale = false
+		}
+		// A loader that finds no row seldom knows its tags, so any invalidation counts against it.
+		untagged := errors.Is(r.err, ErrNotFound) && !method.plain && len(r.tags) == 0
+		switch {
+		case m.pending.outdated(key, k.answer.Options.Tags) || untagged && len(m.pending.invalidated) > 0:
+		case r.err == nil:
+			values[key] = r
+		default:
+			m.remember(key, r)
+		}
+	}
+	m.storeQuietly(t, values, rejections)
+	m.checkDepartures(t)
+}
+
+// recordOf returns the record of a load that ends now.
+func (m *machine) recordOf(a Loaded[item], method loadMethod) *record {
+	r := m.newRecord(a.Value, a.Options)
+	switch {
+	case a.Err == nil:
+		return r
+	case !errors.Is(a.Err, ErrNotFound):
+		return &record{err: a.Err, deadline: time.Now().Add(m.cfg.ErrorBackoff)}
+	}
+	negative := &record{err: a.Err, deadline: time.Now().Add(m.cfg.NegativeTTL), tags: r.tags}
+	chosen := !method.plain && (a.Options.TTL != 0 || !a.Options.ExpiresAt.IsZero())
+	if chosen && !r.within(-m.cfg.NegativeTTL) {
+		negative.deadline = r.deadline
+	}
+	return negative
+}
+
+func (m *machine) remember(key int, failure *record) {
+	if errors.Is(failure.err, ErrNotFound) {
+		m.drop(key, Deleted)
+	}
+	delete(m.failures, key)
+	// Under a cap of ten, failures use only free room.
+	m.mayEvict = m.mayEvict || m.tight(1) && (m.cfg.MaxEntries <= 0 || m.cfg.MaxEntries >= 10)
+	m.failures[key] = failure
+}
+
+// storeQuietly models writes whose refusal shows only in Stats, which had counted so many before.
+func (m *machine) storeQuietly(t *rapid.T, values map[int]*record, rejections uint64) {
+	var refused []int
+	if m.cache.Stats().Rejections > rejections {
+		stored := m.stored(t)
+		for key, r := range values {
+			if !stored[r.value] {
+				require.Error(t, m.refusals(key, r, slices.Collect(maps.Values(values))...), "key %d was refused without need", key)
+				refused = append(refused, key)
+			}
+		}
+	}
+	for key, r := range values {
+		if slices.Contains(refused, key) {
+			m.drop(key, Deleted)
+		} else {
+			m.store(key, r)
+		}
+	}
+}
+
+func (m *machine) checkReplies(t *rapid.T, keys []int, model map[int]*loadedKey, method loadMethod, got itemEntries, err error) {
+	var wantErr error
+	for _, key := range keys {
+		k := model[key]
+		if r := m.records[key]; k.fallback && errors.Is(k.want.err, errDown) && r.within(m.cfg.StaleIfError) {
+			k.serve(r)
+		}
+		e, found := got[key]
+		require.Equal(t, k.want.err == nil, found, "whether key %d was found; the error is %v", key, err)
+		switch {
+		case found:
+			require.Equal(t, k.want.value, e.Value)
+			// A load that is expired on arrival may report any deadline that has passed.
+			rightDeadline := e.ExpiresAt.Equal(k.expires) || k.waits && !k.want.live() && !e.ExpiresAt.After(time.Now())
+			require.True(t, method.plain || e.Stale == k.stale && rightDeadline, "got %+v; want stale %v, until %v", e, k.stale, k.expires)
+		case wantErr == nil && (!method.bulk || !errors.Is(k.want.err, ErrNotFound)):
+			wantErr = k.want.err
+		}
+	}
+	require.ErrorIs(t, err, wantErr)
+}
+
+func (m *machine) WriteThrough(t *rapid.T) {
+	key, value := m.drawKey(t), m.newItem(t)
+	opts, plain := m.inherited(key), !rapid.Bool().Draw(t, "with options")
+	if !plain {
+		opts = anyOptions.Draw(t, "options")
+	}
+	failure := rapid.SampledFrom([]error{nil, nil, errDown}).Draw(t, "failure")
+	var err error
+	p := m.begin(t, []int{key}, func(ctx context.Context, pause func(...int)) {
+		save := func(_ context.Context, k int, v item) error {
+			pause(k)
+			if k != key || v != value {
+				return fmt.Errorf("asked to save %d: %v", k, v)
+			}
+			return failure
+		}
+		if plain {
+			err = m.cache.WriteThrough(ctx, key, value, save)
+		} else {
+			err = m.cache.WriteThroughWith(ctx, key, value, opts, save)
+		}
+	})
+	m.meanwhile(t)
+	rejections := m.cache.Stats().Rejections
+	m.finish(t)
+
+	require.ErrorIs(t, err, failure)
+	if failure != nil || p.outdated(key, opts.Tags) {
+		m.drop(key, Deleted)
+		return
+	}
+	m.storeQuietly(t, map[int]*record{key: m.newRecord(value, opts)}, rejections)
+}

@@ -1,0 +1,305 @@
+package defter
+
+import (
+	"errors"
+	"maps"
+	"sync"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+)
+
+// entryOverhead is more than a cache charges for the bookkeeping of one entry.
+const entryOverhead = 600
+
+// An item is a value that is stored at most once, and weighs what it says.
+type item struct {
+	ID    int
+	Bytes int64
+}
+
+// A record is what the model knows of a key.
+type record struct {
+	value    item
+	err      error     // in place of a value, for a load that failed
+	deadline time.Time // zero: never
+	slide    time.Duration
+	pinned   bool
+	tags     []string
+	used     int // the step that last used it
+}
+
+func (r *record) live() bool { return r.within(0) }
+
+func (r *record) within(window time.Duration) bool {
+	return r != nil && (r.deadline.IsZero() || time.Now().Before(r.deadline.Add(window)))
+}
+
+type departure struct {
+	key   int
+	value item
+	cause Cause
+}
+
+// A machine drives a cache and its model. The model does not predict evictions and sweeps: it hears
+// of them from OnRemove, and checks that each was allowed.
+type machine struct {
+	cache *Cache[int, item]
+	cfg   modelConfig
+
+	records  map[int]*record
+	failures map[int]*record // what the cache may remember
+	pending  *pendingCall    // the load, save or Restore under way, if any
+	serial   int
+
+	// Of the present step, which checkDepartures ends.
+	step     int
+	leaving  map[item]Cause // what it must report
+	left     []departure    // what it did report
+	written  int            // the key that it stored, or -1
+	several  bool           // it stored several keys, in an order that the model does not know
+	mayEvict bool           // it may have needed room
+}
+
+func newMachine(t *rapid.T, cfg modelConfig) *machine {
+	m := &machine{records: map[int]*record{}, failures: map[int]*record{}, leaving: map[item]Cause{}, written: -1}
+	var callbacks sync.Mutex // sweeps and loads have goroutines of their own
+	cfg.OnRemove = func(key int, value item, cause Cause) {
+		callbacks.Lock()
+		defer callbacks.Unlock()
+		m.left = append(m.left, departure{key, value, cause})
+	}
+	if cfg.MaxBytes != 0 {
+		cfg.Size = func(_ int, value item) int64 { return value.Bytes }
+	}
+	m.open(t, cfg)
+	return m
+}
+
+func (m *machine) open(t *rapid.T, cfg modelConfig) {
+	cache, err := New(cfg)
+	require.NoError(t, err)
+	m.cache, m.cfg = cache, cache.Config()
+}
+
+var (
+	anyKey = rapid.IntRange(0, 39)
+	anyTag = rapid.SampledFrom([]string{"a", "b", "c"})
+	anyTTL = rapid.SampledFrom([]time.Duration{0, time.Minute, 2 * time.Second, 1, -1, Forever})
+
+	anyOptions = rapid.Custom(func(t *rapid.T) Options {
+		opts := Options{
+			TTL:     anyTTL.Draw(t, "TTL"),
+			Sliding: rapid.Bool().Draw(t, "Sliding"),
+			Pinned:  rapid.IntRange(0, 3).Draw(t, "Pinned") == 3,
+			Tags:    rapid.SliceOfN(anyTag, 0, 3).Draw(t, "Tags"),
+		}
+		if rapid.IntRange(0, 4).Draw(t, "exact") == 4 {
+			opts.ExpiresAt = time.Now().Add(time.Duration(rapid.IntRange(-7, 7).Draw(t, "ExpiresAt")) * time.Second)
+		}
+		return opts
+	})
+)
+
+// drawKey favours the keys of the call under way.
+func (m *machine) drawKey(t *rapid.T) int {
+	if m.pending != nil && len(m.pending.keys) > 0 && rapid.IntRange(0, 3).Draw(t, "elsewhere") < 3 {
+		return rapid.SampledFrom(m.pending.keys).Draw(t, "key")
+	}
+	return anyKey.Draw(t, "key")
+}
+
+func (m *machine) nextID() int {
+	m.serial++
+	return m.serial
+}
+
+func (m *machine) newItem(t *rapid.T) item {
+	share := rapid.SampledFrom([]float64{0, 0, 0.01, 0.05, 0.3, 0.5, 1.1}).Draw(t, "share")
+	return item{m.nextID(), int64(share * float64(m.cfg.MaxBytes))}
+}
+
+func (m *machine) newRecord(value item, opts Options) *record {
+	r := &record{value: value, deadline: opts.ExpiresAt, pinned: opts.Pinned, tags: opts.Tags}
+	if r.deadline.IsZero() {
+		m.startLife(r, opts.TTL, opts.Sliding || m.cfg.Sliding)
+	}
+	return r
+}
+
+// startLife reads ttl as Options.TTL is read.
+func (m *machine) startLife(r *record, ttl time.Duration, sliding bool) {
+	if ttl == 0 {
+		ttl = m.cfg.TTL
+	}
+	r.deadline, r.slide = time.Time{}, 0
+	if ttl != 0 && ttl != Forever {
+		r.deadline = time.Now().Add(max(0, ttl))
+		if sliding && ttl > 0 {
+			r.slide = ttl
+		}
+	}
+}
+
+// inherited returns the options that a reload keeps, if it gives none of its own.
+func (m *machine) inherited(key int) Options {
+	r := m.records[key]
+	if !m.servable(r) {
+		return Options{}
+	}
+	return Options{TTL: r.slide, Sliding: r.slide != 0, Pinned: r.pinned, Tags: r.tags}
+}
+
+// retention is how long past its deadline a value may be served.
+func (m *machine) retention() time.Duration {
+	return max(m.cfg.StaleWhileRevalidate, m.cfg.StaleIfError)
+}
+
+func (m *machine) servable(r *record) bool { return r.within(m.retention()) }
+
+func (m *machine) protected(r *record) bool {
+	volatile := m.cfg.Policy == VolatileLRU || m.cfg.Policy == VolatileTTL
+	return r.pinned || m.cfg.Policy == NoEviction || volatile && r.deadline.IsZero()
+}
+
+// tight reports whether the cache may lack free room for n more keys.
+func (m *machine) tight(n int) bool {
+	return m.cfg.MaxBytes != 0 || m.cfg.MaxEntries > 0 && len(m.records)+len(m.failures)+n > m.cfg.MaxEntries
+}
+
+func (m *machine) use(r *record) {
+	r.used = m.step
+	if r.slide != 0 {
+		r.deadline = time.Now().Add(r.slide)
+	}
+}
+
+// drop expects the key's value, if any, to leave.
+func (m *machine) drop(key int, cause Cause) {
+	if r := m.records[key]; r != nil {
+		if !r.live() {
+			cause = Expired
+		}
+		m.leaving[r.value] = cause
+	}
+	delete(m.records, key)
+	delete(m.failures, key)
+}
+
+// store expects the record to take the key's place.
+func (m *machine) store(key int, r *record) {
+	m.drop(key, Replaced)
+	if !m.servable(r) {
+		m.leaving[r.value] = Expired
+		return
+	}
+	m.mayEvict = m.mayEvict || m.tight(1)
+	m.records[key], m.written, r.used = r, key, m.step
+}
+
+// refusals returns the errors with which the cache may refuse a record. The others are those that the
+// same step may have stored first.
+func (m *machine) refusals(key int, r *record, others ...*record) error {
+	var allowed []error
+	entries, bytes := 1, r.value.Bytes+entryOverhead
+	if m.cfg.MaxBytes != 0 && bytes > m.cfg.MaxBytes {
+		allowed = append(allowed, ErrTooLarge)
+	}
+	for k, other := range m.records {
+		if k != key {
+			others = append(others, other)
+		}
+	}
+	for _, other := range others {
+		if other != r && m.protected(other) && m.servable(other) {
+			entries, bytes = entries+1, bytes+other.value.Bytes+entryOverhead
+		}
+	}
+	if m.cfg.MaxEntries > 0 && entries > m.cfg.MaxEntries || m.cfg.MaxBytes != 0 && bytes > m.cfg.MaxBytes {
+		allowed = append(allowed, ErrFull)
+	}
+	return errors.Join(allowed...)
+}
+
+// Check runs after every command.
+func (m *machine) Check(t *rapid.T) {
+	m.checkDepartures(t)
+	if m.pending == nil {
+		require.NoError(t, m.cache.checkInvariants())
+	}
+	require.Len(t, m.records, m.cache.Len())
+
+	stats := m.cache.Stats()
+	require.LessOrEqual(t, stats.Negatives, len(m.failures), "a failure is remembered that should be forgotten")
+	require.True(t, m.cfg.MaxEntries <= 0 || stats.Entries+stats.Negatives <= m.cfg.MaxEntries, "over MaxEntries")
+	require.True(t, m.cfg.MaxBytes == 0 || stats.Bytes <= m.cfg.MaxBytes, "over MaxBytes")
+	if stats.Negatives == 0 {
+		clear(m.failures)
+	}
+
+	for key, r := range m.records {
+		require.True(t, r.within(m.retention()+2*time.Second), "key %d was not swept", key)
+	}
+	m.checkContents(t, m.cache)
+}
+
+// checkContents compares the live entries of a cache with the model's.
+func (m *machine) checkContents(t *rapid.T, c *Cache[int, item]) {
+	want := map[int]item{}
+	for key, r := range m.records {
+		e, ok := c.Peek(key)
+		if ok != r.live() || ok && (e.Value != r.value || !e.ExpiresAt.Equal(r.deadline)) {
+			t.Fatalf("key %d is %+v; want %+v until %v", key, e, r.value, r.deadline)
+		}
+		if ok {
+			want[key] = r.value
+		}
+	}
+	if got := maps.Collect(c.All()); !maps.Equal(want, got) {
+		t.Fatalf("All differs (-want +got):\n%s", cmp.Diff(want, got))
+	}
+}
+
+// checkDepartures holds what OnRemove reported against what had to leave and what was allowed to.
+func (m *machine) checkDepartures(t *rapid.T) {
+	for _, d := range m.left {
+		if cause, ok := m.leaving[d.value]; ok {
+			evictedFirst := m.several && m.mayEvict && d.cause == Evicted
+			require.True(t, d.cause == cause || evictedFirst, "%v should have left as %v", d, cause)
+			delete(m.leaving, d.value)
+			continue
+		}
+		r := m.records[d.key]
+		require.True(t, r != nil && r.value == d.value, "%v left twice, or was never there", d)
+		if m.servable(r) {
+			m.checkVictim(t, d.key, r)
+		}
+		require.Equal(t, map[bool]Cause{true: Evicted, false: Expired}[r.live()], d.cause)
+		delete(m.records, d.key)
+	}
+	require.Empty(t, m.leaving, "OnRemove did not run")
+	m.left, m.written, m.several, m.mayEvict = nil, -1, false, false
+	m.step++
+}
+
+func (m *machine) checkVictim(t *rapid.T, key int, victim *record) {
+	require.True(t, m.mayEvict, "key %d was evicted without need", key)
+	require.False(t, m.protected(victim), "key %d is protected", key)
+	if m.several {
+		return
+	}
+	require.NotEqual(t, m.written, key, "a key was its own victim")
+	for k, other := range m.records {
+		if m.cfg.Shards > 1 || k == m.written || m.protected(other) || !other.live() {
+			continue
+		}
+		switch m.cfg.Policy {
+		case LRU, VolatileLRU:
+			require.LessOrEqual(t, victim.used, other.used, "key %d was evicted before %d", key, k)
+		case VolatileTTL:
+			require.False(t, other.deadline.Before(victim.deadline), "key %d was evicted before %d", key, k)
+		}
+	}
+}
