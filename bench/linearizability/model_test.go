@@ -15,19 +15,30 @@ const (
 	notFound = -1
 )
 
+// A write is a value that is stored, or that a call under way may store when it ends.
+type write struct {
+	value  int // or absent
+	tagged bool
+}
+
 // A state is all there is to know about one key.
 type state struct {
-	value int // or absent, or notFound for a negative entry
-	load  int // the load whose result will be kept, or absent
+	held    write // its value is notFound for a negative entry
+	load    write // the load whose result will be kept
+	restore write // what the Restore under way may add
+	save    write // what the WriteThrough under way will cache; if absent, it deletes the key
+	saving  bool
 }
 
 // live is the value that methods other than GetOrLoad see.
-func (s state) live() int { return max(s.value, absent) }
+func (s state) live() int { return max(s.held.value, absent) }
+
+// written is the state after a write, which overrules every call under way.
+func (s state) written(w write) state { return state{held: w, saving: s.saving} }
 
 type method string
 
-// A load is not atomic, so it counts as two steps of its own beside the GetOrLoads that wait for it.
-// A write between the two makes loadEnds do nothing: a load never undoes a later write.
+// These take effect at one instant.
 const (
 	get         method = "Get"
 	set         method = "Set"
@@ -36,69 +47,144 @@ const (
 	decline     method = "Update that declines"
 	setIfAbsent method = "SetIfAbsent"
 	clearAll    method = "Clear"
-	getOrLoad   method = "GetOrLoad"
-	loadBegins  method = "load begins" // between the call that starts a load and its loader's start
-	loadEnds    method = "load ends"   // between the loader's return and that call's
+	getOrLoad   method = "GetOrLoad" // or GetOrLoadVia, or one key of GetOrLoadMany
+)
+
+// A call that runs user code is not atomic, so it counts as steps. It begins between the start of the
+// call and that of the user's code, and ends between their returns. A write in between overrules it.
+const (
+	loadBegins    method = "load begins"
+	refreshBegins method = "Refresh begins"
+	loadEnds      method = "load ends"
+	saveBegins    method = "save begins"
+	saveOutdates  method = "save outdates the load" // at its end, or just before
+	saveEnds      method = "save ends"
+	restoreBegins method = "Restore begins"
+	restoreEnds   method = "Restore ends"
+)
+
+// InvalidateTag is two steps, each at some instant of the call.
+const (
+	tagOutdates method = "tag outdates the calls under way"
+	tagDeletes  method = "tag deletes"
 )
 
 // An event is a call and its outcome.
 type event struct {
 	method method
 	wrote  int
+	tagged bool // what it wrote carries the tag
 	saw    int  // the value that it returned or, for Update, was given
 	found  bool // what Delete returned
 }
 
 // step says whether the event can happen in the state, and returns the state after it.
 func step(s state, e event) (state, bool) {
-	written := state{value: e.wrote} // with no load: the write superseded it
+	w := write{e.wrote, e.tagged}
 	switch e.method {
 	case get, decline:
 		return s, e.saw == s.live()
 	case set, clearAll:
-		return written, true
+		return s.written(w), true
 	case remove:
-		return written, e.found == (s.live() != absent)
+		return s.written(w), e.found == (s.live() != absent)
 	case update:
-		return written, e.saw == s.live()
+		w.tagged = s.live() != absent && s.held.tagged
+		return s.written(w), e.saw == s.live()
 	case setIfAbsent:
 		if s.live() != absent {
-			return s, e.saw == s.value
+			return s, e.saw == s.live()
 		}
-		return written, e.saw == absent
+		return s.written(w), e.saw == absent
 	case getOrLoad:
-		return s, e.saw != absent && (e.saw == s.value || e.saw == max(s.load, notFound))
-	case loadBegins:
-		return state{load: e.wrote}, s == state{}
-	case loadEnds:
-		if s.load == e.wrote {
-			return state{value: max(e.wrote, notFound)}, true
+		if s.held.value != absent {
+			return s, e.saw == s.held.value
+		}
+		return s, e.saw != absent && e.saw == max(s.load.value, notFound)
+	case tagOutdates:
+		for _, pending := range []*write{&s.load, &s.save, &s.restore} {
+			if pending.tagged {
+				*pending = write{}
+			}
+		}
+		return s, true
+	case tagDeletes:
+		if s.held.tagged {
+			return s.written(write{}), true
 		}
 		return s, true
 	}
-	panic(e.method)
+	return stepOfCall(s, e.method, w)
+}
+
+func stepOfCall(s state, m method, w write) (state, bool) {
+	ok := true
+	switch m {
+	case loadBegins:
+		ok = s.held.value == absent && s.load.value == absent
+		s.load = w
+	case refreshBegins:
+		s.load = w
+	case loadEnds:
+		if s.load == w {
+			s.held, s.load = write{max(w.value, notFound), w.tagged}, write{}
+		}
+	case saveBegins:
+		ok = !s.saving
+		s.save, s.saving = w, true
+	case saveOutdates:
+		s.load = write{}
+	case saveEnds:
+		s = state{held: s.save}
+	case restoreBegins:
+		s.restore = w
+	case restoreEnds:
+		if s.held.value == absent && s.load.value == absent && !s.saving {
+			s.held = s.restore
+		}
+		s.restore = write{}
+	default:
+		panic(m)
+	}
+	return s, ok
 }
 
 // model describes one key. With eviction, its entry may vanish before any event, but its load may not.
-// Evicting only when nothing else explains an event loses no history, as the next event can still evict.
+// Restore may always leave the key out, since it gives way even to calls that have yet to begin.
 func model(evicts bool) porcupine.Model {
-	return porcupine.Model{
-		Init: func() any { return state{} },
-		Step: func(before, input, _ any) (bool, any) {
-			s, e := before.(state), input.(event)
-			after, ok := step(s, e)
-			if !ok && evicts {
-				after, ok = step(state{load: s.load}, e)
+	choices := porcupine.NondeterministicModel{
+		Init: func() []any { return []any{state{}} },
+		Step: func(before, input, _ any) (afters []any) {
+			e := input.(event)
+			try := func(s state) {
+				if after, ok := step(s, e); ok {
+					afters = append(afters, after)
+				}
 			}
-			return ok, after
+			evicted, leftOut := before.(state), before.(state)
+			evicted.held, leftOut.restore = write{}, write{}
+			try(before.(state))
+			if evicts {
+				try(evicted)
+			}
+			if e.method == restoreEnds {
+				try(leftOut)
+			}
+			return afters
 		},
 		DescribeOperation: func(input, _ any) string { return fmt.Sprintf("%+v", input) },
 	}
+	return choices.ToModel()
 }
 
 func TestModelJudgesKnownHistories(t *testing.T) {
 	begins, ends := event{method: loadBegins, wrote: 7}, event{method: loadEnds, wrote: 7}
-	write, deletion := event{method: set, wrote: 1}, event{method: remove}
+	setting, deletion := event{method: set, wrote: 1}, event{method: remove}
+	refreshes := event{method: refreshBegins, wrote: 8}
+	saves, saved := event{method: saveBegins, wrote: 5}, event{method: saveEnds}
+	restores, restored := event{method: restoreBegins, wrote: 6}, event{method: restoreEnds}
+	outdates, deletes := event{method: tagOutdates}, event{method: tagDeletes}
+	tagged := func(e event) event { return event{method: e.method, wrote: e.wrote, tagged: true} }
 	reads := func(value int) event { return event{method: get, saw: value} }
 	loads := func(value int) event { return event{method: getOrLoad, saw: value} }
 
@@ -107,16 +193,29 @@ func TestModelJudgesKnownHistories(t *testing.T) {
 		legal, legalEvicting bool
 	}{
 		"a load is kept":                   {[]event{begins, loads(7), ends, reads(7)}, true, true},
-		"a Set outlives a load":            {[]event{begins, loads(7), write, ends, reads(1)}, true, true},
-		"a Set vanishes":                   {[]event{write, reads(absent)}, false, true},
-		"a value comes back":               {[]event{write, reads(absent), reads(1)}, false, false},
-		"an overwrite is lost":             {[]event{write, {method: set, wrote: 2}, reads(1)}, false, false},
-		"an Update is lost":                {[]event{write, {method: update, saw: 1, wrote: 2}, {method: update, saw: 1, wrote: 3}}, false, false},
-		"a load undoes a Set":              {[]event{begins, write, ends, reads(7)}, false, false},
+		"a Set outlives a load":            {[]event{begins, loads(7), setting, ends, reads(1)}, true, true},
+		"a Set vanishes":                   {[]event{setting, reads(absent)}, false, true},
+		"a value comes back":               {[]event{setting, reads(absent), reads(1)}, false, false},
+		"an overwrite is lost":             {[]event{setting, {method: set, wrote: 2}, reads(1)}, false, false},
+		"an Update is lost":                {[]event{setting, {method: update, saw: 1, wrote: 2}, {method: update, saw: 1, wrote: 3}}, false, false},
+		"a load undoes a Set":              {[]event{begins, setting, ends, reads(7)}, false, false},
 		"a load undoes a Delete":           {[]event{begins, deletion, ends, reads(7)}, false, false},
 		"a load undoes a Clear":            {[]event{begins, {method: clearAll}, ends, reads(7)}, false, false},
 		"a later caller joins an old load": {[]event{begins, deletion, loads(7)}, false, false},
 		"two loads run for one key":        {[]event{begins, {method: loadBegins, wrote: 8}}, false, false},
+		"a load undoes a Refresh":          {[]event{begins, refreshes, ends, reads(7)}, false, false},
+		"a Refresh hides the old value":    {[]event{setting, refreshes, loads(8)}, false, true},
+		"a save is cached":                 {[]event{saves, saved, reads(5)}, true, true},
+		"a save undoes a Delete":           {[]event{saves, deletion, saved, reads(5)}, false, false},
+		"a Set outlives a save":            {[]event{saves, setting, saved, reads(1)}, false, false},
+		"a load undoes a save":             {[]event{begins, saves, saved, ends, reads(7)}, false, false},
+		"two saves run for one key":        {[]event{saves, saves}, false, false},
+		"a Restore adds a key":             {[]event{restores, restored, reads(6)}, true, true},
+		"a Restore replaces a value":       {[]event{setting, restores, restored, reads(6)}, false, true},
+		"a Restore undoes a Delete":        {[]event{restores, deletion, restored, reads(6)}, false, false},
+		"a tag spares other loads":         {[]event{begins, outdates, deletes, ends, reads(7)}, true, true},
+		"a tag misses a value":             {[]event{tagged(setting), outdates, deletes, reads(1)}, false, false},
+		"a tag misses a load":              {[]event{tagged(begins), outdates, deletes, tagged(ends), reads(7)}, false, false},
 		"an old not found is kept": {
 			[]event{{method: loadBegins, wrote: -7}, deletion, {method: loadEnds, wrote: -7}, loads(notFound)}, false, false,
 		},
