@@ -1,0 +1,248 @@
+package defter
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// TestStress has far more goroutines than cores call every method at once. It checks what holds in
+// any order: a value belongs to its key and leaves once, a write is never undone, the caps hold, no
+// call fails without cause, and none hangs. The clock is synctest's, so the work is the same on a
+// slow machine.
+func TestStress(t *testing.T) {
+	oversubscribe(t)
+	eachSeed(t, func(t *testing.T, seed uint64) {
+		for policy, cfg := range []Config[int, stressValue]{
+			Adaptive:    {MaxBytes: 1 << 20, Shards: 4},
+			LRU:         {MaxEntries: 200, Sliding: true},
+			LFU:         {MaxEntries: 200, Shards: 16, Jitter: 0.5},
+			VolatileLRU: {MaxEntries: 500, MaxBytes: 1 << 20, Shards: 2},
+			VolatileTTL: {MaxBytes: 256 << 10},
+			NoEviction:  {MaxEntries: Unlimited},
+		} {
+			cfg.Policy = Policy(policy)
+			inBubble(t, cfg.Policy.String(), func(t *testing.T) { runStress(t, cfg, seed) })
+		}
+	})
+}
+
+const (
+	stressClients    = 500
+	stressSharedKeys = 300 // each client also has a key of its own, after these
+)
+
+// A stressValue is written once.
+type stressValue struct {
+	Key    int
+	Serial int64
+}
+
+type stressRun struct {
+	t      *testing.T
+	cache  *Cache[int, stressValue]
+	serial atomic.Int64
+	owed   sync.Map // the values that were certainly stored
+	left   sync.Map // the values that OnRemove has seen
+}
+
+func runStress(t *testing.T, cfg Config[int, stressValue], seed uint64) {
+	s := &stressRun{t: t}
+	cfg.TTL, cfg.NegativeTTL, cfg.ErrorBackoff = time.Second, time.Second, time.Second/4
+	cfg.RefreshBefore, cfg.StaleWhileRevalidate, cfg.StaleIfError = time.Second/4, time.Second/4, time.Second/2
+	cfg.MaxLoads = 64
+	if cfg.MaxBytes != 0 {
+		cfg.Size = func(_ int, v stressValue) int64 { return v.Serial % 16 << 9 }
+	}
+	cfg.OnRemove = func(key int, v stressValue, _ Cause) {
+		s.checkOwner(key, v)
+		if _, again := s.left.LoadOrStore(v, true); again {
+			t.Errorf("%+v left twice", v)
+		}
+	}
+	s.cache = mustNew(t, cfg)
+
+	together(stressClients, func(id int) {
+		random := rand.New(rand.NewPCG(seed, uint64(id)))
+		for range 10 + scaled(40) {
+			s.callShared(random)
+			s.callOwn(stressSharedKeys+id, random)
+			dawdle(random.IntN(100))
+		}
+	})
+	pass(time.Second) // for the reloads in the background
+	require.NoError(t, s.cache.checkInvariants())
+	require.NoError(t, s.cache.Close())
+	for v := range s.owed.Range {
+		if _, ok := s.left.Load(v); !ok {
+			t.Fatalf("%+v never left", v)
+		}
+	}
+}
+
+// dawdle lets others in, and now and then lets time pass. Sleepers wake in crowds.
+func dawdle(dice int) {
+	if dice%8 == 0 {
+		time.Sleep(250 * time.Millisecond)
+	} else {
+		runtime.Gosched()
+	}
+}
+
+func (s *stressRun) newValue(key int) stressValue { return stressValue{key, s.serial.Add(1)} }
+
+func (s *stressRun) checkOwner(key int, v stressValue) {
+	if v.Key != key || v.Serial <= 0 {
+		s.t.Errorf("key %d has the value %+v", key, v)
+	}
+}
+
+// checkLoad accepts the failures of the source, and no other.
+func (s *stressRun) checkLoad(key int, v stressValue, err error) {
+	if err == nil {
+		s.checkOwner(key, v)
+	} else if !errors.Is(err, ErrNotFound) && !errors.Is(err, errDown) {
+		s.t.Errorf("loading key %d: %v", key, err)
+	}
+}
+
+func (s *stressRun) load(_ context.Context, key int) (stressValue, error) {
+	v := s.newValue(key)
+	dawdle(int(v.Serial))
+	return v, [7]error{ErrNotFound, errDown}[v.Serial%7]
+}
+
+func (s *stressRun) loadTagged(ctx context.Context, key int) (stressValue, Options, error) {
+	v, err := s.load(ctx, key)
+	return v, Options{Tags: []string{fmt.Sprint(key % 16)}}, err
+}
+
+func (s *stressRun) loadMany(ctx context.Context, keys []int) (map[int]stressValue, error) {
+	values := map[int]stressValue{}
+	for _, key := range keys {
+		if v, err := s.load(ctx, key); err == nil {
+			values[key] = v
+		}
+	}
+	return values, nil
+}
+
+func (s *stressRun) save(_ context.Context, _ int, v stressValue) error {
+	dawdle(int(v.Serial))
+	return nil
+}
+
+// callShared makes one call on a key that all clients use.
+func (s *stressRun) callShared(random *rand.Rand) {
+	c, ctx, key := s.cache, s.t.Context(), random.IntN(1+random.IntN(stressSharedKeys))
+	switch random.IntN(12) {
+	case 0:
+		if v, ok := c.Get(key); ok {
+			s.checkOwner(key, v)
+		}
+	case 1:
+		v := s.newValue(key)
+		opts := Options{Sliding: v.Serial%2 == 0, Pinned: key < 10, Tags: []string{fmt.Sprint(key % 16)}}
+		assert.NoError(s.t, c.SetWith(key, v, opts))
+		s.owed.Store(v, true)
+	case 2:
+		v, _, err := c.SetIfAbsent(key, s.newValue(key))
+		s.checkLoad(key, v, err)
+		s.owed.Store(v, true)
+	case 3:
+		v, err := c.Update(key, func(stressValue, bool) (stressValue, bool) {
+			runtime.Gosched()
+			return s.newValue(key), true
+		})
+		s.checkLoad(key, v, err)
+		s.owed.Store(v, true)
+	case 4:
+		c.Touch(key, time.Second/2)
+	case 5:
+		c.Delete(key)
+	case 6:
+		v, err := c.GetOrLoad(ctx, key, s.load)
+		s.checkLoad(key, v, err)
+	case 7:
+		e, err := c.GetOrLoadVia(ctx, key, s.loadTagged, s.loadTagged)
+		s.checkLoad(key, e.Value, err)
+	case 8:
+		values, err := c.GetOrLoadMany(ctx, []int{key, key / 2, key / 3}, s.loadMany)
+		assert.True(s.t, err == nil || errors.Is(err, errDown), err)
+		for key, v := range values {
+			s.checkOwner(key, v)
+		}
+	case 9:
+		v, err := c.Refresh(ctx, key, s.load)
+		s.checkLoad(key, v, err)
+	case 10:
+		assert.NoError(s.t, c.WriteThrough(ctx, key, s.newValue(key), s.save))
+	default:
+		s.callWhole(random)
+	}
+}
+
+// callWhole makes one call on the whole cache.
+func (s *stressRun) callWhole(random *rand.Rand) {
+	c := s.cache
+	switch dice := random.IntN(100); {
+	case dice < 1:
+		c.Clear()
+	case dice < 3:
+		c.DeleteFunc(func(key int, _ stressValue) bool { return key%10 == dice })
+	case dice < 5:
+		assert.NoError(s.t, c.Save(new(bytes.Buffer)))
+	case dice < 10:
+		for key, v := range c.All() {
+			s.checkOwner(key, v)
+		}
+	case dice < 30:
+		c.InvalidateTag(fmt.Sprint(random.IntN(16)))
+	default:
+		stats, cfg := c.Stats(), c.Config()
+		if cfg.MaxEntries > 0 && stats.Entries+stats.Negatives > cfg.MaxEntries || cfg.MaxBytes > 0 && stats.Bytes > cfg.MaxBytes {
+			s.t.Errorf("over the cap: %+v", stats)
+		}
+	}
+}
+
+// callOwn changes a key that no other client writes, while a load of it may be under way. Afterwards
+// the key has that change or nothing.
+func (s *stressRun) callOwn(key int, random *rand.Rand) {
+	c, ctx, want := s.cache, s.t.Context(), s.newValue(key)
+	if random.IntN(2) == 0 {
+		s.leaveALoadBehind(key)
+	}
+	switch random.IntN(3) {
+	case 0:
+		assert.NoError(s.t, c.Set(key, want))
+		s.owed.Store(want, true)
+	case 1:
+		assert.NoError(s.t, c.WriteThrough(ctx, key, want, s.save))
+	default:
+		c.Delete(key)
+	}
+	dawdle(random.IntN(100))
+	if got, ok := c.Get(key); ok && got != want {
+		s.t.Errorf("key %d is %+v, which is older than its last write", key, got)
+	}
+}
+
+func (s *stressRun) leaveALoadBehind(key int) {
+	ctx, leave := context.WithCancel(s.t.Context())
+	defer leave()
+	_, _ = s.cache.Refresh(ctx, key, func(ctx context.Context, key int) (stressValue, error) {
+		leave()
+		return s.load(ctx, key)
+	})
+}
