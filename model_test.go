@@ -54,6 +54,8 @@ type machine struct {
 	pending  *pendingCall    // the load, save or Restore under way, if any
 	serial   int
 
+	callbacks sync.Mutex // orders the writes to left, since sweeps and loads have goroutines of their own
+
 	// Of the present step, which checkDepartures ends.
 	step     int
 	leaving  map[item]Cause // what it must report
@@ -65,10 +67,9 @@ type machine struct {
 
 func newMachine(t *rapid.T, cfg modelConfig) *machine {
 	m := &machine{records: map[int]*record{}, failures: map[int]*record{}, leaving: map[item]Cause{}, written: -1}
-	var callbacks sync.Mutex // sweeps and loads have goroutines of their own
 	cfg.OnRemove = func(key int, value item, cause Cause) {
-		callbacks.Lock()
-		defer callbacks.Unlock()
+		m.callbacks.Lock()
+		defer m.callbacks.Unlock()
 		m.left = append(m.left, departure{key, value, cause})
 	}
 	if cfg.MaxBytes != 0 {
@@ -280,6 +281,8 @@ func (m *machine) checkDepartures(t *rapid.T) {
 		delete(m.records, d.key)
 	}
 	require.Empty(t, m.leaving, "OnRemove did not run")
+	m.callbacks.Lock()
+	defer m.callbacks.Unlock()
 	m.left, m.written, m.several, m.mayEvict = nil, -1, false, false
 	m.step++
 }
