@@ -74,7 +74,7 @@ func runStress(t *testing.T, cfg Config[int, stressValue], seed uint64) {
 
 	together(stressClients, func(id int) {
 		random := rand.New(rand.NewPCG(seed, uint64(id)))
-		for range 10 + scaled(40) {
+		for range scaled(50) {
 			s.callShared(random)
 			s.callOwn(stressSharedKeys+id, random)
 			dawdle(random.IntN(100))
