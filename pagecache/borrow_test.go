@@ -115,3 +115,11 @@ func TestHandlerMadeForOneRequestDoesNotOutliveIt(t *testing.T) {
 		assert.Equal(t, "2 own", s.get("/").body)
 	})
 }
+
+func TestHandlerMayLookForItsServer(t *testing.T) {
+	s := newSite(t, func(w http.ResponseWriter, r *http.Request, n int64) {
+		assert.Nil(t, r.Context().Value(http.ServerContextKey))
+		numbered(forAMinute)(w, r, n)
+	})
+	assert.Equal(t, "11", s.get("/").body+s.get("/").body)
+}

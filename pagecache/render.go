@@ -32,7 +32,8 @@ type render struct {
 	patience  *time.Timer // from the first flush; see streamPatience
 	cutShort  atomic.Bool // see renderContext
 
-	running *list.Element // nil once the render is counted in the statistics
+	unanswered bool          // the handler returned without a status, and left the stored page in doubt
+	running    *list.Element // nil once the render is counted in the statistics
 }
 
 // render runs the handler. With a flight, which this visitor leads, the response may be stored.
@@ -70,7 +71,8 @@ func (v *visit) render(f *flight) {
 		rn.checkHead(canonical(rn.w.Header()))
 	case !answered && rn.stored == nil:
 		rn.decline()
-	case !answered: // it may have failed, so the stored page stays
+	case !answered: // it may have failed, so the stored page stays until a status says otherwise
+		rn.unanswered = true
 	case w.recanted || rn.cutShort.Load():
 		rn.count(errFailed)
 		rn.land(nil)
@@ -107,6 +109,7 @@ func (rn *render) count(err error) {
 // route decides, from the status and header, where the body goes.
 func (rn *render) route(status int) io.Writer {
 	rn.status, rn.header = status, rn.w.Header().Clone()
+	rn.cutShort.Store(false) // no body has been copied yet
 	h := canonical(rn.header)
 	switch {
 	case status == http.StatusNotModified && rn.validating:
@@ -122,6 +125,8 @@ func (rn *render) route(status int) io.Writer {
 			rn.stored.reuse(rn.w, rn.r, time.Now(), rn.fwd+fwdStatus(status)+detailStaleIfError)
 			return io.Discard
 		}
+	case rn.unanswered && rn.cache.holds(rn.key, rn.stored):
+		rn.cache.pages.Delete(rn.key)
 	case rn.flight != nil && !isStream(h) && declaredLength(h) <= rn.cache.cfg.MaxBodyBytes &&
 		rn.cache.admit(rn.r, status, h, rn.began) != nil:
 		rn.recording = true

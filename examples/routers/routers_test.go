@@ -253,3 +253,19 @@ func TestCompression(t *testing.T) {
 		}
 	}
 }
+
+func TestEchosLateNotFoundEndsAStalePage(t *testing.T) {
+	e, gone := echo.New(), false
+	e.Use(echo.WrapMiddleware(newCache(t).Handler))
+	e.GET("/", func(c echo.Context) error {
+		if gone {
+			return echo.ErrNotFound
+		}
+		c.Response().Header().Set("Cache-Control", "max-age=0, stale-while-revalidate=600")
+		return c.String(http.StatusOK, "page")
+	})
+	get(e, "/")
+	gone = true
+	assert.Equal(t, "page", get(e, "/").Body.String())
+	assert.Equal(t, http.StatusNotFound, get(e, "/").Code)
+}
