@@ -26,7 +26,8 @@ func (s *service) get(ctx context.Context, key int) (int, error) {
 // behindACache runs the test in a bubble, for each way in which a cache can run its loaders.
 func behindACache(t *testing.T, test func(t *testing.T, s *service)) {
 	for name, cfg := range map[string]defter.Config[int, int]{
-		"default": {},
+		"default":     {},
+		"InlineLoads": {InlineLoads: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {

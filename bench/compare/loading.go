@@ -17,12 +17,15 @@ func (c *comparison) loading() error {
 	c.paragraph(`One goroutine asks a full cache of 32K entries for new keys, with a context that can be cancelled, and the loader returns
 at once. defter runs each loader on a goroutine of its own, so that a caller can leave without ending the load. handoff is the
 least that this can cost: after a Get, a bare goroutine sets the key in a defter cache, while the caller waits on a channel and its
-context. The others run the loader on the caller's goroutine. golang.org/x/sync/singleflight neither stores nor evicts.`)
+context. defter-inline has InlineLoads, and like the others runs the loader on the caller's goroutine.
+golang.org/x/sync/singleflight neither stores nor evicts.`)
 	c.compete("Load", rs, lowest, column{"Uncontended miss, ns", "miss", "%.0f"}, column{"Allocations", "allocations", "%.1f"})
+	c.contestFor(workload.DefterInline, rs, lowest, column{"Load: Uncontended miss with InlineLoads, ns", "miss", "%.0f"})
 	otter := rs.library(contender.Otter.Library, "miss", lowest).median("miss")
 	c.ratios(
 		ratio{"defter's speed over handoff's", rs.of(workload.Handoff).median("miss") / rs.ours("miss")},
 		ratio{"defter's speed over otter's", otter / rs.ours("miss")},
+		ratio{"defter-inline's speed over otter's", otter / rs.of(workload.DefterInline).median("miss")},
 	)
 	return nil
 }

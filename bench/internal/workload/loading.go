@@ -17,6 +17,8 @@ import (
 
 // The contenders that only load.
 var (
+	// DefterInline has InlineLoads.
+	DefterInline = contender.Contender{Name: "defter-inline", Library: "defter-inline", Class: contender.Ours}
 	// Singleflight coalesces loads, but keeps nothing.
 	Singleflight = contender.Contender{Name: "singleflight", Library: "singleflight", Class: contender.Limit}
 	// Handoff is the least that a load on a goroutine of its own can cost. It coalesces nothing.
@@ -27,7 +29,7 @@ var (
 	// Coalescers lists the Loaders that make one load for many callers, in their usual configurations.
 	Coalescers = []contender.Contender{contender.Defter, contender.Otter, contender.OtterCoarse, Singleflight}
 	// Loaders lists the contenders that NewReadThrough knows.
-	Loaders = []contender.Contender{contender.Defter, contender.DefterStats, Handoff, contender.Otter, contender.OtterCoarse, Singleflight}
+	Loaders = []contender.Contender{contender.Defter, contender.DefterStats, DefterInline, Handoff, contender.Otter, contender.OtterCoarse, Singleflight}
 )
 
 // A ReadThrough returns a key's value, from its source if need be.
@@ -38,7 +40,7 @@ type ReadThrough func(key string) (string, error)
 func NewReadThrough(ctx context.Context, who contender.Contender, source func(key string) string) (ReadThrough, error) {
 	load := func(_ context.Context, key string) (string, error) { return source(key), nil }
 	switch who {
-	case contender.Defter, contender.DefterStats:
+	case contender.Defter, contender.DefterStats, DefterInline:
 		c, err := newDefter(who)
 		return func(key string) (string, error) { return c.GetOrLoad(ctx, key, load) }, err
 	case Handoff:
@@ -71,6 +73,7 @@ func newDefter(who contender.Contender) (*defter.Cache[string, string], error) {
 		MaxEntries:   ChurnTTL.Capacity,
 		TTL:          time.Hour,
 		DisableStats: who != contender.DefterStats,
+		InlineLoads:  who == DefterInline,
 	})
 }
 
