@@ -26,8 +26,8 @@ type Tier[V any] struct {
 	store *store
 }
 
-// Stats describes one instance's dealings with Redis.
-type Stats = tier.Stats
+// Stats describes one instance's dealings with Redis. [tier.Stats] explains the fields.
+type Stats tier.Stats
 
 // New starts a tier. It empties local, whose entries may have missed invalidations, and waits up to
 // Config.Timeout for Redis. It succeeds while Redis is down. The caller still owns local and client.
@@ -110,7 +110,10 @@ func (t *Tier[V]) Clear(ctx context.Context) error {
 }
 
 // Stats returns the counters, and whether the tier is degraded.
-func (t *Tier[V]) Stats() Stats { return t.core.Stats() }
+func (t *Tier[V]) Stats() Stats { return Stats(t.core.Stats()) }
+
+// StatsSource returns the tier's Stats in the form that the metrics modules and the dashboard take.
+func (t *Tier[V]) StatsSource() tier.Source { return &t.core.Member }
 
 // Close stops the tier, and closes neither the local cache nor the client. It makes a last attempt to
 // send pending invalidations, and returns an error if they are lost. Afterwards the tier's methods

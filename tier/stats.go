@@ -1,8 +1,14 @@
-// Package tier holds what the shared tiers, such as redistier, have in common. It depends on no client,
-// so a package that exports metrics can take any tier as an
+// Package tier holds what the shared tiers have in common. It depends on no client, so a package that
+// exports metrics can take any tier's [Source]:
 //
-//	interface{ Stats() tier.Stats }
+//	prom.RegisterTier(nil, "products", products.StatsSource())
+//
+// A redistier.Tier is not itself a Source, because its Stats method returns redistier.Stats. That type has
+// the same fields, but was released first, and to make it an alias would change the module's API.
 package tier
+
+// A Source reports on a tier. Each tier's StatsSource method returns one.
+type Source interface{ Stats() Stats }
 
 // Stats describes one instance's dealings with the shared server. The local cache has its own, in which
 // every L1 miss is a load, whether the server or the loader answered it.

@@ -91,7 +91,7 @@ type Tier interface {
 	Delete(ctx context.Context, key string) error
 	InvalidateTag(ctx context.Context, tags ...string) error
 	Clear(ctx context.Context) error
-	Stats() tier.Stats
+	StatsSource() tier.Source
 	Close() error
 }
 
@@ -105,6 +105,9 @@ type Instance struct {
 
 	tap atomic.Pointer[func() error]
 }
+
+// Stats returns the statistics of either tier as one type.
+func (in *Instance) Stats() tier.Stats { return in.StatsSource().Stats() }
 
 func (f *Fleet) newInstance(fault Fault) *Instance {
 	local, err := defter.New(f.LocalConfig)
