@@ -70,39 +70,39 @@ func (c *capacity) fullOfEntries() bool {
 	return limit != budget.NoLimit && c.room.Used.Entries.Load() >= limit
 }
 
-// A charge is what some values count toward the caps, without their overhead.
-type charge struct {
-	all, protected    budget.Usage
-	protectedTagBytes int64
+// usageOf returns what an entry counts toward the caps, without its share of the overhead.
+func usageOf[K comparable, V any](slot table.Slot[K, V]) budget.Usage {
+	return budget.Usage{Entries: 1, Bytes: slot.Attr(bytesColumn)}
 }
 
-func (c charge) plus(d charge) charge {
-	return charge{c.all.Plus(d.all), c.protected.Plus(d.protected), c.protectedTagBytes + d.protectedTagBytes}
+// A protection is the room that some protected entries hold.
+type protection struct {
+	budget.Usage
+	tagBytes int64 // the most that their tags could need
 }
 
-func (c charge) minus(d charge) charge {
-	return charge{c.all.Minus(d.all), c.protected.Minus(d.protected), c.protectedTagBytes - d.protectedTagBytes}
+func (p protection) plus(q protection) protection {
+	return protection{p.Plus(q.Usage), p.tagBytes + q.tagBytes}
 }
 
-func (r *rules[K, V]) chargeFor(a *attrs, protected bool) charge {
-	c := charge{all: budget.Usage{Entries: 1, Bytes: a.bytes}}
-	if protected {
-		c.protected = c.all
-		c.protectedTagBytes = r.maxTagBytes(a.tags)
+func (p protection) minus(q protection) protection {
+	return protection{p.Minus(q.Usage), p.tagBytes - q.tagBytes}
+}
+
+func (r *rules[K, V]) protectionFor(a *attrs) protection {
+	return protection{budget.Usage{Entries: 1, Bytes: a.bytes}, r.maxTagBytes(a.tags)}
+}
+
+// protectionOf returns nothing for an evictable entry, or the zero Slot. It needs s.mu.
+func (s *shard[K, V]) protectionOf(slot table.Slot[K, V]) (p protection) {
+	if !slot.Found() || slot.Candidate() {
+		return p
 	}
-	return c
-}
-
-// chargeOf needs s.mu.
-func (s *shard[K, V]) chargeOf(slot table.Slot[K, V]) charge {
-	c := charge{all: budget.Usage{Entries: 1, Bytes: slot.Attr(bytesColumn)}}
-	if !slot.Candidate() {
-		c.protected = c.all
-		if s.sizer != nil {
-			c.protectedTagBytes = s.maxTagBytes(s.tagsOf(slot))
-		}
+	p.Usage = usageOf(slot)
+	if s.sizer != nil {
+		p.tagBytes = s.maxTagBytes(s.tagsOf(slot))
 	}
-	return c
+	return p
 }
 
 func (r *rules[K, V]) maxTagBytes(names []string) int64 {
@@ -112,28 +112,39 @@ func (r *rules[K, V]) maxTagBytes(names []string) int64 {
 	return r.tagConfig.MaxBytes(names)
 }
 
-// book records what a step has added to the shard. It takes the net amount, so that other writers never
-// see an overwritten entry counted twice. It needs s.mu.
-func (m *mutation[K, V]) book(s *shard[K, V], added charge) {
+// protect records what a step has added to the shard's protected entries. It takes the net amount, so that
+// other writers never see an overwritten entry counted twice. It needs s.mu.
+func (m *mutation[K, V]) protect(s *shard[K, V], added protection) {
 	c := &m.st.capacity
-	s.charged = s.charged.plus(added)
-	m.room.Fill(added.all)
-	c.protected.Add(added.protected)
+	s.protected = s.protected.plus(added)
+	c.protected.Add(added.Usage)
+	if added.tagBytes != 0 {
+		c.protectedTagBytes.Add(added.tagBytes)
+	}
+}
+
+// book records what a step has added to the shard's entries, and to its overhead. It needs s.mu.
+func (m *mutation[K, V]) book(s *shard[K, V], added budget.Usage) {
+	m.room.Fill(added)
 	if s.sizer == nil {
 		return
 	}
-	if added.protectedTagBytes != 0 {
-		c.protectedTagBytes.Add(added.protectedTagBytes)
-	}
+	s.bytes += added.Bytes
 	if grown := s.values.Bytes() + s.tags.Bytes() - s.overhead; grown != 0 {
 		s.overhead += grown
 		m.room.Fill(budget.Usage{Bytes: grown})
-		c.overhead.Add(grown)
+		m.st.capacity.overhead.Add(grown)
 	}
 }
 
 // refund gives back the room that the mutation holds.
 func (m *mutation[K, V]) refund() {
+	if !m.room.Empty() || !m.negativeRoom.Empty() || m.keepsRoom {
+		m.giveBack()
+	}
+}
+
+func (m *mutation[K, V]) giveBack() {
 	c := &m.st.capacity
 	m.room.Refund(&c.room)
 	m.negativeRoom.Refund(&c.negatives)
@@ -177,21 +188,22 @@ func (m *mutation[K, V]) reserve(s *shard[K, V], ch *change[K, V], old table.Slo
 // fits decides, before anything is evicted, whether evicting could make room for the value. What other
 // writers have stored or reserved plays no part, unless it is protected.
 func (m *mutation[K, V]) fits(s *shard[K, V], ch *change[K, V], old table.Slot[K, V], growth int64) bool {
-	added := s.chargeFor(&ch.attrs, true) // the new value cannot make way for itself
-	if old.Found() {
-		added = added.minus(s.chargeOf(old))
+	if s.sizer == nil {
+		c := &m.st.capacity
+		return old.Found() || c.protected.Entries.Load() < c.room.Limit.Entries.Load()
 	}
+	added := s.protectionFor(&ch.attrs).minus(s.protectionOf(old)) // the new value cannot make way for itself
 	return m.st.leastUsage(added, growth).Within(m.st.capacity.room.Limit.Load())
 }
 
 // leastUsage returns the most that would be in use after evicting all that may be evicted, with some
 // more that is protected, and the growth in overhead that this causes.
-func (st *storage[K, V]) leastUsage(added charge, growth int64) budget.Usage {
+func (st *storage[K, V]) leastUsage(added protection, growth int64) budget.Usage {
 	c := &st.capacity
-	stays := c.protected.Load().Plus(added.protected)
+	stays := c.protected.Load().Plus(added.Usage)
 	if st.sizer != nil {
 		// The tables shrink as they empty, so only part of today's overhead need stay.
-		shrunk := stays.Entries*st.shards[0].values.MaxItemBytes() + c.protectedTagBytes.Load() + added.protectedTagBytes
+		shrunk := stays.Entries*st.shards[0].values.MaxItemBytes() + c.protectedTagBytes.Load() + added.tagBytes
 		stays.Bytes += min(shrunk, c.overhead.Load()+growth)
 	}
 	return stays
@@ -245,7 +257,7 @@ func (st *storage[K, V]) resize(edit func(limit *budget.Usage)) error {
 	if st.closed.Load() {
 		return ErrClosed
 	}
-	m, c := mutation[K, V]{st: st}, &st.capacity
+	m, c := st.newMutation(), &st.capacity
 	defer m.finish()
 	c.resizing.Lock()
 	defer c.resizing.Unlock()
@@ -254,7 +266,7 @@ func (st *storage[K, V]) resize(edit func(limit *budget.Usage)) error {
 	limit := before
 	edit(&limit)
 	m.sweepAll()
-	if !st.leastUsage(charge{}, 0).Within(limit) {
+	if !st.leastUsage(protection{}, 0).Within(limit) {
 		return ErrFull
 	}
 
@@ -265,7 +277,7 @@ func (st *storage[K, V]) resize(edit func(limit *budget.Usage)) error {
 		if evicted {
 			continue
 		}
-		if !st.leastUsage(charge{}, 0).Within(limit) { // protected entries came in meanwhile
+		if !st.leastUsage(protection{}, 0).Within(limit) { // protected entries came in meanwhile
 			c.setLimit(before)
 			return ErrFull
 		}

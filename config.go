@@ -188,7 +188,11 @@ func (cfg *Config[K, V]) shardCount() int {
 	limit := cfg.limit()
 	n := min(int64(cfg.Shards), limit.Entries, limit.Bytes/leastBytes)
 	if cfg.Shards == 0 && cfg.Policy != VolatileTTL {
-		n = min(perProc*int64(runtime.GOMAXPROCS(0)), limit.Entries/wantEntries, limit.Bytes/wantBytes)
+		n = perProc * int64(runtime.GOMAXPROCS(0))
+		if cfg.Policy == LRU || cfg.Policy == VolatileLRU {
+			n *= 4 // their readers take the lock too
+		}
+		n = min(n, limit.Entries/wantEntries, limit.Bytes/wantBytes)
 	}
 	return 1 << (bits.Len64(uint64(max(1, min(n, table.MaxShards)))) - 1)
 }

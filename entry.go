@@ -108,6 +108,11 @@ func (a *attrs) optionalColumns() (columns table.Columns) {
 	return columns
 }
 
+// isBare reports whether the entry has nothing for its label or the columns.
+func (a *attrs) isBare() bool {
+	return int64(a.ttl|a.cost)|a.bytes|a.notAfter|a.reloadAt == 0 && !a.pinned && len(a.tags) == 0
+}
+
 func (a *attrs) flags() (label table.Label) {
 	if a.pinned {
 		label |= pinnedFlag

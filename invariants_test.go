@@ -10,7 +10,8 @@ import (
 
 // audit is what a walk over a cache finds, to hold against what the cache has booked.
 type audit struct {
-	values    charge
+	values    budget.Usage
+	protected protection
 	negatives budget.Usage
 	overhead  int64
 	faults    []error
@@ -36,10 +37,10 @@ func (c *Cache[K, V]) checkInvariants() error {
 		a.expect(s.flights.Len()+s.watches.Len()+len(s.journals) == 0, "a flight, watch or journal was left behind")
 	})
 	booked := &c.capacity
-	a.agree("room", a.values.all.Plus(a.negatives).Plus(budget.Usage{Bytes: a.overhead}), booked.room.Used.Load())
+	a.agree("room", a.values.Plus(a.negatives).Plus(budget.Usage{Bytes: a.overhead}), booked.room.Used.Load())
 	a.agree("negatives", a.negatives, booked.negatives.Used.Load())
-	a.agree("protected", a.values.protected, booked.protected.Load())
-	a.agree("protected tags", a.values.protectedTagBytes, booked.protectedTagBytes.Load())
+	a.agree("protected", a.protected.Usage, booked.protected.Load())
+	a.agree("protected tags", a.protected.tagBytes, booked.protectedTagBytes.Load())
 	a.agree("overhead", a.overhead, booked.overhead.Load())
 	a.expect(!booked.room.Overdrawn(), "a cap is exceeded")
 	a.expect(!booked.negatives.Overdrawn(), "negative entries exceed their share")
@@ -49,26 +50,28 @@ func (c *Cache[K, V]) checkInvariants() error {
 
 func (s *shard[K, V]) auditValues(a *audit) (due int64) {
 	a.faults = append(a.faults, s.values.Check())
-	var charged charge
+	var values budget.Usage
+	var protected protection
 	due, tagged := never, 0
 	for slot := range s.values.All() {
 		attrs := s.attrsOf(slot)
 		a.expect(slot.Candidate() != s.protects(&attrs), "%v is wrongly protected", slot.Key())
 		a.agree("flags", attrs.flags(), slot.Label()&(pinnedFlag|taggedFlag))
-		charged = charged.plus(s.chargeFor(&attrs, s.protects(&attrs)))
+		values, protected = values.Plus(usageOf(slot)), protected.plus(s.protectionOf(slot))
 		due = min(due, s.dueAt(&attrs))
 		tagged += min(1, len(attrs.tags))
 	}
-	a.agree("the shard's charge", charged, s.charged)
+	a.agree("the shard's bytes", values.Bytes, s.bytes)
+	a.agree("the shard's protected entries", protected, s.protected)
 	a.agree("tagged", tagged, s.tags.Len())
-	a.values = a.values.plus(charged)
+	a.values, a.protected = a.values.Plus(values), a.protected.plus(protected)
 	if s.sizer != nil {
 		a.overhead += s.values.Bytes() + s.tags.Bytes()
 	}
 
 	switch order := s.order.(type) {
 	case *lru[K, V]:
-		a.agree("in the order", queueLen(&order.queue), s.evictable())
+		a.agree("in the order", queueLen(order.queue), s.evictable())
 	case *deadlineHeap[K, V]:
 		a.agree("in the heap", int64(len(order.refs)), s.evictable())
 		for i, ref := range order.refs {
@@ -98,13 +101,13 @@ func (s *shard[K, V]) auditNegatives(a *audit) (due int64) {
 		used.Bytes += n.tags.Bytes()
 	}
 	a.agree("the shard's negative entries", used, n.used)
-	a.agree("negative entries queued", queueLen(&n.queue), n.count.Load())
+	a.agree("negative entries queued", queueLen(n.queue), n.count.Load())
 	a.agree("negative entries tagged", tagged, n.tags.Len())
 	a.negatives = a.negatives.Plus(used)
 	return due
 }
 
-func queueLen[K comparable, V any](q *table.Queue[K, V]) (n int64) {
+func queueLen[K comparable, V any](q table.Queue[K, V]) (n int64) {
 	for slot := q.Oldest(); slot.Found(); slot = q.After(slot) {
 		n++
 	}

@@ -25,6 +25,7 @@ type lookup[K comparable, V any] struct {
 	done       bool
 
 	flight *flight[K, V] // what it waits for
+	joined bool          // and it must leave its job
 }
 
 func (l *lookup[K, V]) serve(value V, deadline int64, kind int) {
@@ -51,11 +52,22 @@ const (
 // probe returns the key's value only if it is fresh, and then counts the hit.
 func (c *Cache[K, V]) probe(hash uint64, key K) (value V, deadline int64, found finding) {
 	s := c.shardOf(hash)
-	held, deadline, ok := s.get(hash, key)
+	var held V
+	var cell *table.Cell
+	deadline = table.Busy
+	if !c.byRecency {
+		held, deadline, cell = s.values.Get(hash, key)
+	}
+	ok := cell != nil && c.clock.Distant(deadline)
+	if !ok {
+		held, deadline, ok = s.get(hash, key, held, deadline, cell)
+	} else if s.isNews(cell) {
+		s.policy.hit(cell)
+	}
 	switch {
 	case !ok:
 		return value, 0, absent
-	case c.cfg.RefreshBefore != 0 && s.wantsRefresh(hash, key, deadline):
+	case c.refreshBefore != 0 && s.wantsRefresh(hash, key, deadline):
 		return value, 0, ageing
 	}
 	c.countLookup(hash, hit)
@@ -132,24 +144,17 @@ type round[K comparable, V any] struct {
 	own, background *job[K, V]
 }
 
-// fetch finishes and counts the lookups that are not done. It launches its own job before it waits for
-// any other, so overlapping batches cannot deadlock.
+// fetch finishes and counts the lookups that are not done.
 func (c *Cache[K, V]) fetch(ctx context.Context, lookups []lookup[K, V], req request[K, V]) {
-	since := c.tagLog.End()
-	for !allDone(lookups) {
-		r := round[K, V]{request: req, c: c, ctx: ctx, ended: ctx.Err(), since: since, parent: sched.Of(ctx)}
-		for i := range lookups {
-			if l := &lookups[i]; !l.done {
-				r.begin(l)
-			}
+	var r round[K, V]
+	r.request, r.c, r.ctx, r.since = req, c, ctx, c.tagLog.End()
+	for ended := ctx.Err(); !allDone(lookups); {
+		r.ended, r.parent, r.own, r.background = ended, sched.Of(ctx), nil, nil
+		r.run(lookups)
+		if !allDone(lookups) {
+			ended = sched.Over(ctx)
+			r.reload = min(r.reload, joinAnyLoad) // all that it had to supersede is gone
 		}
-		r.launch(lookups)
-		for i := range lookups {
-			if l := &lookups[i]; !l.done {
-				l.done = r.await(l)
-			}
-		}
-		req.reload = min(req.reload, joinAnyLoad) // all that it had to supersede is gone
 	}
 }
 
@@ -162,23 +167,48 @@ func allDone[K comparable, V any](lookups []lookup[K, V]) bool {
 	return true
 }
 
-// launch starts the round's jobs and waits for its own. It first counts the lookups whose kind is settled,
-// so that Stats show them while a load hangs. Observers come after, so that they delay no load.
-func (r *round[K, V]) launch(lookups []lookup[K, V]) {
+// run launches its own job before it waits for any other, so overlapping batches cannot deadlock.
+func (r *round[K, V]) run(lookups []lookup[K, V]) {
+	defer r.leave(lookups)
 	for i := range lookups {
-		if l := &lookups[i]; !l.fallback {
+		l := &lookups[i]
+		if l.done {
+			continue
+		}
+		r.begin(l)
+		l.joined = l.flight != nil && l.flight.job != r.own && l.flight.job.Join(r.parent)
+		if !l.fallback { // its kind is settled, however the load ends
 			r.c.count(l)
 		}
 	}
+
+	submitted := r.own != nil && r.own.launch(r.quick)
 	if r.background != nil {
 		r.background.Submit()
 	}
-	if r.own != nil {
-		r.own.launch(r.quick)
-		defer r.own.WaitOwn()
+	if submitted {
+		r.own.RunInline()
 	}
 	for i := range lookups {
-		r.c.observe(&lookups[i])
+		r.c.observe(&lookups[i]) // only now, so that an Observer delays no load
+	}
+	if r.own != nil {
+		r.own.WaitOwn()
+	}
+
+	for i := range lookups {
+		if l := &lookups[i]; !l.done {
+			l.done = r.await(l)
+		}
+	}
+}
+
+func (r *round[K, V]) leave(lookups []lookup[K, V]) {
+	for i := range lookups {
+		if l := &lookups[i]; l.joined {
+			l.joined = false
+			l.flight.job.Leave(r.parent)
+		}
 	}
 }
 
@@ -261,7 +291,7 @@ func (r *round[K, V]) jobFor(j *job[K, V], hash uint64, mode sched.Mode) *job[K,
 func (r *round[K, V]) await(l *lookup[K, V]) (done bool) {
 	if f := l.flight; f != nil {
 		if f.job != r.own {
-			f.job.Wait(r.ctx, r.parent)
+			f.job.Wait(r.ctx)
 		}
 		switch {
 		case !f.job.Finished():

@@ -8,19 +8,16 @@ type lru[K comparable, V any] struct {
 	unranked
 	values *table.Table[K, V]
 	queue  table.Queue[K, V]
-	_      [32]byte // every hit writes the queue, so it has a cache line to itself
 }
 
 func newLRU[K comparable, V any](values *table.Table[K, V]) *lru[K, V] {
-	p := &lru[K, V]{values: values}
-	p.clear()
-	return p
+	return &lru[K, V]{values: values, queue: values.NewQueue()}
 }
 
 func (p *lru[K, V]) add(slot table.Slot[K, V])    { p.queue.Push(slot) }
 func (p *lru[K, V]) renew(slot table.Slot[K, V])  { p.queue.Renew(slot) }
 func (p *lru[K, V]) remove(slot table.Slot[K, V]) { p.queue.Remove(slot) }
-func (p *lru[K, V]) clear()                       { p.queue.Init(p.values) }
+func (p *lru[K, V]) clear()                       {} // the queue lies in the table
 
 func (p *lru[K, V]) victim(scope table.Scope[K, V]) table.Slot[K, V] {
 	oldest := p.queue.Oldest()

@@ -1,6 +1,8 @@
 package defter
 
 import (
+	"time"
+
 	"github.com/defter/defter/internal/budget"
 	"github.com/defter/defter/internal/table"
 )
@@ -20,9 +22,10 @@ type change[K comparable, V any] struct {
 	version uint64
 	turn    chan struct{} // the key's turn, if the caller has it
 
-	keepAttrs    bool    // a live entry's attrs take the place of these, but for bytes
-	freeRoomOnly bool    // evict nothing for it
-	failure      failure // if its err is set, remember it as a negative entry
+	touchTTL     time.Duration // for byTouch
+	keepAttrs    bool          // a live entry's attrs take the place of these, but for bytes
+	freeRoomOnly bool          // evict nothing for it
+	failure      failure       // if its err is set, remember it as a negative entry
 
 	// What came of it.
 	applied bool  // its conditions held
@@ -49,8 +52,8 @@ type origin uint8
 const (
 	byWrite origin = iota // the key's load and its save
 	bySave                // the key's load
-	byLoad                // the key's load, which is the one that made the change
-	byTouch               // nothing; it stores the value that is there, with attrs.ttl as its TTL
+	byLoad                // the key's load, if there is one; it is no write, but a load or a Restore
+	byTouch               // nothing; it stores the value that is there, with a new TTL
 )
 
 // A presence is a condition on the key's entry.
@@ -84,17 +87,21 @@ func (ch *change[K, V]) refuse(err error) { ch.op, ch.err = opDelete, err }
 // A mutation is the one path by which entries change. It decides and acts under a shard's lock,
 // holding one lock at a time, and keeps the callbacks for finish, which runs them under none.
 type mutation[K comparable, V any] struct {
-	st           *storage[K, V]
-	now          int64 // 0 until it is needed
+	st *storage[K, V]
+	moment
 	room         budget.Reservation
 	negativeRoom budget.Reservation
 	keepsRoom    bool // it has set capacity.awaited
 	removals     removals[K, V]
 }
 
+func (st *storage[K, V]) newMutation() mutation[K, V] {
+	return mutation[K, V]{st: st, moment: moment{timing: &st.timing}}
+}
+
 // mutate applies one change, and runs its callbacks.
 func (st *storage[K, V]) mutate(ch *change[K, V]) {
-	m := mutation[K, V]{st: st}
+	m := st.newMutation()
 	m.apply(ch)
 	m.finish()
 }
@@ -147,13 +154,17 @@ func (m *mutation[K, V]) try(s *shard[K, V], ch *change[K, V]) blocker {
 		return unblocked
 	}
 	old := s.values.Find(ch.hash, ch.key)
-	if (ch.only != always || ch.guard != nil) && !m.allows(s, ch, old) {
-		return unblocked
+	if ch.only != always || ch.guard != nil {
+		if !m.allows(s, ch, old) {
+			return unblocked
+		}
+		m.inherit(s, ch, old)
 	}
 	if s.watches.Len() > 0 && s.awaitedTurn(ch) != nil {
 		return notItsTurn
 	}
-	if ch.failure.err != nil || ch.op == opStore && (!old.Found() || s.sizer != nil) && !m.overdue(&ch.attrs) {
+	mayGrow := ch.op == opStore && (!old.Found() || s.sizer != nil) && !m.reached(s.dueAt(&ch.attrs))
+	if mayGrow || ch.failure.err != nil {
 		var why blocker
 		old, why = m.makeRoom(s, ch, old)
 		if why != unblocked {
@@ -164,7 +175,7 @@ func (m *mutation[K, V]) try(s *shard[K, V], ch *change[K, V]) blocker {
 	return unblocked
 }
 
-// allows checks a change's conditions, and completes one that depends on the entry that is there.
+// allows checks a change's conditions.
 func (m *mutation[K, V]) allows(s *shard[K, V], ch *change[K, V], old table.Slot[K, V]) bool {
 	if ch.guard != nil && !ch.guard.allows(s, ch.hash, ch.key) || ch.watch != nil && ch.watch.version != ch.version {
 		return false
@@ -177,25 +188,26 @@ func (m *mutation[K, V]) allows(s *shard[K, V], ch *change[K, V], old table.Slot
 	}
 
 	m.now = 0 // only a reading taken under the lock agrees with what readers have seen
-	if live := old.Found() && !m.expired(old); live != (ch.only == ifLive) {
-		return false
-	}
+	live := old.Found() && !m.reached(deadlineOf(old))
+	return live == (ch.only == ifLive)
+}
+
+// inherit completes a change that depends on the live entry.
+func (m *mutation[K, V]) inherit(s *shard[K, V], ch *change[K, V], old table.Slot[K, V]) {
 	switch {
 	case ch.by == byTouch:
-		ttl := ch.ttl
 		ch.value, ch.attrs = old.Value(), s.attrsOf(old)
-		m.startLife(&ch.attrs, ttl, ch.sliding)
+		m.startLife(&ch.attrs, ch.touchTTL, ch.sliding)
 	case ch.keepAttrs:
 		bytes := ch.bytes
 		ch.attrs = s.attrsOf(old)
 		ch.bytes = bytes
 	}
-	return true
 }
 
 // commit makes a change whose conditions hold, and whose room is reserved. It needs s.mu.
 func (m *mutation[K, V]) commit(s *shard[K, V], ch *change[K, V], old table.Slot[K, V]) {
-	ch.applied, ch.wasLive = true, old.Found() && !m.expired(old)
+	ch.applied, ch.wasLive = true, old.Found() && !m.reached(deadlineOf(old))
 	if ch.by != byTouch {
 		if s.flights.Len()+s.watches.Len()+len(s.journals) > 0 {
 			s.supersede(ch.key, ch.by, ch.op)
@@ -224,11 +236,11 @@ func (m *mutation[K, V]) commitStore(s *shard[K, V], ch *change[K, V], old table
 	if s.forecast != nil {
 		s.forecast.stored(ch.hash, &ch.attrs)
 	}
-	if old.Found() && ch.by != byTouch {
+	if old.Found() && ch.by != byTouch && (!ch.wasLive || s.cfg.OnRemove != nil) {
 		m.report(s, old, Replaced)
 	}
 	switch {
-	case m.overdue(&ch.attrs):
+	case m.reached(s.dueAt(&ch.attrs)):
 		if old.Found() {
 			s.remove(m, old)
 		}
@@ -280,12 +292,4 @@ func (m *mutation[K, V]) inPieces(step func(s *shard[K, V], position uint64) (ne
 	for ; len(queue) > 0; queue = queue[1:] {
 		do(queue[0])
 	}
-}
-
-// time reads the clock at most once for a mutation, and not at all if no deadline is involved.
-func (m *mutation[K, V]) time() int64 {
-	if m.now == 0 {
-		m.now = m.st.clock.Now()
-	}
-	return m.now
 }

@@ -61,7 +61,7 @@ func negativeBytes[K comparable]() int64 {
 func (r *rules[K, V]) newNegatives() *negatives[K] {
 	n := &negatives[K]{hash: r.hash, tagConfig: r.tagConfig, weighed: r.sizer != nil}
 	n.table.Init(&table.Config[K, failure]{Hash: r.hash, Due: table.Slot[K, failure].Deadline, Columns: table.Order.Set()})
-	n.queue.Init(&n.table)
+	n.queue = n.table.NewQueue()
 	return n
 }
 
@@ -78,8 +78,7 @@ func (s *shard[K, V]) remembered(hash uint64, key K) failure {
 
 // fail makes ch record a load's failure, as far as the configuration asks. Options can tag a key that
 // was not found, and shorten the time for which that is remembered.
-func (m *mutation[K, V]) fail(ch *change[K, V], f failure, opts *Options) {
-	r := &m.st.rules
+func (r *rules[K, V]) fail(m *moment, ch *change[K, V], f failure, opts *Options) {
 	ttl, deadline := r.cfg.ErrorBackoff, int64(never)
 	if f.notFound {
 		var given attrs
@@ -121,7 +120,7 @@ func (m *mutation[K, V]) reserveNegative(s *shard[K, V], ch *change[K, V], old t
 		return noNegativeRoom
 	}
 	if old.Found() && ch.op == opDelete {
-		need = need.Minus(s.chargeOf(old).all)
+		need = need.Minus(usageOf(old))
 	}
 	covered = m.room.Cover(&c.room, need)
 	if !covered {

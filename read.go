@@ -10,7 +10,19 @@ import (
 // Get returns the key's value. It never loads, and never returns a stale value.
 func (c *Cache[K, V]) Get(key K) (V, bool) {
 	hash := maphash.Comparable(c.seed, key) & c.hashMask // c.hash is too long to be inlined
-	value, _, ok := c.shardOf(hash).get(hash, key)
+	s := c.shardOf(hash)
+	var value V
+	var cell *table.Cell
+	deadline := int64(table.Busy)
+	if !c.byRecency {
+		value, deadline, cell = s.values.Get(hash, key)
+	}
+	ok := cell != nil && c.clock.Distant(deadline)
+	if !ok {
+		value, _, ok = s.get(hash, key, value, deadline, cell)
+	} else if s.isNews(cell) {
+		s.policy.hit(cell)
+	}
 	if ok {
 		c.countLookup(hash, hit)
 		return value, true

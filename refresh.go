@@ -32,7 +32,7 @@ func (r *rules[K, V]) reloadPause() time.Duration {
 
 // inRefreshWindow is also true of a deadline that has passed.
 func (r *rules[K, V]) inRefreshWindow(deadline int64) bool {
-	return deadline != never && r.clock.Reached(deadline-int64(r.cfg.RefreshBefore))
+	return deadline != never && r.clock.Reached(deadline-int64(r.refreshBefore))
 }
 
 // wantsRefresh is wantsReload for a caller without the lock, who has found a live value with the deadline.

@@ -46,7 +46,7 @@ func (q *removals[K, V]) pop() (r removal[K, V]) {
 
 // report counts a value that is about to leave, and queues its callback. It needs s.mu.
 func (m *mutation[K, V]) report(s *shard[K, V], slot table.Slot[K, V], cause Cause) {
-	if m.expired(slot) {
+	if m.reached(deadlineOf(slot)) {
 		cause = Expired
 		s.counts.expirations++
 	} else if cause == Evicted {

@@ -51,7 +51,7 @@ func (st *storage[K, V]) restore(from io.Reader) error {
 		unread:      st.tagLog.Cursor(),
 		invalidated: map[uint64]bool{},
 	}
-	st.eachShard(func(s *shard[K, V]) { r.journals[s] = s.startJournal(maxRemembered/len(st.shards), false) })
+	st.eachShard(func(s *shard[K, V]) { r.journals[s] = s.startJournal(maxRemembered/len(st.shards), ofWrites) })
 	defer r.endJournals()
 
 	in, err := snapshot.NewReader(from)

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/defter/defter/internal/budget"
 	"github.com/defter/defter/internal/clock"
 	"github.com/defter/defter/internal/registry"
 	"github.com/defter/defter/internal/table"
@@ -18,24 +19,27 @@ type shard[K comparable, V any] struct {
 	// Fixed by New.
 	*rules[K, V]
 	policy policy[K, V] // nil under NoEviction
-	order  order[K, V]  // the same policy, if it keeps its entries in an order
 
 	// Written under mu, and read by anyone.
-	tick      atomic.Uint32 // a hit on an entry with this stamp is no news to the policy
-	negatives atomic.Pointer[negatives[K]]
-	values    table.Table[K, V]
+	tick   atomic.Uint32 // a hit on an entry with this stamp is no news to the policy
+	values table.Table[K, V]
 
 	mu sync.Mutex
 	// Guarded by mu.
-	charged  charge
-	overhead int64 // the bytes of values and tags, as they were last booked
-	counts   shardCounts
-	tags     *tags.Index[K] // nil until an entry has tags
-	journals []*journal[K]
-	watches  registry.Registry[K, watch[K, V]]
-	flights  registry.Registry[K, flight[K, V]]
+	bytes   int64 // that the entries' keys and values point to
+	counts  shardCounts
+	flights registry.Registry[K, flight[K, V]]
 
-	due atomic.Int64 // no later than the next value or negative entry should be swept; written under mu
+	// Seldom written; under mu.
+	order     order[K, V] // the policy, if it keeps its entries in an order; fixed by New
+	protected protection
+	overhead  int64          // the bytes of values and tags, as they were last booked
+	tags      *tags.Index[K] // nil until an entry has tags
+	journals  []*journal[K]
+	watches   registry.Registry[K, watch[K, V]]
+	negatives atomic.Pointer[negatives[K]]
+	due       atomic.Int64 // no later than the next value or negative entry should be swept
+	_         [64]byte     // makes the size a whole number of lines
 }
 
 // readTries is how often a reader copies an entry that is being overwritten, before it waits for the
@@ -43,22 +47,26 @@ type shard[K comparable, V any] struct {
 const readTries = 4
 
 // get returns the key's live value. It tells the policy of the hit, and renews a sliding deadline.
-func (s *shard[K, V]) get(hash uint64, key K) (value V, deadline int64, ok bool) {
-	for tries := 0; tries < readTries && !s.byRecency; tries++ {
-		value, deadline, cell := s.values.Get(hash, key)
-		switch {
-		case cell == nil && deadline == table.Busy:
-			continue
-		case cell == nil:
-			s.noteMiss(hash)
-			return value, 0, false
-		case s.isLive(deadline):
-			s.noteHit(cell)
-			return value, deadline, true
-		}
-		break
+//
+// It goes on from what table.Get has returned, or from table.Busy if that was not tried. Callers that are
+// in a hurry first deal with the usual case themselves: a hit with a distant deadline.
+func (s *shard[K, V]) get(hash uint64, key K, value V, deadline int64, cell *table.Cell) (V, int64, bool) {
+	if s.byRecency {
+		return s.getLocked(hash, key)
 	}
-	return s.getLocked(hash, key)
+	for tries := 1; cell == nil && deadline == table.Busy && tries < readTries; tries++ {
+		value, deadline, cell = s.values.Get(hash, key)
+	}
+	switch {
+	case cell == nil && deadline != table.Busy:
+		s.noteMiss(hash)
+		return value, 0, false
+	case cell == nil || !s.isLive(deadline):
+		return s.getLocked(hash, key)
+	case s.isNews(cell):
+		s.policy.hit(cell)
+	}
+	return value, deadline, true
 }
 
 // isLive takes a stored deadline, and may be wrong only in returning false. An entry is called expired
@@ -71,12 +79,8 @@ func (s *shard[K, V]) isLive(stored int64) bool {
 	return s.clock.Distant(stored) || stored >= 0 && !s.clock.Reached(stored)
 }
 
-// noteHit needs no lock.
-func (s *shard[K, V]) noteHit(cell *table.Cell) {
-	if cell.Load().Stamp() != s.tick.Load() {
-		s.policy.hit(cell)
-	}
-}
+// isNews reports whether the policy must be told of a hit. It needs no lock.
+func (s *shard[K, V]) isNews(cell *table.Cell) bool { return cell.Load().Stamp() != s.tick.Load() }
 
 func (s *shard[K, V]) getLocked(hash uint64, key K) (value V, deadline int64, ok bool) {
 	s.mu.Lock()
@@ -125,9 +129,10 @@ func (s *shard[K, V]) slide(slot table.Slot[K, V]) {
 
 // noteUse tells the policy of a hit or an overwrite.
 func (s *shard[K, V]) noteUse(slot table.Slot[K, V]) {
-	if s.order == nil {
-		s.noteHit(slot.Cell())
-	} else if slot.Candidate() {
+	switch cell := slot.Cell(); {
+	case s.isNews(cell):
+		s.policy.hit(cell)
+	case s.order != nil && cell.Load().State() != 0:
 		s.order.renew(slot)
 	}
 }
@@ -163,7 +168,7 @@ func (s *shard[K, V]) heldAttrs(slot table.Slot[K, V]) *attrs {
 }
 
 // evictable returns the number of values that the policy may evict.
-func (s *shard[K, V]) evictable() int64 { return int64(s.values.Len()) - s.charged.protected.Entries }
+func (s *shard[K, V]) evictable() int64 { return int64(s.values.Len()) - s.protected.Entries }
 
 // Apart from a sliding hit, insert, overwrite, remove and clear are all that change an entry. Only a
 // mutation calls them.
@@ -181,18 +186,32 @@ func (s *shard[K, V]) insert(m *mutation[K, V], ch *change[K, V]) {
 		s.order.add(slot)
 	}
 	m.sweepBy(s, slot, s.dueAt(a))
-	m.book(s, s.chargeFor(a, protected))
+	if protected {
+		m.protect(s, s.protectionFor(a))
+	}
+	m.book(s, budget.Usage{Entries: 1, Bytes: a.bytes})
 }
 
 func (s *shard[K, V]) overwrite(m *mutation[K, V], ch *change[K, V], slot table.Slot[K, V]) {
 	a := &ch.attrs
-	protected, wasProtected := s.protects(a), !slot.Candidate()
-	books := s.sizer != nil || protected != wasProtected
-	var before charge
-	if books {
-		before = s.chargeOf(slot)
+	// Most overwrites change the value, move the deadline later, and leave the rest as it is.
+	if a.isBare() && slot.Columns()&^table.Order.Set() == 0 && slot.Label() == s.penaltyOf(a) &&
+		s.sizer == nil && s.cfg.Policy < VolatileLRU && a.deadline >= deadlineOf(slot) {
+		slot.Overwrite(ch.value, a.storedDeadline())
+		s.noteUse(slot)
+		return
 	}
-	sooner := s.dueAt(a) < s.dueOf(slot)
+
+	protected, wasProtected := s.protects(a), !slot.Candidate()
+	if protected || wasProtected {
+		var added protection
+		if protected {
+			added = s.protectionFor(a)
+		}
+		m.protect(s, added.minus(s.protectionOf(slot)))
+	}
+	added := a.bytes - slot.Attr(bytesColumn)
+	sooner := a.deadline < deadlineOf(slot) || a.notAfter != 0
 
 	slot.Overwrite(ch.value, a.storedDeadline())
 	s.setAttrs(slot, ch)
@@ -204,8 +223,8 @@ func (s *shard[K, V]) overwrite(m *mutation[K, V], ch *change[K, V], slot table.
 	if sooner {
 		m.sweepBy(s, slot, s.dueAt(a))
 	}
-	if books {
-		m.book(s, s.chargeFor(a, protected).minus(before))
+	if s.sizer != nil {
+		m.book(s, budget.Usage{Bytes: added})
 	}
 }
 
@@ -213,20 +232,26 @@ func (s *shard[K, V]) overwrite(m *mutation[K, V], ch *change[K, V], slot table.
 func (s *shard[K, V]) setAttrs(slot table.Slot[K, V], ch *change[K, V]) {
 	a := &ch.attrs
 	label := a.flags() | s.penaltyOf(a)
-	if (label|slot.Label())&taggedFlag != 0 {
-		if s.tags == nil {
-			s.tags = s.tagConfig.NewIndex()
+	if old := slot.Label(); label != old || len(a.tags) > 0 {
+		slot.SetLabel(label)
+		if (label|old)&taggedFlag != 0 {
+			s.setTags(ch.hash, slot.Key(), a.tags)
 		}
-		s.tags.Set(ch.hash, slot.Key(), a.tags)
 	}
-	slot.SetLabel(label)
-	if slot.Columns()&^table.Order.Set() != 0 || int64(a.ttl|a.cost)|a.notAfter|a.reloadAt != 0 {
+	if slot.Columns()&^table.Order.Set() != 0 || !a.isBare() {
 		s.values.SetAttr(slot, bytesColumn, a.bytes)
 		s.values.SetAttr(slot, ttlColumn, int64(a.ttl))
 		s.values.SetAttr(slot, notAfterColumn, a.notAfter)
 		s.values.SetAttr(slot, reloadColumn, a.reloadAt)
 		s.values.SetAttr(slot, costColumn, int64(a.cost))
 	}
+}
+
+func (s *shard[K, V]) setTags(hash uint64, key K, names []string) {
+	if s.tags == nil {
+		s.tags = s.tagConfig.NewIndex()
+	}
+	s.tags.Set(hash, key, names)
 }
 
 // setProtected takes an entry away from the policy, or hands it over.
@@ -246,20 +271,22 @@ func (s *shard[K, V]) setProtected(slot table.Slot[K, V], hash uint64, protected
 
 // remove may shrink the table, after which no slot is valid.
 func (s *shard[K, V]) remove(m *mutation[K, V], slot table.Slot[K, V]) {
-	freed := s.unlink(slot)
+	freed := s.unlink(m, slot)
 	s.values.Trim(slot)
-	m.book(s, charge{}.minus(freed))
+	m.book(s, freed.Negated())
 }
 
 // unlink is the part of remove that leaves other slots valid. The caller books what it returns.
-func (s *shard[K, V]) unlink(slot table.Slot[K, V]) (freed charge) {
-	freed = s.chargeOf(slot)
+func (s *shard[K, V]) unlink(m *mutation[K, V], slot table.Slot[K, V]) (freed budget.Usage) {
+	freed = usageOf(slot)
+	if !slot.Candidate() {
+		m.protect(s, protection{}.minus(s.protectionOf(slot)))
+	} else if s.order != nil {
+		s.order.remove(slot)
+	}
 	if isTagged(slot) {
 		key := slot.Key()
-		s.tags.Set(s.hash(key), key, nil)
-	}
-	if s.order != nil && slot.Candidate() {
-		s.order.remove(slot)
+		s.setTags(s.hash(key), key, nil)
 	}
 	s.values.Remove(slot)
 	return freed
@@ -267,11 +294,13 @@ func (s *shard[K, V]) unlink(slot table.Slot[K, V]) (freed charge) {
 
 // clear takes no longer for many entries than for few. The caller reports them once it has unlocked.
 func (s *shard[K, V]) clear(m *mutation[K, V]) (removed iter.Seq[table.Slot[K, V]]) {
+	freed := budget.Usage{Entries: int64(s.values.Len()), Bytes: s.bytes}
 	removed = s.values.Clear()
 	s.tags = nil
 	if s.order != nil {
 		s.order.clear()
 	}
-	m.book(s, charge{}.minus(s.charged))
+	m.protect(s, protection{}.minus(s.protected))
+	m.book(s, freed.Negated())
 	return removed
 }

@@ -74,7 +74,7 @@ func (j *job[K, V]) addFlight(s *shard[K, V], hash uint64, key K, slot table.Slo
 	}
 	f.claim = newClaim[K, V](&j.cache.tagLog)
 	f.key, f.hash, f.job, f.kept = key, hash, j, s.heldAttrs(slot)
-	s.flights.Add(key, f)
+	s.flights.Add(&f.key, f)
 	return f
 }
 
@@ -89,20 +89,21 @@ func (c *Cache[K, V]) isLoading(parent *sched.Job, key K) bool {
 	return false
 }
 
-// launch runs the quick loader, if there is one, and unless that answers, submits the job.
-func (j *job[K, V]) launch(quick LoaderWith[K, V]) {
+// launch runs the quick loader, if there is one. Unless that answers, it submits the job and returns true.
+func (j *job[K, V]) launch(quick LoaderWith[K, V]) (submitted bool) {
 	j.Attach()
 	if quick != nil {
 		answered := j.call(j.QuickContext(), source[K, V]{with: quick}, true)
 		if answered {
-			return
+			return false
 		}
 		underWay := j.PassQuick()
 		if !underWay {
-			return
+			return false
 		}
 	}
 	j.Submit()
+	return true
 }
 
 // Run implements sched.Runner.
@@ -153,19 +154,20 @@ func (j *job[K, V]) call(ctx context.Context, load source[K, V], quick bool) (an
 	var oneAnswer [1]answer[V]
 	answers, err := load.ask(ctx, j, oneAnswer[:])
 	failure := c.classify(err)
+	callerLeft := !quick && (err != nil || load.bulk != nil) && j.CallerLeft()
 	outcome := sched.Succeeded
 	switch {
 	case err == nil || failure.notFound:
 	case quick:
 		returned = true
 		return false
-	case j.CallerLeft():
+	case callerLeft:
 		outcome = sched.Uncounted
 	default:
 		outcome = sched.Failed
 	}
 
-	m := mutation[K, V]{st: &c.storage, now: c.clock.Now()}
+	now := moment{&c.timing, c.clock.Now()}
 	var onePlan [1]plan[K, V]
 	plans := onePlan[:]
 	if len(answers) > 1 {
@@ -176,10 +178,13 @@ func (j *job[K, V]) call(ctx context.Context, load source[K, V], quick bool) (an
 		if load.bulk != nil {
 			failed = c.classify(answers[i].err)
 		}
-		plans[i].fill(&m, j.flight(i), &answers[i], failed)
+		if callerLeft && failed.err != nil && !failed.notFound {
+			failed.err = sched.ErrAbandoned // it is no news of the source, and a waiting caller tries again
+		}
+		plans[i].fill(&now, j.flight(i), &answers[i], failed)
 	}
 	returned = true
-	j.end(ending{m.now, failure.err, outcome, quick}, plans)
+	j.end(ending{now.now, failure.err, outcome, quick}, plans)
 	return true
 }
 
@@ -197,7 +202,8 @@ func (j *job[K, V]) end(e ending, plans []plan[K, V]) {
 // complete stores the results of a job that has ended, runs the callbacks, and answers the callers. Every
 // flight is out of the registry before any callback runs, so a callback cannot wait for this job.
 func (j *job[K, V]) complete(e ending, plans []plan[K, V]) {
-	m := mutation[K, V]{st: &j.cache.storage, now: e.at}
+	m := j.cache.newMutation()
+	m.now = e.at
 	for i := range plans {
 		f, p := j.flight(i), &plans[i]
 		f.result, f.anyTags = p.result, p.anyTags
@@ -244,19 +250,20 @@ type plan[K comparable, V any] struct {
 }
 
 // fill may run user code, but not for a failure.
-func (p *plan[K, V]) fill(m *mutation[K, V], f *flight[K, V], a *answer[V], failed failure) {
+func (p *plan[K, V]) fill(m *moment, f *flight[K, V], a *answer[V], failed failure) {
+	r := &f.job.cache.rules
 	p.key, p.hash, p.by, p.guard = f.key, f.hash, byLoad, &f.claim
 	if failed.err == nil {
 		m.resolveOrRenew(&p.attrs, a.options(), f.kept)
 		p.result, p.carried = result[V]{value: a.value, deadline: p.deadline}, p.tags
-		if m.st.cfg.LearnCosts && a.opts.Cost <= 0 {
+		if r.cfg.LearnCosts && a.opts.Cost <= 0 {
 			p.cost = max(1, f.job.Elapsed(m.now)/time.Duration(f.job.len()))
 		}
-		m.st.store(&p.change, a.value)
+		r.store(&p.change, a.value)
 		return
 	}
-	if a.err != nil && !failed.notFound && f.job.CallerLeft() {
-		p.result.err = sched.ErrAbandoned
+	if failed.err == sched.ErrAbandoned { //nolint:errorlint // it is never wrapped
+		p.result.failure = failed
 		return
 	}
 
@@ -267,15 +274,15 @@ func (p *plan[K, V]) fill(m *mutation[K, V], f *flight[K, V], a *answer[V], fail
 	p.result.failure, p.carried = failed, opts.Tags
 	// A loader that finds no row seldom knows the tags that the row would have had.
 	p.anyTags = failed.notFound && a.hasOptions && len(opts.Tags) == 0
-	m.fail(&p.change, failed, &opts)
+	r.fail(m, &p.change, failed, &opts)
 }
 
 // failAll plans for a loader that gave no answers.
 func (j *job[K, V]) failAll(e ending) (ending, []plan[K, V]) {
-	m := mutation[K, V]{st: &j.cache.storage, now: e.at}
+	now := moment{&j.cache.timing, e.at}
 	plans := make([]plan[K, V], j.len())
 	for i := range plans {
-		plans[i].fill(&m, j.flight(i), &answer[V]{}, failure{err: e.err})
+		plans[i].fill(&now, j.flight(i), &answer[V]{}, failure{err: e.err})
 	}
 	return e, plans
 }

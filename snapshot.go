@@ -98,10 +98,7 @@ func (r *rules[K, V]) recordOf(a *attrs) snapshot.Record {
 
 func (r *rules[K, V]) attrsFrom(record *snapshot.Record) attrs {
 	a := attrs{deadline: never, cost: record.Cost, sliding: record.Slide > 0, pinned: record.Pinned, tags: tags.Normalize(record.Tags)}
-	a.ttl = cmp.Or(record.Slide, r.ownTTL(record.TTL))
-	if a.ttl == r.cfg.TTL {
-		a.ttl = 0
-	}
+	a.ttl = r.ownTTL(cmp.Or(record.Slide, record.TTL))
 	if !record.NotAfter.IsZero() {
 		a.notAfter = max(1, r.clock.At(record.NotAfter))
 	}

@@ -517,7 +517,7 @@ func TestVersion1SnapshotsOpen(t *testing.T) {
 			for key := range values {
 				opts := options[key]
 				var want attrs
-				(&mutation[string, *product]{st: &c.storage}).resolve(&want, &opts)
+				(&moment{timing: &c.timing}).resolve(&want, &opts)
 				if !opts.Sliding {
 					want.ttl = 0 // version 1 did not keep it
 				}

@@ -4,7 +4,6 @@ import (
 	"hash/maphash"
 	"iter"
 	"sync/atomic"
-	"time"
 
 	"github.com/defter/defter/internal/clock"
 	"github.com/defter/defter/internal/table"
@@ -26,13 +25,12 @@ type storage[K comparable, V any] struct {
 
 // rules are what a shard knows of its cache. They are fixed by New.
 type rules[K comparable, V any] struct {
-	seed      maphash.Seed
-	hashMask  uint64 // all ones, except in tests that want a bad hash
-	clock     *clock.Clock
-	byRecency bool          // a hit must take the shard's lock, to move its entry
-	forecast  *forecast     // nil without Config.Forecast
-	sizer     *sizer[K, V]  // nil unless bytes are counted
-	retention time.Duration // how long past its deadline a value may still be served
+	seed     maphash.Seed
+	hashMask uint64 // all ones, except in tests that want a bad hash
+	timing
+	byRecency bool         // a hit must take the shard's lock, to move its entry
+	forecast  *forecast    // nil without Config.Forecast
+	sizer     *sizer[K, V] // nil unless bytes are counted
 	tagConfig *tags.Config[K]
 	cfg       Config[K, V]
 }
@@ -41,10 +39,9 @@ func (st *storage[K, V]) init(cfg Config[K, V]) {
 	st.rules = rules[K, V]{
 		seed:      maphash.MakeSeed(),
 		hashMask:  ^uint64(0),
-		clock:     clock.New(cfg.ExactClock),
+		timing:    newTiming(&cfg),
 		byRecency: cfg.Policy == LRU || cfg.Policy == VolatileLRU,
 		sizer:     newSizer(&cfg),
-		retention: max(cfg.StaleWhileRevalidate, cfg.StaleIfError),
 		tagConfig: tags.NewConfig(st.hash),
 		cfg:       cfg,
 	}

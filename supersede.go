@@ -60,6 +60,7 @@ func (cl *claim[K, V]) close() { cl.unread = tags.Cursor{} }
 // A watch follows one key, for the updaters and WriteThroughs that are under way on it. The shard's lock
 // guards it.
 type watch[K comparable, V any] struct {
+	key   K
 	users int
 
 	version    uint64        // counts the changes of the value
@@ -75,8 +76,8 @@ type watch[K comparable, V any] struct {
 func (s *shard[K, V]) startWatch(key K) *watch[K, V] {
 	w := s.watches.Get(key)
 	if w == nil {
-		w = new(watch[K, V])
-		s.watches.Add(key, w)
+		w = &watch[K, V]{key: key}
+		s.watches.Add(&w.key, w)
 	}
 	w.users++
 	return w
@@ -92,9 +93,23 @@ func (s *shard[K, V]) endWatch(key K, w *watch[K, V]) {
 // A journal remembers the keys of a shard that are written. A key that is deleted, or set and then
 // evicted, leaves no other trace. The shard's lock guards it.
 type journal[K comparable] struct {
-	written    map[K]bool // nil after giveUp, when any key may have been written
-	limit      int        // so that a stalled operation cannot gather keys for ever
-	onlyStores bool       // it notes what loads store too, and no deletes
+	written map[K]bool // nil after giveUp, when any key may have been written
+	limit   int        // so that a stalled operation cannot gather keys for ever
+	kind    journalKind
+}
+
+type journalKind uint8
+
+const (
+	ofWrites journalKind = iota // sets and deletes, which outdate a snapshot; a load does not
+	ofValues                    // whatever stores a value, which outdates a copy of the one before
+)
+
+func (k journalKind) covers(by origin, op op) bool {
+	if k == ofValues {
+		return op == opStore
+	}
+	return by != byLoad
 }
 
 func (j *journal[K]) has(key K) bool { return j.written == nil || j.written[key] }
@@ -112,8 +127,8 @@ func (j *journal[K]) note(key K) {
 func (j *journal[K]) giveUp() { j.written = nil }
 
 // startJournal needs s.mu.
-func (s *shard[K, V]) startJournal(limit int, onlyStores bool) *journal[K] {
-	j := &journal[K]{written: map[K]bool{}, limit: limit, onlyStores: onlyStores}
+func (s *shard[K, V]) startJournal(limit int, kind journalKind) *journal[K] {
+	j := &journal[K]{written: map[K]bool{}, limit: limit, kind: kind}
 	s.journals = append(s.journals, j)
 	return j
 }
@@ -137,7 +152,7 @@ func (s *shard[K, V]) supersede(key K, by origin, op op) {
 		}
 	}
 	for _, j := range s.journals {
-		if j.onlyStores && op == opStore || !j.onlyStores && by != byLoad {
+		if j.kind.covers(by, op) {
 			j.note(key)
 		}
 	}
@@ -153,7 +168,7 @@ func (s *shard[K, V]) supersedeAll(m *mutation[K, V]) {
 		w.save.superseded = true
 	}
 	for _, j := range s.journals {
-		if !j.onlyStores {
+		if j.kind == ofWrites {
 			j.giveUp()
 		}
 	}
@@ -161,7 +176,7 @@ func (s *shard[K, V]) supersedeAll(m *mutation[K, V]) {
 }
 
 func (st *storage[K, V]) supersedeAll() {
-	m := mutation[K, V]{st: st}
+	m := st.newMutation()
 	st.eachShard(func(s *shard[K, V]) { s.supersedeAll(&m) })
 	m.finish()
 }

@@ -11,7 +11,7 @@ const deletesPerHold = 256
 func (c *Cache[K, V]) InvalidateTag(tags ...string) {
 	// The log comes first. A load that stores later reads it, and one that stores sooner is found below.
 	c.tagLog.Append(tags)
-	m := mutation[K, V]{st: &c.storage}
+	m := c.newMutation()
 	for _, name := range tags {
 		m.deleteTagged(name)
 	}

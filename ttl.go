@@ -2,11 +2,9 @@ package defter
 
 import (
 	"cmp"
-	"math"
 	"math/rand/v2"
 	"time"
 
-	"github.com/defter/defter/internal/budget"
 	"github.com/defter/defter/internal/clock"
 	"github.com/defter/defter/internal/table"
 	"github.com/defter/defter/internal/tags"
@@ -14,6 +12,59 @@ import (
 
 // never is the deadline of an entry that has none.
 const never = clock.Never
+
+// timing is a cache's clock, and what its Config says of time. It is fixed by New.
+type timing struct {
+	clock         *clock.Clock
+	defaultTTL    time.Duration // Forever if there is none
+	jitter        float64
+	slides        bool
+	refreshBefore time.Duration
+	retention     time.Duration // how long past its deadline a value may still be served
+}
+
+func newTiming[K comparable, V any](cfg *Config[K, V]) timing {
+	return timing{
+		clock:         clock.New(cfg.ExactClock),
+		defaultTTL:    cmp.Or(cfg.TTL, Forever),
+		jitter:        cfg.Jitter,
+		slides:        cfg.Sliding,
+		refreshBefore: cfg.RefreshBefore,
+		retention:     max(cfg.StaleWhileRevalidate, cfg.StaleIfError),
+	}
+}
+
+// ownTTL returns 0 for a TTL that is the cache's, which spares the entry a column.
+func (t *timing) ownTTL(ttl time.Duration) time.Duration {
+	if ttl == t.defaultTTL {
+		return 0
+	}
+	return ttl
+}
+
+// periodOf is the inverse of ownTTL.
+func (t *timing) periodOf(ttl time.Duration) time.Duration {
+	if ttl == 0 {
+		return t.defaultTTL
+	}
+	return ttl
+}
+
+// jittered lengthens a positive TTL, up to Forever.
+func (t *timing) jittered(ttl time.Duration) time.Duration {
+	if t.jitter == 0 {
+		return ttl
+	}
+	return addJitter(ttl, t.jitter)
+}
+
+func addJitter(ttl time.Duration, jitter float64) time.Duration {
+	if ttl <= 0 {
+		return ttl
+	}
+	extra := time.Duration(float64(ttl) * jitter * rand.Float64())
+	return ttl + min(extra, Forever-ttl)
+}
 
 // bounded returns t, or notAfter if that is set and sooner.
 func bounded(t, notAfter int64) int64 {
@@ -35,182 +86,91 @@ func windowEnd[K comparable, V any](slot table.Slot[K, V], window time.Duration)
 
 func (r *rules[K, V]) dueOf(slot table.Slot[K, V]) int64 { return windowEnd(slot, r.retention) }
 
-func (r *rules[K, V]) dueAt(a *attrs) int64 {
-	if r.retention == 0 {
+func (t *timing) dueAt(a *attrs) int64 {
+	if t.retention == 0 {
 		return a.deadline
 	}
-	return bounded(clock.Add(a.deadline, r.retention), a.notAfter)
+	return bounded(clock.Add(a.deadline, t.retention), a.notAfter)
 }
 
-func (m *mutation[K, V]) reached(t int64) bool { return !m.st.clock.Distant(t) && t <= m.time() }
+// A moment is the time of a mutation. It reads the clock at most once, and not at all if no deadline is
+// near.
+type moment struct {
+	*timing
+	now int64 // 0 until it is needed
+}
 
-func (m *mutation[K, V]) expired(slot table.Slot[K, V]) bool { return m.reached(deadlineOf(slot)) }
+func (m *moment) time() int64 {
+	if m.now == 0 {
+		m.now = m.clock.Now()
+	}
+	return m.now
+}
 
-func (m *mutation[K, V]) overdue(a *attrs) bool { return m.reached(m.st.dueAt(a)) }
+func (m *moment) reached(t int64) bool {
+	if m.now == 0 {
+		return m.readAndCompare(t)
+	}
+	return t <= m.now
+}
+
+func (m *moment) readAndCompare(t int64) bool { return !m.clock.Distant(t) && t <= m.time() }
 
 // resolve sets the attrs of an entry that is stored now with the options, which may be nil.
-func (m *mutation[K, V]) resolve(a *attrs, opts *Options) {
+func (m *moment) resolve(a *attrs, opts *Options) {
 	if opts == nil {
-		m.startLife(a, 0, m.st.cfg.Sliding)
+		m.startLife(a, 0, m.slides)
 		return
 	}
 	a.pinned, a.tags, a.cost = opts.Pinned, tags.Normalize(opts.Tags), max(0, opts.Cost)
 	if !opts.NotAfter.IsZero() {
-		a.notAfter = max(1, m.st.clock.At(opts.NotAfter))
+		a.notAfter = max(1, m.clock.At(opts.NotAfter))
 	}
 	if opts.ExpiresAt.IsZero() {
-		m.startLife(a, opts.TTL, opts.Sliding || m.st.cfg.Sliding)
+		m.startLife(a, opts.TTL, opts.Sliding || m.slides)
 	} else {
-		m.setDeadline(a, m.st.clock.At(opts.ExpiresAt))
+		m.setDeadline(a, m.clock.At(opts.ExpiresAt))
 	}
 }
 
 // resolveOrRenew is resolve for an entry that takes over from one with the attrs old, which may be nil.
 // Without options it keeps all but the deadline, and starts a new life.
-func (m *mutation[K, V]) resolveOrRenew(a *attrs, opts *Options, old *attrs) {
+func (m *moment) resolveOrRenew(a *attrs, opts *Options, old *attrs) {
 	if opts != nil || old == nil {
 		m.resolve(a, opts)
 		return
 	}
 	*a = *old
 	if old.sliding { // its period has had its jitter
-		m.setDeadline(a, clock.Add(m.time(), m.st.periodOf(old.ttl)))
+		m.setDeadline(a, clock.Add(m.time(), m.periodOf(old.ttl)))
 	} else {
-		m.startLife(a, old.ttl, m.st.cfg.Sliding)
+		m.startLife(a, old.ttl, m.slides)
 	}
 }
 
 // startLife takes a TTL that reads as Options.TTL does.
-func (m *mutation[K, V]) startLife(a *attrs, ttl time.Duration, sliding bool) {
-	r := &m.st.rules
+func (m *moment) startLife(a *attrs, ttl time.Duration, sliding bool) {
+	life, deadline := m.jittered(m.periodOf(ttl)), int64(never)
 	a.sliding = false
-	switch life := r.jittered(r.periodOf(ttl)); {
-	case life == 0 || life == Forever:
-		m.setDeadline(a, never)
+	switch {
 	case life < 0:
-		ttl = 0 // or each reload would expire at once too
-		m.setDeadline(a, m.time())
-	default:
-		m.setDeadline(a, clock.Add(m.time(), life))
+		deadline, ttl = m.time(), 0 // or each reload would expire at once too
+	case life != Forever:
+		deadline = clock.Add(m.time(), life)
 		if sliding {
 			a.sliding, ttl = true, life
 		}
 	}
-	a.ttl = r.ownTTL(ttl)
+	a.ttl = m.ownTTL(ttl)
+	m.setDeadline(a, deadline)
 }
 
-func (m *mutation[K, V]) setDeadline(a *attrs, deadline int64) {
+func (m *moment) setDeadline(a *attrs, deadline int64) {
 	a.deadline, a.reloadAt = bounded(deadline, a.notAfter), 0
-	if window := m.st.cfg.RefreshBefore; window != 0 && a.deadline != never {
+	if m.refreshBefore != 0 && a.deadline != never {
 		// Or a value that is born inside the window would be reloaded by every hit.
-		if life := a.deadline - m.time(); life > 0 && life <= int64(window) {
+		if life := a.deadline - m.time(); life > 0 && life <= int64(m.refreshBefore) {
 			a.reloadAt = m.time() + life/2
 		}
 	}
-}
-
-// ownTTL returns 0 for a TTL that is the cache's, which spares the entry a column.
-func (r *rules[K, V]) ownTTL(ttl time.Duration) time.Duration {
-	if ttl == cmp.Or(r.cfg.TTL, Forever) {
-		return 0
-	}
-	return ttl
-}
-
-// periodOf is the inverse of ownTTL.
-func (r *rules[K, V]) periodOf(ttl time.Duration) time.Duration {
-	if ttl == 0 {
-		return r.cfg.TTL
-	}
-	return ttl
-}
-
-// jittered lengthens a positive TTL, up to Forever.
-func (r *rules[K, V]) jittered(ttl time.Duration) time.Duration {
-	if r.cfg.Jitter == 0 || ttl <= 0 {
-		return ttl
-	}
-	return addJitter(ttl, r.cfg.Jitter)
-}
-
-func addJitter(ttl time.Duration, jitter float64) time.Duration {
-	extra := time.Duration(float64(ttl) * jitter * rand.Float64())
-	return ttl + min(extra, Forever-ttl)
-}
-
-// sweepEvery is the grid on which sweeps run, so that entries due close together share one.
-const sweepEvery = 500 * time.Millisecond
-
-// sweepBy notes when an entry is due. It needs s.mu.
-func (m *mutation[K, V]) sweepBy(s *shard[K, V], slot table.Slot[K, V], due int64) {
-	slot.Hasten(due)
-	if due < s.due.Load() {
-		m.st.setDue(s, due)
-	}
-}
-
-// setDue needs s.mu.
-func (st *storage[K, V]) setDue(s *shard[K, V], due int64) {
-	s.due.Store(due)
-	st.sweeper.RingBy(clock.Add(due-due%int64(sweepEvery), sweepEvery))
-}
-
-// sweep removes all that is due. It sets the alarm again before it runs the callbacks, so that a slow
-// one holds up no memory but its own batch.
-func (st *storage[K, V]) sweep() {
-	m := mutation[K, V]{st: st}
-	m.sweepAll()
-	m.finishUnattended()
-}
-
-func (m *mutation[K, V]) sweepAll() {
-	m.inPieces(func(s *shard[K, V], from uint64) (next uint64) {
-		if n := s.negatives.Load(); n != nil && m.reached(s.due.Load()) {
-			var added budget.Usage
-			added, next = n.sweep(from, m.time())
-			m.bookNegatives(added)
-		}
-		return next
-	})
-	m.inPieces(func(s *shard[K, V], from uint64) (next uint64) {
-		due := s.due.Load()
-		if m.reached(due) {
-			_, next = s.sweep(m, from, math.MaxInt)
-			if next != 0 {
-				return next
-			}
-			due = min(s.values.Earliest(), s.negatives.Load().earliest())
-		}
-		m.st.setDue(s, due)
-		return 0
-	})
-}
-
-// sweepSome is for a writer that would be refused. It stops at the first segment that gives anything,
-// keeps that room, and returns true.
-func (m *mutation[K, V]) sweepSome() bool {
-	for s := range m.st.shardsFrom(0) {
-		for from, more := uint64(0), m.reached(s.due.Load()); more; more = from != 0 {
-			var swept bool
-			s.mu.Lock()
-			swept, from = s.sweep(m, from, math.MaxInt)
-			s.mu.Unlock()
-			if swept {
-				return true
-			}
-		}
-	}
-	return false
-}
-
-// sweep removes values that are due in the segment of the hash, until it has enough, and returns the
-// hash at which the next segment starts. It needs s.mu.
-func (s *shard[K, V]) sweep(m *mutation[K, V], hash uint64, enough int) (swept bool, next uint64) {
-	var freed charge
-	next = s.values.Sweep(hash, m.time(), enough, func(slot table.Slot[K, V]) {
-		m.report(s, slot, Expired)
-		freed = freed.plus(s.unlink(slot))
-	})
-	m.book(s, charge{}.minus(freed))
-	return freed.all.Entries > 0, next
 }

@@ -25,7 +25,7 @@ func (c *Cache[K, V]) Update(key K, fn func(old V, found bool) (V, bool)) (V, er
 		if !write {
 			return old, nil
 		}
-		m := mutation[K, V]{st: &c.storage}
+		m := c.newMutation()
 		ch.keepAttrs = ch.only == ifLive
 		if !ch.keepAttrs {
 			m.resolve(&ch.attrs, nil)
@@ -64,7 +64,8 @@ func (st *storage[K, V]) deleteIf(hash uint64, key K, only presence, match func(
 			return removed, false
 		}
 		ch.op = opDelete
-		u.apply(&mutation[K, V]{st: st}, &ch)
+		m := st.newMutation()
+		u.apply(&m, &ch)
 		if ch.applied {
 			return value, ch.wasLive
 		}
@@ -97,7 +98,7 @@ func (st *storage[K, V]) deleteInSegment(s *shard[K, V], from uint64, match func
 	next = s.values.Scan(from, func(slot table.Slot[K, V]) {
 		entries = append(entries, Entry[K, V]{Key: slot.Key(), Value: slot.Value()})
 	})
-	written := s.startJournal(len(entries), true)
+	written := s.startJournal(len(entries), ofValues)
 	s.mu.Unlock()
 	defer s.endJournal(written)
 

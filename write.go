@@ -1,6 +1,7 @@
 package defter
 
 import (
+	"hash/maphash"
 	"iter"
 	"time"
 
@@ -19,11 +20,12 @@ func (c *Cache[K, V]) SetWith(key K, value V, opts Options) error { return c.set
 
 func (st *storage[K, V]) set(key K, value V, opts *Options) error {
 	var ch change[K, V]
-	ch.key, ch.hash = key, st.hash(key)
+	ch.key, ch.hash = key, maphash.Comparable(st.seed, key)&st.hashMask // as in Get
 	if !validKey(key) {
 		return ErrInvalidKey
 	}
-	m := mutation[K, V]{st: st}
+	var m mutation[K, V] // built in place: a copy of newMutation's would stall on its stores
+	m.st, m.timing = st, &st.timing
 	m.resolve(&ch.attrs, opts)
 	st.store(&ch, value)
 	m.apply(&ch)
@@ -39,11 +41,11 @@ func (c *Cache[K, V]) SetIfAbsent(key K, value V) (actual V, loaded bool, err er
 		return actual, false, ErrInvalidKey
 	}
 	for {
-		present, _, ok := c.shardOf(hash).get(hash, key)
+		present, _, ok := c.shardOf(hash).get(hash, key, actual, table.Busy, nil)
 		if ok {
 			return present, true, nil
 		}
-		ch, m := newChange[K, V](hash, key), mutation[K, V]{st: &c.storage}
+		ch, m := newChange[K, V](hash, key), c.newMutation()
 		ch.only = ifNotLive
 		m.resolve(&ch.attrs, nil)
 		c.store(&ch, value)
@@ -62,7 +64,7 @@ func (c *Cache[K, V]) SetIfAbsent(key K, value V) (actual V, loaded bool, err er
 // reads as Options.TTL does, and becomes the entry's own: it slides by it, and a reload keeps it.
 func (c *Cache[K, V]) Touch(key K, ttl time.Duration) bool {
 	ch := newChange[K, V](c.hash(key), key)
-	ch.op, ch.by, ch.only, ch.ttl = opStore, byTouch, ifLive, ttl
+	ch.op, ch.by, ch.only, ch.touchTTL = opStore, byTouch, ifLive, ttl
 	c.mutate(&ch)
 	return ch.applied
 }
@@ -78,7 +80,7 @@ func (c *Cache[K, V]) Delete(key K) bool {
 
 // Clear removes everything that was stored before it, and supersedes every load under way.
 func (c *Cache[K, V]) Clear() {
-	m := mutation[K, V]{st: &c.storage}
+	m := c.newMutation()
 	for s := range c.shardsFrom(0) {
 		s.mu.Lock()
 		s.supersedeAll(&m)
@@ -98,7 +100,7 @@ func (m *mutation[K, V]) reportCleared(s *shard[K, V], removed iter.Seq[table.Sl
 	var expirations uint64
 	for slot := range removed {
 		cause := Deleted
-		if m.expired(slot) {
+		if m.reached(deadlineOf(slot)) {
 			cause = Expired
 			expirations++
 		}

@@ -31,7 +31,7 @@ func (c *Cache[K, V]) writeThrough(ctx context.Context, key K, value V, opts *Op
 		return errors.New("defter: save is nil")
 	}
 	// Callbacks wait until the turn is over, so that they may write the key through themselves.
-	m := mutation[K, V]{st: &c.storage}
+	m := c.newMutation()
 	defer m.finish()
 
 	s := c.shardOf(hash)

@@ -8,7 +8,7 @@ package registry
 type Registry[K comparable, T any] struct {
 	len     int
 	lone    *T // taken only while there are no others, so no key is in both
-	loneKey K
+	loneKey *K
 	others  map[K]*T
 	grown   bool
 }
@@ -19,7 +19,7 @@ const small = 8
 // Len returns the number of keys.
 func (r *Registry[K, T]) Len() int { return r.len }
 
-func (r *Registry[K, T]) isLone(key K) bool { return r.lone != nil && r.loneKey == key }
+func (r *Registry[K, T]) isLone(key K) bool { return r.lone != nil && *r.loneKey == key }
 
 // Get returns nil for a key that is absent.
 func (r *Registry[K, T]) Get(key K) *T {
@@ -33,8 +33,9 @@ func (r *Registry[K, T]) Get(key K) *T {
 	}
 }
 
-// Add adds a key that is absent.
-func (r *Registry[K, T]) Add(key K, t *T) {
+// Add adds a key that is absent. It is given by a pointer into t, so that the size of a Registry does not
+// depend on its type.
+func (r *Registry[K, T]) Add(key *K, t *T) {
 	r.len++
 	if r.len == 1 {
 		r.loneKey, r.lone = key, t
@@ -43,7 +44,7 @@ func (r *Registry[K, T]) Add(key K, t *T) {
 	if r.others == nil {
 		r.others = make(map[K]*T)
 	}
-	r.others[key] = t
+	r.others[*key] = t
 	r.grown = r.grown || len(r.others) > small
 }
 
@@ -51,8 +52,7 @@ func (r *Registry[K, T]) Add(key K, t *T) {
 func (r *Registry[K, T]) Remove(key K) {
 	r.len--
 	if r.isLone(key) {
-		var zero K
-		r.loneKey, r.lone = zero, nil
+		r.loneKey, r.lone = nil, nil
 		return
 	}
 	delete(r.others, key)
@@ -63,7 +63,7 @@ func (r *Registry[K, T]) Remove(key K) {
 
 // All yields every key with its pointer. The loop's body may remove the key that it is given.
 func (r *Registry[K, T]) All(yield func(K, *T) bool) {
-	if r.lone != nil && !yield(r.loneKey, r.lone) {
+	if r.lone != nil && !yield(*r.loneKey, r.lone) {
 		return
 	}
 	for key, t := range r.others {

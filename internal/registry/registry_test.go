@@ -16,7 +16,7 @@ func TestActsAsAMap(t *testing.T) {
 		for step := range 2000 {
 			if key := random.IntN(keys); want[key] == nil {
 				want[key] = new(step)
-				got.Add(key, want[key])
+				got.Add(&key, want[key])
 			} else {
 				delete(want, key)
 				got.Remove(key)
@@ -33,7 +33,7 @@ func TestActsAsAMap(t *testing.T) {
 func TestGivesItsMemoryBackAfterABurst(t *testing.T) {
 	var r Registry[int, int]
 	for key := range 100 {
-		r.Add(key, new(key))
+		r.Add(&key, new(key))
 	}
 	for key := range r.All {
 		r.Remove(key)

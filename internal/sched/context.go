@@ -28,10 +28,25 @@ func Of(ctx context.Context) *Job {
 // QuickContext returns the context for a quick loader: the caller's own, which also leads to the job.
 func (j *Job) QuickContext() context.Context { return context.WithValue(j.caller, jobKey{}, j) }
 
-// Deadline returns the timeout, or for an inline job the caller's deadline.
+// Over is ctx.Err, and also counts a deadline whose timer has yet to fire. A loader that hands the
+// deadline to a connection may fail just before the context does.
+func Over(ctx context.Context) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) <= 0 {
+		return context.DeadlineExceeded
+	}
+	return nil
+}
+
+// String keeps package fmt from reading the job's fields, which other goroutines write.
+func (j *Job) String() string { return "defter.load" }
+
+// Deadline returns the timeout, or for an inline job the caller's deadline if there is one.
 func (j *Job) Deadline() (time.Time, bool) {
-	if j.inline {
-		return j.caller.Deadline()
+	if deadline, ok := j.caller.Deadline(); ok && j.inline {
+		return deadline, true
 	}
 	return j.timeoutAt(), true
 }
@@ -43,7 +58,7 @@ func (j *Job) Done() <-chan struct{} { return j.full().Done() }
 
 // Err implements context.Context.
 func (j *Job) Err() error {
-	if j.context.Load() == nil && !j.is(ended) && !j.CallerLeft() {
+	if j.context.Load() == nil && !j.is(ended) && !j.callerEnded() {
 		return nil
 	}
 	return j.full().Err()
@@ -83,9 +98,11 @@ func (j *Job) full() context.Context {
 	return j.context.Load().Context
 }
 
-// cancelContext leaves a context that has timed out to its own timer, so that its error says so.
+func (j *Job) callerEnded() bool { return j.inline && j.caller.Err() != nil }
+
+// cancelContext leaves alone a context that is ending for a reason of its own, so that its error says so.
 func (j *Job) cancelContext() {
-	if full := j.context.Load(); full != nil && !j.is(timedOut) {
+	if full := j.context.Load(); full != nil && !j.is(timedOut) && !j.callerEnded() {
 		full.cancel()
 	}
 }

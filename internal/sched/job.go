@@ -57,10 +57,10 @@ type Job struct {
 
 // The bits of Job.state.
 const (
-	quick      = 1 << iota
-	exempt     // it needs no slot, since a loader that may hold the last one waits for it
-	started    // set after deadline is
-	callerLeft // the caller who made it
+	quick     = 1 << iota
+	exempt    // it needs no slot, since a loader that may hold the last one waits for it
+	started   // set after deadline is
+	makerLeft // the caller who made it waits no longer
 	timedOut
 	ended // set under the lane's lock
 	hasDone
@@ -108,8 +108,7 @@ func (j *Job) PassQuick() bool {
 	return !j.is(ended)
 }
 
-// Submit starts or queues the job. An inline job has run by the time that it returns, unless it was
-// ended first.
+// Submit starts or queues the job. If it is inline, its caller must go on to RunInline.
 func (j *Job) Submit() {
 	s := j.sched
 	slot := !j.is(exempt)
@@ -117,13 +116,11 @@ func (j *Job) Submit() {
 		j.queue()
 		return
 	}
-	switch open := j.start(slot); {
-	case !open:
+	open := j.start(slot)
+	if !open {
 		j.abort(ErrClosed)
-	case j.inline:
-		j.runInline()
-	default:
-		go j.runner.Run()
+	} else if !j.inline {
+		go j.run()
 	}
 }
 
@@ -133,29 +130,35 @@ func (j *Job) queue() {
 	}
 	if err := j.sched.enqueue(j); err != nil {
 		j.abort(err)
-		return
-	}
-	if !j.inline {
-		return
-	}
-	select {
-	case <-j.granted:
-		j.runInline()
-	case <-j.doneChannel():
-	case <-j.caller.Done():
-		j.abandon()
 	}
 }
 
-func (j *Job) runInline() {
+func (j *Job) run() {
+	if !j.is(ended) {
+		j.runner.Run()
+	}
+}
+
+// RunInline runs an inline job that was submitted, once it has a slot. It does nothing for any other.
+func (j *Job) RunInline() {
+	if !j.inline || j.is(ended) {
+		return
+	}
+	if j.granted != nil {
+		select {
+		case <-j.granted:
+		case <-j.doneChannel():
+		case <-j.caller.Done():
+		}
+	}
 	if j.caller.Err() != nil {
-		j.abort(ErrAbandoned)
+		j.abandon()
 		return
 	}
-	j.runner.Run()
+	j.run()
 }
 
-// abandon ends an inline job whose caller's context ended while it was queued.
+// abandon ends an inline job whose caller's context ended before it could run.
 func (j *Job) abandon() {
 	s := j.sched
 	s.mu.Lock()
@@ -198,8 +201,8 @@ func (j *Job) untime() {
 // Overdue reports whether a running job has reached its timeout, which the alarm may not have noticed.
 func (j *Job) Overdue(now int64) bool { return j.is(started) && now >= j.deadline }
 
-// CallerLeft reports whether the job is inline, and its caller's context has ended.
-func (j *Job) CallerLeft() bool { return j.inline && j.is(started) && j.caller.Err() != nil }
+// CallerLeft reports whether the job is inline, and its caller's context is Over.
+func (j *Job) CallerLeft() bool { return j.inline && Over(j.caller) != nil }
 
 // An Outcome is how a job counts in Stats.
 type Outcome uint8

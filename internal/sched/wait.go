@@ -25,17 +25,29 @@ func (j *Job) WaitOwn() {
 	}
 }
 
-// Wait returns when the job has finished or ctx has ended. The caller is the loader of parent, unless
-// that is nil.
-func (j *Job) Wait(ctx context.Context, parent *Job) {
-	if !j.is(started | ended) {
-		j.join()
-		defer j.leave(false)
-		if parent != nil {
-			parent.await(j)
-			defer parent.stopAwaiting(j)
-		}
+// Join counts a caller as waiting for a job that another has made. The caller is the loader of parent,
+// unless that is nil. If Join returns true, it must be undone by Leave.
+func (j *Job) Join(parent *Job) (mustLeave bool) {
+	if j.is(started | ended) {
+		return false
 	}
+	j.join()
+	if parent != nil {
+		parent.await(j)
+	}
+	return true
+}
+
+// Leave undoes Join.
+func (j *Job) Leave(parent *Job) {
+	if parent != nil {
+		parent.stopAwaiting(j)
+	}
+	j.leave(false)
+}
+
+// Wait returns when the job has finished or ctx has ended. It follows Join.
+func (j *Job) Wait(ctx context.Context) {
 	var callerDone <-chan struct{}
 	if j.inline {
 		callerDone = j.caller.Done()
@@ -112,11 +124,11 @@ func (j *Job) leave(own bool) {
 	s := j.sched
 	s.mu.Lock()
 	if own {
-		j.state.Or(callerLeft)
+		j.state.Or(makerLeft)
 	} else {
 		j.waiters--
 	}
-	drop := j.queued && j.waiters == 0 && (j.background || j.is(callerLeft))
+	drop := j.queued && j.waiters == 0 && (j.background || j.is(makerLeft))
 	if drop {
 		s.dequeue(j)
 	}

@@ -3,7 +3,7 @@ package table
 import "github.com/defter/defter/internal/heapsize"
 
 const (
-	segmentBytes = 448
+	segmentBytes = 384
 
 	// A full segment has this many items for every five buckets, which fills four fifths of the slots.
 	itemsPerFiveBuckets = 32
@@ -14,14 +14,14 @@ const (
 //
 // It is never over MaxItemBytes for each item. That leaves out the fixed cost of a table that is nearly
 // empty, and lets the owner know what removing items will free.
-func (t *Table[K, V]) Bytes() int64 { return t.charge(t.bytes, t.len) }
+func (t *Table[K, V]) Bytes() int64 { return t.charge(t.bytes, t.Len()) }
 
 func (t *Table[K, V]) charge(bytes int64, items int) int64 {
 	return min(bytes+int64(items)*t.shape.boxBytes, int64(items)*t.MaxItemBytes())
 }
 
 // MaxItemBytes is what an item takes in a segment that is about to shrink.
-func (t *Table[K, V]) MaxItemBytes() int64 { return t.maxItemBytes }
+func (t *Table[K, V]) MaxItemBytes() int64 { return t.shape.maxItemBytes }
 
 // ItemBytes is what an item typically takes, for owners that prefer a flat rate to Bytes.
 func ItemBytes[K comparable, V any](config *Config[K, V]) int64 {
@@ -51,8 +51,8 @@ type Growth struct {
 // Growth is for a write to a key with the hash, which sets attributes in the columns.
 func (t *Table[K, V]) Growth(hash uint64, insert bool, columns Columns) Growth {
 	seg := t.segmentOf(hash)
-	bytes, items := t.bytes, t.len
-	if added := columns &^ seg.present; added != 0 {
+	bytes, items := t.bytes, t.Len()
+	if added := columns &^ seg.allocated; added != 0 {
 		bytes += added.count() * columnBytes(seg.places)
 	}
 	if insert {
@@ -62,7 +62,7 @@ func (t *Table[K, V]) Growth(hash uint64, insert bool, columns Columns) Growth {
 		return Growth{Bytes: t.charge(bytes, items) - t.Bytes()}
 	}
 
-	columns |= seg.present
+	columns |= seg.allocated
 	whole, half := t.grownSizes(seg)
 	after := t.sizeOf(whole, columns)
 	if half > 0 {
@@ -71,10 +71,10 @@ func (t *Table[K, V]) Growth(hash uint64, insert bool, columns Columns) Growth {
 			after += directoryBytes(2*length) - directoryBytes(length)
 		}
 	}
-	grown := t.charge(t.bytes+after-t.sizeOf(seg.places, seg.present), items)
+	grown := t.charge(t.bytes+after-t.sizeOf(seg.places, seg.allocated), items)
 	growth := Growth{Bytes: grown - t.Bytes()}
 	if seg.candidates > 0 {
-		growth.Avoidable = grown - t.charge(bytes, t.len)
+		growth.Avoidable = grown - t.charge(bytes, t.Len())
 	}
 	return growth
 }
@@ -87,7 +87,6 @@ func (t *Table[K, V]) sizeOf(places int, columns Columns) int64 {
 		heapsize.Alloc(buckets*bucketBytes, false) +
 		heapsize.Alloc(buckets*t.ghostBytes(), false) +
 		heapsize.Alloc(int64(groups(int(buckets)))*8, false) +
-		heapsize.Alloc(int64(places+63)/64*8, false) +
 		columns.count()*columnBytes(places)
 }
 
@@ -103,5 +102,5 @@ func bucketsFor(places int) int {
 
 // fit returns at least the places asked for, and as many more as the allocator would round up to.
 func (s *shape[K, V]) fit(places int) int {
-	return min(heapsize.Fit(places, s.recordBytes), maxPlaces)
+	return heapsize.Fit(places, s.recordBytes)
 }

@@ -3,7 +3,6 @@ package table
 import (
 	"errors"
 	"fmt"
-	"math/bits"
 )
 
 // Check verifies the table's invariants. It is for tests, here and in the table's owners.
@@ -20,10 +19,10 @@ func (t *Table[K, V]) Check() error {
 		}
 		items += seg.len
 		segments++
-		bytes += t.sizeOf(seg.places, seg.present)
+		bytes += t.sizeOf(seg.places, seg.allocated)
 		hash = seg.end()
 	}
-	if items != t.len || bytes != t.bytes || segments != len(t.segments)-len(t.freeIDs) {
+	if items != t.Len() || bytes != t.bytes || segments != len(t.segments)-len(t.freeIDs) {
 		return fmt.Errorf("holds %d items in %d bytes, but counts %d in %d", items, bytes, t.len, t.bytes)
 	}
 	return nil
@@ -35,7 +34,7 @@ func (t *Table[K, V]) checkSegment(seg *segment[K, V]) error {
 	for slot := range seg.all() {
 		key := slot.Key()
 		hash := t.config.Hash(key)
-		if t.Find(hash, key) != slot || t.homeOf(slot) != seg.home(hash) || seg.free[slot.place/64]>>(slot.place%64)&1 != 0 {
+		if t.Find(hash, key) != slot || t.homeOf(slot) != seg.home(hash) {
 			return fmt.Errorf("key %v is not found where it lies", key)
 		}
 		if due := seg.dues[slot.at/slots/groupBuckets]; t.config.Due != nil && due > t.config.Due(slot) || seg.due > due {
@@ -54,9 +53,9 @@ func (t *Table[K, V]) checkSegment(seg *segment[K, V]) error {
 			}
 		}
 	}
-	free := 0
-	for _, word := range seg.free {
-		free += bits.OnesCount64(word)
+	free := seg.places - int(seg.unused)
+	for place := seg.freed; place != noPlace; place = uint32(seg.deadline(place)) {
+		free++
 	}
 	if items != seg.len || candidates != seg.candidates || items+free != seg.places {
 		return errors.New("its counts are wrong")

@@ -39,13 +39,16 @@ func (t *Table[K, V]) SetAttr(slot Slot[K, V], c Column, attr int64) {
 		if attr == 0 {
 			return
 		}
-		t.addColumn(seg, c)
+		t.openColumn(seg, c)
 	}
 	seg.columns[c][slot.at] = attr
 }
 
-func (t *Table[K, V]) addColumn(seg *segment[K, V], c Column) {
-	seg.columns[c] = make([]int64, len(seg.buckets)*slots)
+func (t *Table[K, V]) openColumn(seg *segment[K, V], c Column) {
 	seg.present |= c.Set()
-	t.bytes += columnBytes(seg.places)
+	if seg.allocated&c.Set() == 0 {
+		seg.columns[c] = make([]int64, len(seg.buckets)*slots)
+		seg.allocated |= c.Set()
+		t.bytes += columnBytes(seg.places)
+	}
 }

@@ -30,54 +30,52 @@ func (t *Table[K, V]) OrderAt(r Ref) *int64 {
 
 // A Queue keeps some of a table's items in the order in which they were pushed. It links them through
 // the Order column, which must be in Config.Columns.
-type Queue[K comparable, V any] struct {
-	table          *Table[K, V]
-	oldest, newest Ref
-}
+type Queue[K comparable, V any] struct{ table *Table[K, V] }
 
 // An Order attribute holds the Refs of the older neighbour and the newer.
 func neighbours(order int64) (older, newer Ref) { return Ref(order >> 32), Ref(order) }
 func linksTo(older, newer Ref) int64            { return int64(older)<<32 | int64(newer) }
 
-// Init makes the queue empty, and has it follow the items that the table moves.
-func (q *Queue[K, V]) Init(t *Table[K, V]) {
-	*q = Queue[K, V]{table: t}
+// NewQueue returns the table's queue, which from now on follows the items that the table moves.
+func (t *Table[K, V]) NewQueue() Queue[K, V] {
+	q := Queue[K, V]{t}
 	t.Moved = q.moved
+	return q
 }
 
 // Oldest returns the zero Slot if the queue is empty.
-func (q *Queue[K, V]) Oldest() Slot[K, V] { return q.table.At(q.oldest) }
+func (q Queue[K, V]) Oldest() Slot[K, V] { return q.table.At(q.table.first) }
 
 // After returns the next newer item, or the zero Slot.
-func (q *Queue[K, V]) After(slot Slot[K, V]) Slot[K, V] {
+func (q Queue[K, V]) After(slot Slot[K, V]) Slot[K, V] {
 	_, newer := neighbours(slot.Attr(Order))
 	return q.table.At(newer)
 }
 
 // Push adds a candidate as the newest.
-func (q *Queue[K, V]) Push(slot Slot[K, V]) {
-	slot.segment.columns[Order][slot.at] = linksTo(q.newest, 0)
-	q.setNewer(q.newest, slot.Ref())
-	q.newest = slot.Ref()
+func (q Queue[K, V]) Push(slot Slot[K, V]) {
+	slot.segment.columns[Order][slot.at] = linksTo(q.table.last, 0)
+	q.setNewer(q.table.last, slot.Ref())
+	q.table.last = slot.Ref()
 }
 
 // Remove takes out an item that is in the queue.
-func (q *Queue[K, V]) Remove(slot Slot[K, V]) {
+func (q Queue[K, V]) Remove(slot Slot[K, V]) {
 	older, newer := neighbours(slot.segment.columns[Order][slot.at])
 	q.setNewer(older, newer)
 	q.setOlder(newer, older)
 }
 
 // Renew makes an item that is in the queue the newest.
-func (q *Queue[K, V]) Renew(slot Slot[K, V]) {
-	if slot.Ref() != q.newest {
+func (q Queue[K, V]) Renew(slot Slot[K, V]) {
+	if slot.Ref() != q.table.last {
 		q.Remove(slot)
 		q.Push(slot)
 	}
 }
 
 // moved takes the candidates to be the items that are in the queue.
-func (q *Queue[K, V]) moved(to Slot[K, V]) {
+func (q Queue[K, V]) moved(to Slot[K, V]) {
 	if to.Candidate() {
 		older, newer := neighbours(to.Attr(Order))
 		q.setNewer(older, to.Ref())
@@ -85,9 +83,9 @@ func (q *Queue[K, V]) moved(to Slot[K, V]) {
 	}
 }
 
-func (q *Queue[K, V]) setNewer(of, newer Ref) {
+func (q Queue[K, V]) setNewer(of, newer Ref) {
 	if of == 0 {
-		q.oldest = newer
+		q.table.first = newer
 		return
 	}
 	order := q.table.OrderAt(of)
@@ -95,9 +93,9 @@ func (q *Queue[K, V]) setNewer(of, newer Ref) {
 	*order = linksTo(older, newer)
 }
 
-func (q *Queue[K, V]) setOlder(of, older Ref) {
+func (q Queue[K, V]) setOlder(of, older Ref) {
 	if of == 0 {
-		q.newest = older
+		q.table.last = older
 		return
 	}
 	order := q.table.OrderAt(of)

@@ -26,16 +26,17 @@ func isBoxed[K comparable, V any]() bool { return words.Size[pair[K, V]]() > max
 
 // A shape is what the table needs to know of the types of its items.
 type shape[K comparable, V any] struct {
-	layout      words.Layout[record[pair[K, V]]]
-	boxedLayout words.Layout[record[*pair[K, V]]]
-	recordBytes int64
-	boxBytes    int64 // 0 unless items are boxed
-	pointers    bool  // in a record
+	layout       words.Layout[record[pair[K, V]]]
+	boxedLayout  words.Layout[record[*pair[K, V]]]
+	recordBytes  int64
+	boxBytes     int64 // 0 unless items are boxed
+	maxItemBytes int64
+	pointers     bool // in a record
 }
 
-func shapeOf[K comparable, V any]() shape[K, V] {
+func shapeOf[K comparable, V any]() *shape[K, V] {
 	if isBoxed[K, V]() {
-		return shape[K, V]{
+		return &shape[K, V]{
 			boxedLayout: words.LayoutOf[record[*pair[K, V]]](),
 			recordBytes: int64(words.Size[record[*pair[K, V]]]()),
 			boxBytes:    heapsize.Of[pair[K, V]](),
@@ -43,7 +44,7 @@ func shapeOf[K comparable, V any]() shape[K, V] {
 		}
 	}
 	layout := words.LayoutOf[record[pair[K, V]]]()
-	return shape[K, V]{layout: layout, recordBytes: int64(words.Size[record[pair[K, V]]]()), pointers: layout != 0}
+	return &shape[K, V]{layout: layout, recordBytes: int64(words.Size[record[pair[K, V]]]()), pointers: layout != 0}
 }
 
 func (s *segment[K, V]) pair(place uint32) *pair[K, V] {
@@ -60,29 +61,34 @@ func (s *segment[K, V]) deadline(place uint32) int64 {
 	return s.records[place].deadline
 }
 
-// loadBoxed is for a reader, so the place may be free or change meanwhile.
-func (s *segment[K, V]) loadBoxed(place uint32) (r record[pair[K, V]]) {
+// load is for a reader, so the place may be free or change meanwhile.
+func (s *segment[K, V]) load(r *record[pair[K, V]], place uint32) {
+	if !isBoxed[K, V]() {
+		s.layout.LoadFrom(r, &s.records[place], 0)
+		return
+	}
 	var boxed record[*pair[K, V]]
 	s.boxedLayout.LoadFrom(&boxed, &s.boxed[place], 0)
 	if boxed.pair != nil {
 		r.deadline, r.pair = boxed.deadline, *boxed.pair
 	}
-	return r
 }
 
 func (s *segment[K, V]) store(place uint32, key K, value V, deadline int64) {
 	if isBoxed[K, V]() {
 		s.boxedLayout.Store(&s.boxed[place], &record[*pair[K, V]]{deadline, &pair[K, V]{value, key}})
 	} else {
-		s.layout.Store(&s.records[place], &record[pair[K, V]]{deadline, pair[K, V]{value, key}})
+		var r record[pair[K, V]]
+		r.deadline, r.pair.value, r.pair.key = deadline, value, key
+		s.layout.Store(&s.records[place], &r)
 	}
 }
 
 func (s *segment[K, V]) storeDeadline(place uint32, deadline int64) {
 	if isBoxed[K, V]() {
-		s.boxedLayout.Store(&s.boxed[place], &record[*pair[K, V]]{deadline, s.boxed[place].pair})
+		words.StoreInt64(&s.boxed[place].deadline, deadline)
 	} else {
-		s.layout.Store(&s.records[place], &record[pair[K, V]]{deadline, s.records[place].pair})
+		words.StoreInt64(&s.records[place].deadline, deadline)
 	}
 }
 

@@ -1,7 +1,5 @@
 package table
 
-import "math/bits"
-
 const (
 	minPlaces  = 6
 	maxPlaces  = 1 << placeBits
@@ -17,17 +15,15 @@ func (t *Table[K, V]) newSegment(prefix uint64, depth, places int, columns Colum
 		places:      places,
 		prefix:      prefix,
 		depth:       depth,
-		free:        make([]uint64, (places+63)/64),
-		present:     columns,
+		freed:       noPlace,
+		allocated:   columns,
+		present:     columns & Order.Set(),
 		due:         Never,
 	}
 	if isBoxed[K, V]() {
 		seg.boxed = make([]record[*pair[K, V]], places)
 	} else {
 		seg.records = make([]record[pair[K, V]], places)
-	}
-	for i := range seg.free {
-		seg.free[i] = ^uint64(0) >> max(0, 64*(i+1)-places)
 	}
 	seg.dues = make([]int64, groups(len(seg.buckets)))
 	for i := range seg.dues {
@@ -51,7 +47,7 @@ func (t *Table[K, V]) newSegment(prefix uint64, depth, places int, columns Colum
 func (t *Table[K, V]) retire(seg *segment[K, V]) {
 	t.segments[seg.id] = nil
 	t.freeIDs = append(t.freeIDs, seg.id)
-	t.bytes -= t.sizeOf(seg.places, seg.present)
+	t.bytes -= t.sizeOf(seg.places, seg.allocated)
 	if t.newest.segment == seg {
 		t.newest = Slot[K, V]{}
 	}
@@ -64,16 +60,17 @@ func (t *Table[K, V]) publish(seg *segment[K, V]) {
 	for i := range len(dir) >> seg.depth {
 		dir[first+i].Store(seg)
 	}
+	if seg.depth == 0 {
+		t.sole.Store(seg)
+	}
 }
 
 // hashes returns those of the segment's keys, by place. A loop that does nothing else lets the cache
 // misses overlap.
 func (t *Table[K, V]) hashes(seg *segment[K, V]) []uint64 {
 	hashes := make([]uint64, seg.places)
-	for place := range uint32(seg.places) {
-		if seg.free[place/64]>>(place%64)&1 == 0 {
-			hashes[place] = t.config.Hash(seg.pair(place).key)
-		}
+	for slot := range seg.all() {
+		hashes[slot.place] = t.config.Hash(slot.Key())
 	}
 	return hashes
 }
@@ -83,6 +80,7 @@ func (t *Table[K, V]) move(from Slot[K, V], hash uint64, seg *segment[K, V]) {
 	place := seg.takePlace()
 	seg.copyRecord(place, from)
 	to := seg.link(hash, place, from.Cell().Load(), from.Label())
+	seg.present |= from.segment.present
 	for rest := from.segment.present; rest != 0; rest &= rest - 1 {
 		seg.columns[rest.first()][to.at] = from.Attr(rest.first())
 	}
@@ -97,7 +95,7 @@ func (t *Table[K, V]) move(from Slot[K, V], hash uint64, seg *segment[K, V]) {
 // rebuild replaces one segment, or two that are siblings, with one of the depth and size.
 func (t *Table[K, V]) rebuild(depth, places int, old ...*segment[K, V]) *segment[K, V] {
 	first, last := old[0], old[len(old)-1]
-	seg := t.newSegment(min(first.prefix, last.prefix), depth, places, first.present|last.present)
+	seg := t.newSegment(min(first.prefix, last.prefix), depth, places, first.allocated|last.allocated)
 	for _, from := range old {
 		hashes := t.hashes(from)
 		for slot := range from.all() {
@@ -111,54 +109,70 @@ func (t *Table[K, V]) rebuild(depth, places int, old ...*segment[K, V]) *segment
 	return seg
 }
 
-// grownSizes returns the places of a grown segment, and of each half if it is time to split.
+// Keys that arrive in the order of their hashes, as when a cache restores its own snapshot, all fall in
+// one half of a segment. Such a segment grows past splitAbove, which marks it as lopsided. It then splits
+// at every step, however unevenly. Its steps are so short that it is spread before it reaches maxPlaces.
+const lopsidedStep = (maxPlaces - splitAbove) / (maxDepth + 2)
+
+func (s *segment[K, V]) lopsided() bool { return s.places > splitAbove }
+
+// grownSizes returns the most places that the segment may have after it grows, and that each half may
+// have if it splits instead.
 func (t *Table[K, V]) grownSizes(seg *segment[K, V]) (whole, half int) {
-	whole = t.shape.fit(seg.places + max(4, seg.places/12))
-	if whole > splitAbove && seg.depth < maxDepth {
-		half = t.shape.fit(seg.places/2 + seg.places/24)
+	if seg.lopsided() {
+		return seg.places + lopsidedStep, seg.places + lopsidedStep
 	}
-	return whole, half
+	whole = t.shape.fit(seg.places + max(4, seg.places/12))
+	if whole <= splitAbove {
+		return whole, 0
+	}
+	return splitAbove + lopsidedStep, t.shape.fit(seg.places/2 + seg.places/24)
 }
 
 func (t *Table[K, V]) grow(seg *segment[K, V]) {
 	whole, half := t.grownSizes(seg)
-	if half > 0 && t.split(seg, half) {
+	if half == 0 {
+		t.rebuild(seg.depth, whole, seg)
 		return
 	}
-	if whole == seg.places {
+	if seg.depth == maxDepth {
 		panic("table: thousands of keys have the same hash")
 	}
-	t.rebuild(seg.depth, whole, seg)
+
+	hashes, upper := t.hashes(seg), 0
+	for _, hash := range hashes {
+		upper += seg.half(hash)
+	}
+	switch lower := seg.len - upper; {
+	case seg.lopsided():
+		t.split(seg, hashes, lower+lopsidedStep, upper+lopsidedStep)
+	case max(lower, upper) < half:
+		t.split(seg, hashes, half, half)
+	default:
+		t.rebuild(seg.depth, whole, seg)
+	}
 }
 
-// split replaces the segment with two of the size, unless one of them would be full. That also keeps a
-// poor hash from swelling the directory.
-func (t *Table[K, V]) split(seg *segment[K, V], places int) bool {
-	hashes := t.hashes(seg)
-	bit := uint64(1) << (63 - seg.depth)
-	upper := 0
-	for _, hash := range hashes {
-		upper += bits.OnesCount64(hash & bit)
-	}
-	if max(upper, seg.len-upper) >= places {
-		return false
-	}
+// half returns the bit of the hash by which the segment would split.
+func (s *segment[K, V]) half(hash uint64) int { return int(hash << s.depth >> 63) }
 
+// split replaces the segment with two of the sizes.
+func (t *Table[K, V]) split(seg *segment[K, V], hashes []uint64, lower, upper int) {
 	if length := len(*t.directory.Load()); length == 1<<seg.depth {
 		t.resizeDirectory(2 * length)
 	}
 	halves := [...]*segment[K, V]{
-		t.newSegment(seg.prefix, seg.depth+1, places, seg.present),
-		t.newSegment(seg.prefix|bit, seg.depth+1, places, seg.present),
+		t.newSegment(seg.prefix, seg.depth+1, lower, seg.allocated),
+		t.newSegment(seg.prefix|1<<(63-seg.depth), seg.depth+1, upper, seg.allocated),
 	}
 	for slot := range seg.all() {
 		hash := hashes[slot.place]
-		t.move(slot, hash, halves[bits.OnesCount64(hash&bit)])
+		t.move(slot, hash, halves[seg.half(hash)])
 	}
 	t.publish(halves[0])
 	t.publish(halves[1])
+	t.sole.Store(nil)
 	t.retire(seg)
-	return true
 }
 
 // sparse reports whether a third of the places are free. A few more spare a small table from resizing
@@ -173,7 +187,9 @@ func (t *Table[K, V]) Trim(removed Slot[K, V]) {
 	}
 }
 
-func (t *Table[K, V]) shrunkSize(items int) int { return t.shape.fit(items + max(minPlaces, items/12)) }
+func (t *Table[K, V]) shrunkSize(items int) int {
+	return min(t.shape.fit(items+max(minPlaces, items/12)), splitAbove)
+}
 
 // shrink merges the segment with its sibling for as long as both are small, or else cuts it down.
 func (t *Table[K, V]) shrink(seg *segment[K, V]) {
@@ -183,7 +199,7 @@ func (t *Table[K, V]) shrink(seg *segment[K, V]) {
 			break
 		}
 		places := t.shrunkSize(seg.len + sibling.len)
-		if t.sizeOf(places, seg.present|sibling.present) > t.sizeOf(seg.places, seg.present)+t.sizeOf(sibling.places, sibling.present) {
+		if t.sizeOf(places, seg.allocated|sibling.allocated) > t.sizeOf(seg.places, seg.allocated)+t.sizeOf(sibling.places, sibling.allocated) {
 			break
 		}
 		seg = t.rebuild(seg.depth-1, places, seg, sibling)

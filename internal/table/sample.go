@@ -59,17 +59,17 @@ func (t *Table[K, V]) Sample(s *Sample[K, V], scope Scope[K, V]) {
 		scope.within.sample(s)
 		return
 	}
-	seg := t.segmentOf(t.hand)
+	seg := t.segmentOf(uint64(t.hand) << 32)
 	for first := seg; seg.candidates == 0; {
-		t.hand = seg.end()
-		seg = t.segmentOf(t.hand)
+		t.hand = uint32(seg.end() >> 32)
+		seg = t.segmentOf(seg.end())
 		if seg == first {
 			break
 		}
 	}
 	wrapped := seg.sample(s)
 	if wrapped {
-		t.hand = seg.end()
+		t.hand = uint32(seg.end() >> 32)
 	}
 }
 

@@ -2,7 +2,6 @@ package table
 
 import (
 	"iter"
-	"math/bits"
 
 	"github.com/defter/defter/internal/words"
 )
@@ -22,23 +21,25 @@ type segment[K comparable, V any] struct {
 	ghosts      []Ghosts
 	prefix      uint64 // the least hash that it covers
 
-	depth   int      // how many top bits of their hash its items share
-	free    []uint64 // a bit for each place
-	dues    []int64  // for each group of buckets, no later than any of its items' due times
-	id      uint32
-	present Columns
-
-	columns [columnCount][]int64
-	_       [192 - 24*columnCount]byte
+	dues      []int64 // for each group of buckets, no later than any of its items' due times
+	depth     int     // how many top bits of their hash its items share
+	id        uint32
+	allocated Columns
+	present   Columns // those that have held an attribute
+	columns   [columnCount][]int64
+	_         [8]byte
 
 	// What every insert changes has a cache line to itself.
 	len        int
 	candidates int
-	lastFreed  int   // an index in free
-	hand       uint  // the bucket at which the next sample starts
-	due        int64 // no later than any of dues
+	freed      uint32 // the place that was freed last, or noPlace; its deadline names the one before
+	unused     uint32 // the first of the places that were never taken
+	hand       uint   // the bucket at which the next sample starts
+	due        int64  // no later than any of dues
 	_          [24]byte
 }
+
+const noPlace = maxPlaces
 
 func (s *segment[K, V]) full() bool { return s.len == s.places }
 
@@ -57,23 +58,22 @@ func (s *segment[K, V]) next(i uint) uint {
 // end returns the first hash beyond the segment. It is 0 for the last segment.
 func (s *segment[K, V]) end() uint64 { return (s.prefix | ^uint64(0)>>s.depth) + 1 }
 
-// takePlace needs a free place. It prefers one near the last to be freed, which is likely to be in the
-// processor's cache.
-func (s *segment[K, V]) takePlace() uint32 {
-	i := s.lastFreed
-	for s.free[i] == 0 {
-		i = (i + 1) % len(s.free)
+// takePlace needs a free place. It prefers the last to be freed, which is likely to be in the processor's
+// cache.
+func (s *segment[K, V]) takePlace() (place uint32) {
+	if s.freed == noPlace {
+		s.unused++
+		return s.unused - 1
 	}
-	place := i*64 + bits.TrailingZeros64(s.free[i])
-	s.free[i] &= s.free[i] - 1
-	s.lastFreed = i
-	return uint32(place)
+	place = s.freed
+	s.freed = uint32(s.deadline(place))
+	return place
 }
 
 func (s *segment[K, V]) freePlace(place uint32) {
 	s.release(place)
-	s.lastFreed = int(place / 64)
-	s.free[place/64] |= 1 << (place % 64)
+	s.storeDeadline(place, int64(s.freed))
+	s.freed = place
 }
 
 // link gives a slot to the item in the place. Readers find the item once its fingerprint is there, so

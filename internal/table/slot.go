@@ -48,8 +48,18 @@ func (s Slot[K, V]) SetWord(word Word) {
 // caller's, but points to memory that readers have in their processor caches.
 func (s Slot[K, V]) Overwrite(value V, deadline int64) {
 	b := s.bucket()
+	if isBoxed[K, V]() {
+		boxed := record[*pair[K, V]]{deadline, &pair[K, V]{value, s.Key()}}
+		b.sequence.Add(1)
+		s.segment.boxedLayout.Store(&s.segment.boxed[s.place], &boxed)
+		b.sequence.Add(1)
+		return
+	}
+	to := &s.segment.records[s.place]
+	var r record[pair[K, V]]
+	r.deadline, r.pair.value, r.pair.key = deadline, value, to.pair.key
 	b.sequence.Add(1)
-	s.segment.store(s.place, s.Key(), value, deadline)
+	s.segment.layout.Store(to, &r)
 	b.sequence.Add(1)
 }
 

@@ -22,8 +22,8 @@
 // loads, and uses the copy only if the number is even and unchanged. An insert needs no such care: it
 // fills a place that no slot leads to, and writes the fingerprint last.
 //
-// A segment grows by about an eighth at a time, and splits when it is at its largest; it shrinks and
-// merges likewise. So no write moves more than a few thousand items, and the bytes per item stay
+// A segment grows by a twelfth, rounded up to what the allocator gives,, and splits when it is at its
+// largest; it shrinks and merges likewise. So no write moves more than a few thousand items, and the bytes per item stay
 // level. Resizing builds new segments, and never writes to the old one again. A reader still in the
 // old one sees the table as it stood at a moment during its own call, which is all that it needs.
 //
@@ -63,10 +63,10 @@ type Config[K comparable, V any] struct {
 
 // A Table is ready for use after Init.
 type Table[K comparable, V any] struct {
-	directory    atomic.Pointer[directory[K, V]]
-	config       *Config[K, V]
-	shape        shape[K, V]
-	maxItemBytes int64
+	sole      atomic.Pointer[segment[K, V]] // nil if there are several; it spares a small table the directory
+	directory atomic.Pointer[directory[K, V]]
+	config    *Config[K, V]
+	shape     *shape[K, V]
 
 	// Moved, if set, is told of each item that a resize moves, after its columns are copied.
 	Moved func(to Slot[K, V])
@@ -75,10 +75,12 @@ type Table[K comparable, V any] struct {
 	freeIDs  []uint32
 	bytes    int64 // of the segments and the directory
 
-	// What every insert changes comes last, off the readers' cache line.
-	len    int
-	hand   uint64     // a hash in the segment that the next sample is taken from
+	// What every insert changes comes last, so that the owner can put it on the cache line of its lock.
 	newest Slot[K, V] // of the last insert, while that item is there
+	len    int32
+	hand   uint32 // the top of a hash in the segment that the next sample is taken from
+	first  Ref    // of its Queue
+	last   Ref
 }
 
 // A directory's length is a power of two. A segment of depth d fills the run of elements that share
@@ -93,20 +95,25 @@ func (d directory[K, V]) index(hash uint64) int {
 // Init makes the table empty.
 func (t *Table[K, V]) Init(config *Config[K, V]) {
 	t.config, t.shape = config, shapeOf[K, V]()
-	t.maxItemBytes = t.placeBytes()*8/5 + t.shape.boxBytes
+	t.shape.maxItemBytes = t.placeBytes()*8/5 + t.shape.boxBytes
 	t.reset()
 }
 
 func (t *Table[K, V]) reset() {
 	t.segments, t.freeIDs = nil, nil
-	t.len, t.hand, t.newest = 0, 0, Slot[K, V]{}
+	t.newest, t.len, t.hand, t.first, t.last = Slot[K, V]{}, 0, 0, 0, 0
 	t.bytes = directoryBytes(1)
 	dir := make(directory[K, V], 1)
-	dir[0].Store(t.newSegment(0, 0, t.shape.fit(minPlaces), t.config.Columns))
+	seg := t.newSegment(0, 0, t.shape.fit(minPlaces), t.config.Columns)
+	dir[0].Store(seg)
 	t.directory.Store(&dir)
+	t.sole.Store(seg)
 }
 
 func (t *Table[K, V]) segmentOf(hash uint64) *segment[K, V] {
+	if seg := t.sole.Load(); seg != nil {
+		return seg
+	}
 	dir := *t.directory.Load()
 	return dir[dir.index(hash)].Load()
 }
@@ -115,28 +122,43 @@ func (t *Table[K, V]) segmentOf(hash uint64) *segment[K, V] {
 // if the key is absent, or if the deadline is Busy and the caller must ask again.
 //
 // Every hit runs it, and the fewer instructions it takes, the sooner the processor can start on the
-// next lookup's cache misses.
+// next lookup's cache misses. So it tries only the first slot that matches, and leaves the rest to search.
 func (t *Table[K, V]) Get(hash uint64, key K) (value V, deadline int64, cell *Cell) {
 	seg := t.segmentOf(hash)
-	fp := fingerprint(hash)
-	for i := seg.home(hash); ; {
-		b := &seg.buckets[i]
+	b := &seg.buckets[seg.home(hash)]
+	sequence := b.sequence.Load() &^ 1
+	found := b.match(fingerprint(hash))
+	if found == 0 && !b.passed(fingerprint(hash)) {
+		return value, 0, nil
+	}
+	if found != 0 && !isBoxed[K, V]() {
+		cell := &b.cells[found.first()]
+		var r record[pair[K, V]]
+		layout, from := seg.layout, &seg.records[cell.Load().place()]
+		layout.LoadWord(&r, from, 0)
+		layout.LoadWord(&r, from, 1)
+		layout.LoadWord(&r, from, 2)
+		layout.LoadWord(&r, from, 3)
+		layout.LoadWord(&r, from, 4)
+		layout.LoadWord(&r, from, 5)
+		layout.LoadFrom(&r, from, 6)
+		if b.sequence.Load() == sequence && r.pair.key == key {
+			return r.pair.value, r.deadline, cell
+		}
+	}
+	return seg.search(hash, key)
+}
+
+// search is Get for any case.
+func (s *segment[K, V]) search(hash uint64, key K) (value V, deadline int64, cell *Cell) {
+	fp, i := fingerprint(hash), s.home(hash)
+	for range s.buckets {
+		b := &s.buckets[i]
 		sequence := b.sequence.Load() &^ 1
 		for found := b.match(fp); found != 0; found = found.rest() {
 			cell := &b.cells[found.first()]
 			var r record[pair[K, V]]
-			if isBoxed[K, V]() {
-				r = seg.loadBoxed(cell.Load().place())
-			} else {
-				layout, from := seg.layout, &seg.records[cell.Load().place()]
-				layout.LoadWord(&r, from, 0)
-				layout.LoadWord(&r, from, 1)
-				layout.LoadWord(&r, from, 2)
-				layout.LoadWord(&r, from, 3)
-				layout.LoadWord(&r, from, 4)
-				layout.LoadWord(&r, from, 5)
-				layout.LoadFrom(&r, from, 6)
-			}
+			s.load(&r, cell.Load().place())
 			if b.sequence.Load() != sequence {
 				return value, Busy, nil
 			}
@@ -144,11 +166,12 @@ func (t *Table[K, V]) Get(hash uint64, key K) (value V, deadline int64, cell *Ce
 				return r.pair.value, r.deadline, cell
 			}
 		}
-		i = seg.next(i)
-		if !b.passed(fp) || i == seg.home(hash) {
-			return value, 0, nil
+		if !b.passed(fp) {
+			break
 		}
+		i = s.next(i)
 	}
+	return value, 0, nil
 }
 
 // Find returns the slot of the key, or the zero Slot.
@@ -172,7 +195,7 @@ func (t *Table[K, V]) Find(hash uint64, key K) Slot[K, V] {
 }
 
 // Len returns the number of items.
-func (t *Table[K, V]) Len() int { return t.len }
+func (t *Table[K, V]) Len() int { return int(t.len) }
 
 // Insert adds an item whose key is absent, with the state and stamp of the word. Its attributes are 0.
 // The caller must pass its due time to Hasten.
@@ -184,9 +207,10 @@ func (t *Table[K, V]) Insert(hash uint64, key K, value V, deadline int64, word W
 	}
 	place := seg.takePlace()
 	seg.store(place, key, value, deadline)
-	t.newest = seg.link(hash, place, word, 0)
+	slot := seg.link(hash, place, word, 0)
+	t.newest = slot
 	t.len++
-	return t.newest
+	return slot
 }
 
 // Remove takes out the item in the slot. Other slots stay valid until the caller calls Trim.

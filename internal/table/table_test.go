@@ -1,6 +1,7 @@
 package table
 
 import (
+	"cmp"
 	"hash/maphash"
 	"math/rand/v2"
 	"slices"
@@ -184,8 +185,7 @@ func TestAQueueKeepsItsOrderThroughEveryResize(t *testing.T) {
 	tab := newTable(goodHash)
 	tab.config.Columns = Order.Set()
 	tab.Clear()
-	var q Queue[int, int]
-	q.Init(&tab.Table)
+	q := tab.NewQueue()
 
 	var want []int
 	random := rand.New(rand.NewPCG(1, 2))
@@ -240,4 +240,23 @@ func TestASegmentKeepsReadersAndWritersOnLinesOfTheirOwn(t *testing.T) {
 	assert.EqualValues(t, segmentBytes, unsafe.Sizeof(seg))
 	assert.LessOrEqual(t, unsafe.Offsetof(seg.layout), uintptr(56))
 	assert.EqualValues(t, segmentBytes-64, unsafe.Offsetof(seg.len))
+}
+
+func TestKeysMayArriveInTheOrderOfTheirHashes(t *testing.T) {
+	tab := newTable(goodHash)
+	keys := make([]int, 2_000_000)
+	for i := range keys {
+		keys[i] = i
+	}
+	keys = slices.DeleteFunc(keys, func(key int) bool { return tab.config.Hash(key)>>58 != 0 })
+	slices.SortFunc(keys, func(a, b int) int { return cmp.Compare(tab.config.Hash(a), tab.config.Hash(b)) })
+	for _, key := range keys {
+		promised := tab.Bytes() + tab.Growth(tab.config.Hash(key), true, 0).Bytes
+		tab.add(key, 1, Never)
+		if tab.Bytes() > promised {
+			require.Failf(t, "wrong step", "%d bytes, promised %d", tab.Bytes(), promised)
+		}
+	}
+	require.NoError(t, tab.Check())
+	assert.Less(t, tab.bytes/int64(len(keys)), int64(56))
 }
