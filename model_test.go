@@ -23,8 +23,9 @@ type item struct {
 // A record is what the model knows of a key.
 type record struct {
 	value    item
-	err      error     // in place of a value, for a load that failed
-	deadline time.Time // zero: never
+	err      error         // in place of a value, for a load that failed
+	deadline time.Time     // zero: never
+	ttl      time.Duration // its own, which a plain reload keeps; 0: Config.TTL
 	slide    time.Duration
 	pinned   bool
 	tags     []string
@@ -132,6 +133,7 @@ func (m *machine) newRecord(value item, opts Options) *record {
 
 // startLife reads ttl as Options.TTL is read.
 func (m *machine) startLife(r *record, ttl time.Duration, sliding bool) {
+	r.ttl = max(0, ttl)
 	if ttl == 0 {
 		ttl = m.cfg.TTL
 	}
@@ -150,7 +152,7 @@ func (m *machine) inherited(key int) Options {
 	if !m.servable(r) {
 		return Options{}
 	}
-	return Options{TTL: r.slide, Sliding: r.slide != 0, Pinned: r.pinned, Tags: r.tags}
+	return Options{TTL: r.ttl, Sliding: r.slide != 0, Pinned: r.pinned, Tags: r.tags}
 }
 
 // retention is how long past its deadline a value may be served.
