@@ -32,7 +32,7 @@ type order[K comparable, V any] interface {
 // unranked is the part of an order that has no use for words. Their stamp, like the tick, stays 0.
 type unranked struct{}
 
-func (unranked) admit(uint64) table.Word { return table.Word(0).With(1, 0) }
+func (unranked) admit(uint64) table.Word { return table.Unranked }
 func (unranked) hit(*table.Cell)         {}
 
 // policySetter returns a function that gives the i'th shard its policy.

@@ -108,7 +108,7 @@ func (s *shard[K, V]) auditNegatives(a *audit) (due int64) {
 }
 
 func queueLen[K comparable, V any](q table.Queue[K, V]) (n int64) {
-	for slot := q.Oldest(); slot.Found(); slot = q.After(slot) {
+	for range q.All {
 		n++
 	}
 	return n

@@ -30,7 +30,7 @@ func (p *lru[K, V]) victim(scope table.Scope[K, V]) table.Slot[K, V] {
 // scan visits the shard's entries from the oldest to the newest, and then the pinned.
 func (p *lru[K, V]) scan(visit func(table.Slot[K, V])) {
 	pinned := p.values.Len()
-	for slot := p.queue.Oldest(); slot.Found(); slot = p.queue.After(slot) {
+	for slot := range p.queue.All {
 		visit(slot)
 		pinned--
 	}
@@ -62,7 +62,7 @@ func (c *Cache[K, V]) Oldest() (Entry[K, V], bool) {
 	s := &c.shards[0]
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for slot := p.queue.Oldest(); slot.Found(); slot = p.queue.After(slot) {
+	for slot := range p.queue.All {
 		if s.within(slot, 0) {
 			return c.export(slot.Key(), slot.Value(), deadlineOf(slot), false), true
 		}

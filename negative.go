@@ -142,7 +142,7 @@ func (s *shard[K, V]) remember(m *mutation[K, V], ch *change[K, V]) {
 		n = s.newNegatives()
 		s.negatives.Store(n)
 	}
-	slot := n.table.Insert(ch.hash, ch.key, ch.failure, ch.deadline, unranked{}.admit(ch.hash))
+	slot := n.table.Insert(ch.hash, ch.key, ch.failure, ch.deadline, table.Unranked)
 	n.table.SetAttr(slot, bytesColumn, ch.bytes)
 	n.queue.Push(slot)
 	added := budget.Usage{Entries: 1, Bytes: ch.bytes}

@@ -52,6 +52,14 @@ func (q Queue[K, V]) After(slot Slot[K, V]) Slot[K, V] {
 	return q.table.At(newer)
 }
 
+// All yields the items from the oldest to the newest. The table must not change meanwhile.
+func (q Queue[K, V]) All(yield func(Slot[K, V]) bool) {
+	slot := q.Oldest()
+	for slot.Found() && yield(slot) {
+		slot = q.After(slot)
+	}
+}
+
 // Push adds a candidate as the newest.
 func (q Queue[K, V]) Push(slot Slot[K, V]) {
 	slot.segment.columns[Order][slot.at] = linksTo(q.table.last, 0)

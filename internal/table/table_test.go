@@ -208,7 +208,7 @@ func TestAQueueKeepsItsOrderThroughEveryResize(t *testing.T) {
 			}
 		}
 		got := []int{}
-		for slot := q.Oldest(); slot.Found(); slot = q.After(slot) {
+		for slot := range q.All {
 			got = append(got, slot.Key())
 		}
 		require.Equal(t, want, got)

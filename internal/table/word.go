@@ -21,6 +21,9 @@ const (
 	States = 1 << stateBits
 )
 
+// Unranked is the word of a candidate whose policy has no use for words.
+const Unranked Word = 1 << stampBits
+
 func (w Word) place() uint32 { return uint32(w >> topShift) }
 
 // State returns the word's state.
