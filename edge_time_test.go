@@ -176,19 +176,24 @@ func TestT4WhichTTLAPlainReloadTakes(t *testing.T) {
 }
 
 func TestT2APlainReloadDrawsItsJitterAnew(t *testing.T) {
-	for _, sliding := range []bool{false, true} {
-		inBubble(t, fmt.Sprint("sliding=", sliding), func(t *testing.T) {
-			c := mustNew(t, Config[int, int]{MaxEntries: 10, Jitter: 0.5})
-			fill(t, c, 0, 1, Options{TTL: time.Minute, Sliding: sliding})
-			shortest, longest := Forever, time.Duration(0)
-			for range 200 {
-				plainReloads["Refresh"](t.Context(), c)
-				shortest, longest = min(shortest, timeLeft(t, c)), max(longest, timeLeft(t, c))
-			}
-			assert.InDelta(t, 62.5, shortest.Seconds(), 2.5)
-			assert.InDelta(t, 87.5, longest.Seconds(), 2.5)
-		})
+	lives := func(t *testing.T, sliding bool) (shortest, longest float64) {
+		c := mustNew(t, Config[int, int]{MaxEntries: 10, Jitter: 0.5})
+		fill(t, c, 0, 1, Options{TTL: time.Minute, Sliding: sliding})
+		shortest = Forever.Seconds()
+		for range 200 {
+			plainReloads["Refresh"](t.Context(), c)
+			shortest, longest = min(shortest, timeLeft(t, c).Seconds()), max(longest, timeLeft(t, c).Seconds())
+		}
+		return shortest, longest
 	}
+	synctest.Test(t, func(t *testing.T) {
+		shortest, longest := lives(t, false)
+		assert.InDelta(t, 62.5, shortest, 2.5)
+		assert.InDelta(t, 87.5, longest, 2.5)
+
+		shortest, longest = lives(t, true)
+		assert.Equal(t, shortest, longest, "but a sliding entry keeps its period")
+	})
 }
 
 // eachRefreshingRead runs a subtest for each method that refreshes early, and whose loader chooses options.

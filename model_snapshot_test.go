@@ -84,7 +84,6 @@ func (m *machine) restore(t *rapid.T, data io.Reader, records map[int]*record) {
 			require.True(t, wanted, "key %d was restored over later news", key)
 			require.False(t, old.live() && m.protected(old), "key %d was restored over a live value", key)
 			m.drop(key, Evicted) // only an eviction makes way for it
-			r.ttl = r.slide      // a snapshot keeps no other TTL
 			m.store(key, r)
 		case !wanted:
 		case old.live() || old != nil && !r.live() || m.failures[key].live():

@@ -12,7 +12,7 @@ import (
 )
 
 // entryOverhead is more than a cache charges for the bookkeeping of one entry.
-const entryOverhead = 600
+const entryOverhead = 800
 
 // An item is a value that is stored at most once, and weighs what it says.
 type item struct {

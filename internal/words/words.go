@@ -102,7 +102,12 @@ func (l Layout[T]) Store(dst, src *T) {
 
 // StoreInt64 is Store for one field. On a 32-bit platform that is two words, and need not be aligned for
 // a 64-bit atomic.
-func StoreInt64(dst *int64, src int64) { Layout[int64](0).Store(dst, &src) }
+func StoreInt64(dst *int64, src int64) {
+	to, from := (*[8 / wordSize]uintptr)(unsafe.Pointer(dst)), (*[8 / wordSize]uintptr)(unsafe.Pointer(&src))
+	for i := range to {
+		atomic.StoreUintptr(&to[i], from[i])
+	}
+}
 
 // Release sets the pointers of dst to nil, so that what they pointed to can be collected. What is
 // left is not a valid T.
