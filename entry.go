@@ -125,11 +125,11 @@ func (a *attrs) flags() (label table.Label) {
 
 // storedDeadline is negative for a sliding entry. That is before every horizon, so the one test that
 // finds a deadline distant also finds that a hit has nothing more to do.
-func (a *attrs) storedDeadline() int64 {
-	if a.sliding {
-		return ^a.deadline
+func storedDeadline(deadline int64, sliding bool) int64 {
+	if sliding {
+		return ^deadline
 	}
-	return a.deadline
+	return deadline
 }
 
 func deadlineOf[K comparable, V any](slot table.Slot[K, V]) int64 {

@@ -11,27 +11,33 @@ import (
 func (c *Cache[K, V]) Get(key K) (V, bool) {
 	hash := maphash.Comparable(c.seed, key) & c.hashMask // c.hash is too long to be inlined
 	s := c.shardOf(hash)
-	var value V
-	var cell *table.Cell
-	deadline := int64(table.Busy)
-	if !c.byRecency {
-		value, deadline, cell = s.values.Get(hash, key)
+	if c.byRecency {
+		value, _, ok := s.getLocked(hash, key)
+		return value, c.counted(hash, key, ok)
 	}
-	ok := cell != nil && c.clock.Distant(deadline)
-	if !ok {
-		value, _, ok = s.get(hash, key, value, deadline, cell)
-	} else if s.isNews(cell) {
+	value, deadline, cell := s.values.Get(hash, key)
+	if cell == nil || !c.clock.Distant(deadline) {
+		value, _, ok := s.get(hash, key, value, deadline, cell)
+		return value, c.counted(hash, key, ok)
+	}
+	if s.isNews(cell) {
 		s.policy.hit(cell)
 	}
-	if ok {
+	c.countLookup(hash, hit)
+	return value, true
+}
+
+// counted counts a Get, and returns found.
+func (c *Cache[K, V]) counted(hash uint64, key K, found bool) bool {
+	if found {
 		c.countLookup(hash, hit)
-		return value, true
+		return true
 	}
 	c.countLookup(hash, miss)
 	if c.observers.wantMisses() {
 		c.observers.miss(c.cloner.Clone(key))
 	}
-	return value, false
+	return false
 }
 
 // Peek returns the key's entry, never a stale one. It has no effect on the policy, on a sliding

@@ -84,12 +84,16 @@ func (s *shard[K, V]) isNews(cell *table.Cell) bool { return cell.Load().Stamp()
 
 func (s *shard[K, V]) getLocked(hash uint64, key K) (value V, deadline int64, ok bool) {
 	s.mu.Lock()
-	if slot := s.values.Find(hash, key); s.within(slot, 0) {
-		if isSliding(slot) {
-			s.slide(slot)
+	if slot := s.values.Find(hash, key); slot.Found() {
+		deadline = deadlineOf(slot)
+		ok = s.clock.Distant(deadline) || !s.clock.Reached(deadline)
+		if ok && isSliding(slot) {
+			deadline = s.slide(slot)
 		}
-		s.noteUse(slot)
-		value, deadline, ok = slot.Value(), deadlineOf(slot), true
+		if ok {
+			s.noteUse(slot)
+			value = slot.Value()
+		}
 	}
 	s.mu.Unlock()
 	return value, deadline, ok
@@ -118,13 +122,12 @@ func (s *shard[K, V]) within(slot table.Slot[K, V], window time.Duration) bool {
 	return slot.Found() && !s.clock.Reached(windowEnd(slot, window))
 }
 
-func (s *shard[K, V]) slide(slot table.Slot[K, V]) {
+// slide returns the new deadline. That never moves earlier, as it might for an entry that was restored.
+func (s *shard[K, V]) slide(slot table.Slot[K, V]) (deadline int64) {
 	period := s.periodOf(time.Duration(slot.Attr(ttlColumn)))
-	renewed := attrs{sliding: true, deadline: bounded(clock.Add(s.clock.Now(), period), slot.Attr(notAfterColumn))}
-	if renewed.deadline < deadlineOf(slot) { // it was restored from a time when the clock was ahead
-		return
-	}
-	slot.SetDeadline(renewed.storedDeadline())
+	deadline = max(deadlineOf(slot), bounded(clock.Add(s.clock.Now(), period), slot.Attr(notAfterColumn)))
+	slot.SetDeadline(storedDeadline(deadline, true))
+	return deadline
 }
 
 // noteUse tells the policy of a hit or an overwrite.
@@ -180,7 +183,7 @@ func (s *shard[K, V]) insert(m *mutation[K, V], ch *change[K, V]) {
 	if !protected {
 		word = s.policy.admit(ch.hash)
 	}
-	slot := s.values.Insert(ch.hash, ch.key, ch.value, a.storedDeadline(), word)
+	slot := s.values.Insert(ch.hash, ch.key, ch.value, storedDeadline(a.deadline, a.sliding), word)
 	s.setAttrs(slot, ch)
 	if s.order != nil && !protected {
 		s.order.add(slot)
@@ -196,8 +199,8 @@ func (s *shard[K, V]) overwrite(m *mutation[K, V], ch *change[K, V], slot table.
 	a := &ch.attrs
 	// Most overwrites change the value, move the deadline later, and leave the rest as it is.
 	if a.isBare() && slot.Columns()&^table.Order.Set() == 0 && slot.Label() == s.penaltyOf(a) &&
-		s.sizer == nil && s.cfg.Policy < VolatileLRU && a.deadline >= deadlineOf(slot) {
-		slot.Overwrite(ch.value, a.storedDeadline())
+		s.sizer == nil && s.protects(a) != slot.Candidate() && a.deadline >= deadlineOf(slot) {
+		slot.Overwrite(ch.value, storedDeadline(a.deadline, a.sliding))
 		s.noteUse(slot)
 		return
 	}
@@ -213,7 +216,7 @@ func (s *shard[K, V]) overwrite(m *mutation[K, V], ch *change[K, V], slot table.
 	added := a.bytes - slot.Attr(bytesColumn)
 	sooner := a.deadline < deadlineOf(slot) || a.notAfter != 0
 
-	slot.Overwrite(ch.value, a.storedDeadline())
+	slot.Overwrite(ch.value, storedDeadline(a.deadline, a.sliding))
 	s.setAttrs(slot, ch)
 	if protected == wasProtected {
 		s.noteUse(slot)

@@ -3,7 +3,7 @@ package defter
 import "github.com/defter/defter/internal/tags"
 
 // deletesPerHold bounds the time for which InvalidateTag holds a shard's lock.
-const deletesPerHold = 256
+const deletesPerHold = 64
 
 // InvalidateTag deletes every entry that carries one of the tags, at a cost in proportion to their
 // number. That includes the result of a load that began before it and names the tag only when it

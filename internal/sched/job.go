@@ -2,6 +2,7 @@ package sched
 
 import (
 	"context"
+	"runtime"
 	"sync/atomic"
 	"time"
 
@@ -120,7 +121,7 @@ func (j *Job) Submit() {
 	if !open {
 		j.abort(ErrClosed)
 	} else if !j.inline {
-		go j.run()
+		go j.runDetached()
 	}
 }
 
@@ -131,6 +132,20 @@ func (j *Job) queue() {
 	if err := j.sched.enqueue(j); err != nil {
 		j.abort(err)
 	}
+}
+
+func (j *Job) runDetached() {
+	growStack()
+	j.run()
+}
+
+// growStack makes a new goroutine outgrow its first stack while that is still nearly empty. Storing a
+// result would do so anyway, and copying more frames is a tenth of the cost of a quick load.
+//
+//go:noinline
+func growStack() {
+	var frame [2 << 10]byte
+	runtime.KeepAlive(&frame)
 }
 
 func (j *Job) run() {

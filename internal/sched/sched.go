@@ -123,7 +123,7 @@ func (s *Scheduler) dequeueAndStart(j *Job, slot bool) {
 	if j.inline {
 		close(j.granted)
 	} else {
-		go j.run()
+		go j.runDetached()
 	}
 }
 

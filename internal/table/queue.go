@@ -76,10 +76,16 @@ func (q Queue[K, V]) Remove(slot Slot[K, V]) {
 
 // Renew makes an item that is in the queue the newest.
 func (q Queue[K, V]) Renew(slot Slot[K, V]) {
-	if slot.Ref() != q.table.last {
-		q.Remove(slot)
-		q.Push(slot)
+	t, order := q.table, &slot.segment.columns[Order][slot.at]
+	older, newer := neighbours(*order)
+	if newer == 0 {
+		return
 	}
+	q.setNewer(older, newer)
+	q.setOlder(newer, older)
+	*order = linksTo(t.last, 0)
+	q.setNewer(t.last, slot.Ref())
+	t.last = slot.Ref()
 }
 
 // moved takes the candidates to be the items that are in the queue.
