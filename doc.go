@@ -5,10 +5,22 @@
 // remembered without displacing those that do, and TTLs can be spread so that keys stored together
 // do not expire together.
 //
-// Every method is safe for concurrent use. A hit takes no lock and allocates nothing, except that
-// the two LRU policies and sliding entries take the lock of one stripe. No function of yours is ever
+// Every method is safe for concurrent use. A hit allocates nothing and takes no lock, except that
+// the two LRU policies and sliding entries take the lock of one shard. No function of yours is ever
 // called under a lock, so any of them may use the cache.
 //
-// The cache keeps the values that it is given, not copies. Treat a cached slice, map or pointer as
-// read-only.
+// The cache does not copy what a value points to. Treat a cached slice, map or pointer as read-only.
 package defter
+
+// Where things are. docs/design.md explains the engine, and defines its terms.
+//
+//	Subject           Files                                          Beneath them, in internal/
+//	The API           cache, config, entry, errors, stats,           counter
+//	                  read, write, update
+//	Storage           shard, mutation, supersede, capacity, size     table, words, budget, heapsize, registry
+//	Eviction, expiry  evict, adaptive, lru, lfu, ttl                 reuse, list, clock
+//	Loading           load, lookup, singleflight, bulk, refresh,     sched
+//	                  negative
+//	Features          tags, writethrough, snapshot, forecast         tags, snapshot, codec
+//
+// Start with Get in read.go and Set in write.go, and then GetOrLoad in load.go.

@@ -35,6 +35,21 @@ type unranked struct{}
 func (unranked) admit(uint64) table.Word { return table.Unranked }
 func (unranked) hit(*table.Cell)         {}
 
+// nearestDeadline is VolatileTTL: it evicts the entry that would expire first.
+type nearestDeadline[K comparable, V any] struct {
+	unranked
+	heap *table.Heap[K, V]
+}
+
+func (p nearestDeadline[K, V]) add(slot table.Slot[K, V])    { p.heap.Push(slot) }
+func (p nearestDeadline[K, V]) renew(slot table.Slot[K, V])  { p.heap.Renew(slot) }
+func (p nearestDeadline[K, V]) remove(slot table.Slot[K, V]) { p.heap.Remove(slot) }
+func (p nearestDeadline[K, V]) clear()                       { p.heap.Clear() }
+
+func (p nearestDeadline[K, V]) victim(scope table.Scope[K, V]) table.Slot[K, V] {
+	return p.heap.Least(scope.Spare)
+}
+
 // policySetter returns a function that gives the i'th shard its policy.
 func policySetter[K comparable, V any](p Policy, c *capacity, shards int) func(s *shard[K, V], i int) {
 	var model *reuse.Model
@@ -51,7 +66,7 @@ func policySetter[K comparable, V any](p Policy, c *capacity, shards int) func(s
 			s.order = newLRU(&s.values)
 			s.policy = s.order
 		case VolatileTTL:
-			s.order = newDeadlineHeap(&s.values)
+			s.order = nearestDeadline[K, V]{heap: s.values.NewHeap(deadlineOf[K, V])}
 			s.policy = s.order
 		case NoEviction: // it protects every entry
 		}

@@ -72,12 +72,8 @@ func (s *shard[K, V]) auditValues(a *audit) (due int64) {
 	switch order := s.order.(type) {
 	case *lru[K, V]:
 		a.agree("in the order", queueLen(order.queue), s.evictable())
-	case *deadlineHeap[K, V]:
-		a.agree("in the heap", int64(len(order.refs)), s.evictable())
-		for i, ref := range order.refs {
-			inPlace := *s.values.OrderAt(ref) == int64(i) && order.deadline(i) >= order.deadline((i-1)/2)
-			a.expect(inPlace, "%v is out of place in the heap", s.values.At(ref).Key())
-		}
+	case nearestDeadline[K, V]:
+		a.faults = append(a.faults, order.heap.Check(int(s.evictable())))
 	}
 	return due
 }

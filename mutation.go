@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/defter/defter/internal/budget"
+	"github.com/defter/defter/internal/list"
 	"github.com/defter/defter/internal/table"
 )
 
@@ -92,7 +93,7 @@ type mutation[K comparable, V any] struct {
 	room         budget.Reservation
 	negativeRoom budget.Reservation
 	keepsRoom    bool // it has set capacity.awaited
-	removals     removals[K, V]
+	removals     list.Queue[removal[K, V]]
 }
 
 func (st *storage[K, V]) newMutation() mutation[K, V] {
@@ -292,4 +293,65 @@ func (m *mutation[K, V]) inPieces(step func(s *shard[K, V], position uint64) (ne
 	for ; len(queue) > 0; queue = queue[1:] {
 		do(queue[0])
 	}
+}
+
+// A removal is a value that has left, and whose OnRemove is still to run.
+type removal[K comparable, V any] struct {
+	key   K
+	value V
+	cause Cause
+}
+
+// report counts a value that is about to leave, and queues its callback. It needs s.mu.
+func (m *mutation[K, V]) report(s *shard[K, V], slot table.Slot[K, V], cause Cause) {
+	if m.reached(deadlineOf(slot)) {
+		cause = Expired
+		s.counts.expirations++
+	} else if cause == Evicted {
+		s.counts.evictions++
+	}
+	if s.cfg.OnRemove != nil {
+		m.queue(slot.Key(), slot.Value(), cause)
+	}
+}
+
+func (m *mutation[K, V]) queue(key K, value V, cause Cause) {
+	if m.st.cfg.OnRemove != nil {
+		m.removals.Push(removal[K, V]{key, value, cause})
+	}
+}
+
+// finish ends the mutation. A panic in OnRemove reaches the caller, once the rest have run.
+func (m *mutation[K, V]) finish() {
+	m.refund()
+	if !m.removals.Empty() {
+		m.notify()
+	}
+}
+
+func (m *mutation[K, V]) notify() {
+	defer m.finishUnattended()
+	for !m.removals.Empty() {
+		m.notifyNext()
+	}
+}
+
+// finishUnattended is finish where a panic has no caller to reach.
+func (m *mutation[K, V]) finishUnattended() {
+	m.refund()
+	if m.removals.Empty() {
+		return
+	}
+	defer m.finishUnattended() // in case of runtime.Goexit
+	for !m.removals.Empty() {
+		func() {
+			defer logPanic("OnRemove")
+			m.notifyNext()
+		}()
+	}
+}
+
+func (m *mutation[K, V]) notifyNext() {
+	r := m.removals.Pop()
+	m.st.cfg.OnRemove(r.key, r.value, r.cause)
 }

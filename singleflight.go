@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/defter/defter/internal/list"
 	"github.com/defter/defter/internal/sched"
 	"github.com/defter/defter/internal/table"
 )
@@ -215,14 +216,14 @@ func (j *job[K, V]) complete(e ending, plans []plan[K, V]) {
 		f.close()
 	}
 	m.refund()
-	if e.quick && !m.removals.empty() {
+	if e.quick && !m.removals.Empty() {
 		go j.notify(e, m.removals) // its caller may leave while OnRemove runs
 		return
 	}
 	j.notify(e, m.removals)
 }
 
-func (j *job[K, V]) notify(e ending, removed removals[K, V]) {
+func (j *job[K, V]) notify(e ending, removed list.Queue[removal[K, V]]) {
 	m := mutation[K, V]{st: &j.cache.storage, removals: removed}
 	defer j.Finish()
 	defer m.finishUnattended()

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/defter/defter/internal/heapsize"
+	"github.com/defter/defter/internal/table"
 )
 
 // SizeOf returns the heap that v keeps alive, as MaxBytes counts it. It is for a Config.Size that
@@ -38,7 +39,7 @@ func newSizer[K comparable, V any](cfg *Config[K, V]) *sizer[K, V] {
 		s.key = heapsize.Shallow[K]()
 	}
 	if cfg.Policy == VolatileTTL {
-		s.extra = deadlineHeapBytes
+		s.extra = table.HeapItemBytes
 	}
 	return s
 }

@@ -1,5 +1,5 @@
-// Package list is a doubly linked list whose elements hold their own links, so that adding one
-// allocates nothing.
+// Package list has two sequences that are cheap to add to under a lock: a linked list whose elements
+// hold their own links, and a queue.
 package list
 
 // Links are embedded in a T so that it can be on one list at a time.

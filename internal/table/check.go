@@ -62,3 +62,16 @@ func (t *Table[K, V]) checkSegment(seg *segment[K, V]) error {
 	}
 	return nil
 }
+
+// Check verifies that the heap holds so many items, in order.
+func (h *Heap[K, V]) Check(items int) error {
+	for i, ref := range h.refs {
+		if *h.table.orderAt(ref) != int64(i) || h.keyAt(i) < h.keyAt((i-1)/2) {
+			return fmt.Errorf("key %v is out of place in the heap", h.table.At(ref).Key())
+		}
+	}
+	if len(h.refs) != items {
+		return fmt.Errorf("the heap holds %d items of %d", len(h.refs), items)
+	}
+	return nil
+}

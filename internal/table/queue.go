@@ -22,8 +22,8 @@ func (t *Table[K, V]) At(r Ref) Slot[K, V] {
 	return seg.slot(at/slots, at%slots)
 }
 
-// OrderAt returns where an item keeps its Order attribute. That column must be in Config.Columns.
-func (t *Table[K, V]) OrderAt(r Ref) *int64 {
+// orderAt returns where an item keeps its Order attribute. That column must be in Config.Columns.
+func (t *Table[K, V]) orderAt(r Ref) *int64 {
 	seg, at := t.resolve(r)
 	return &seg.columns[Order][at]
 }
@@ -102,7 +102,7 @@ func (q Queue[K, V]) setNewer(of, newer Ref) {
 		q.table.first = newer
 		return
 	}
-	order := q.table.OrderAt(of)
+	order := q.table.orderAt(of)
 	older, _ := neighbours(*order)
 	*order = linksTo(older, newer)
 }
@@ -112,7 +112,7 @@ func (q Queue[K, V]) setOlder(of, older Ref) {
 		q.table.last = older
 		return
 	}
-	order := q.table.OrderAt(of)
+	order := q.table.orderAt(of)
 	_, newer := neighbours(*order)
 	*order = linksTo(older, newer)
 }
