@@ -2,6 +2,7 @@ package dashboard
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"html"
@@ -264,4 +265,41 @@ func TestBrowserShowsAPageCache(t *testing.T) {
 	assert.Empty(t, p.console)
 	assert.Equal(t, "75%", texts(p.dom, "figure")[0])
 	assert.Contains(t, texts(p.dom, "detail"), "1 missed; 2 more bypassed")
+}
+
+func TestBrowserShowsLoadsThatHang(t *testing.T) {
+	needBrowser(t)
+	cache := newCache(t, defter.Config[string, string]{MaxEntries: 10, MaxLoads: 2, LoadTimeout: time.Hour})
+	d := watch(t, cache, Config[string]{})
+	for _, key := range []string{"a", "b", "c", "d", "e"} {
+		go fixture{d, t, cache}.load(key, 0, func() (string, error) {
+			<-t.Context().Done()
+			return succeed()
+		})
+	}
+	require.Eventually(t, func() bool { return cache.Stats().Queued == 3 }, time.Minute, time.Millisecond)
+	d.tick()
+
+	p := open(t, serve(t, "/", d))
+	assert.Empty(t, p.console)
+	assert.Regexp(t, `Loads under way</dt><dd class="figure">2</dd><dd class="detail">3 queued, oldest [\d.]+ \w+<`, p.dom)
+	assert.Regexp(t, "running <b>2</b>.*queued <b>3</b>", p.section("loading"))
+	assert.Regexp(t, `age <b>[\d.]+ .?s</b>`, p.section("oldest"))
+}
+
+func TestBrowserCountsNoRememberedErrorAsAHit(t *testing.T) {
+	needBrowser(t)
+	cache := newCache(t, defter.Config[string, string]{MaxEntries: 10, ErrorBackoff: time.Hour})
+	f := fixture{watch(t, cache, Config[string]{}), t, cache}
+	for range 5 {
+		f.load("fine", 0, succeed)
+		f.load("failing", 0, func() (string, error) { return "", errors.New("down") })
+	}
+	f.tick()
+	require.InDelta(t, 0.4, cache.Stats().HitRatio(), 1e-9)
+
+	p := open(t, serve(t, "/", f))
+	assert.Equal(t, "40%", texts(p.dom, "figure")[0])
+	assert.Contains(t, p.section("hits"), "<b>40%</b>")
+	assert.Contains(t, texts(p.dom, "detail"), "2 missed, 4 got a remembered error")
 }

@@ -1,7 +1,8 @@
 // Package dashboard serves a live, read-only page about one cache, and the same data as JSON.
 //
-// The page charts the hit ratio, memory against the cap, evictions and load latency. It lists
-// the slowest recent loads and the groups of keys that miss most. It needs no outside assets.
+// The page charts the hit ratio, memory against the cap, evictions, load latency and the loads
+// under way. It lists the slowest recent loads and the groups of keys that miss most. It needs no
+// outside assets.
 //
 // It never shows a value, nor the text of an error or a panic, which may quote one. It shows
 // keys only with [Config.ShowKeys]. It has no login: mount it where only operators can reach it.

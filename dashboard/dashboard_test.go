@@ -104,7 +104,7 @@ func TestEveryCounterOfStatsIsReducedToItsSpan(t *testing.T) {
 	for field, value := range reflect.ValueOf(&s).Elem().Fields() {
 		value.Set(reflect.ValueOf(7).Convert(field.Type))
 	}
-	assert.Equal(t, defter.Stats{Entries: 7, Negatives: 7, Bytes: 7}, since(s, s))
+	assert.Equal(t, defter.Stats{Entries: 7, Negatives: 7, Bytes: 7, Loading: 7, Queued: 7, OldestLoad: 7}, since(s, s))
 }
 
 // The JSON's names are public, and a field renamed in Go would otherwise go unnoticed.

@@ -2,7 +2,7 @@ package dashboard
 
 import (
 	"crypto/rand"
-	_ "embed" // the page's three files
+	_ "embed" // the page's files
 	"encoding/json"
 	"net/http"
 	"strings"
@@ -13,8 +13,16 @@ var (
 	indexHTML string
 	//go:embed page/style.css
 	styleCSS string
+	//go:embed page/text.js
+	textJS string
+	//go:embed page/charts.js
+	chartsJS string
+	//go:embed page/figures.js
+	figuresJS string
 	//go:embed page/app.js
 	appJS string
+
+	script = textJS + chartsJS + figuresJS + appJS
 )
 
 // policy lets the page run its own script and style, and ask its own origin for data. Requiring
@@ -27,7 +35,7 @@ const policy = "default-src 'none'; script-src 'nonce-{{nonce}}'; style-src 'non
 // It ignores the path, so it works under any prefix, stripped or not.
 func (d *Dashboard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	// The page is the same for every cache: no user's text is ever written into it.
-	fill := strings.NewReplacer("{{nonce}}", rand.Text(), "/*style.css*/", styleCSS, "/*app.js*/", appJS)
+	fill := strings.NewReplacer("{{nonce}}", rand.Text(), "/*style.css*/", styleCSS, "/*script*/", script)
 	h := w.Header()
 	h.Set("Content-Security-Policy", fill.Replace(policy))
 	h.Set("X-Content-Type-Options", "nosniff")

@@ -112,6 +112,7 @@ func since(before, now defter.Stats) defter.Stats {
 	now.Hits -= before.Hits
 	now.Misses -= before.Misses
 	now.NegativeHits -= before.NegativeHits
+	now.ErrorHits -= before.ErrorHits
 	now.StaleHits -= before.StaleHits
 	now.Loads -= before.Loads
 	now.LoadErrors -= before.LoadErrors

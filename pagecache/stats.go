@@ -67,7 +67,12 @@ type stats struct {
 func (s *stats) renders() defter.Stats {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.ended
+	renders := s.ended
+	renders.Loading = s.running.Len()
+	if oldest := s.running.Front(); oldest != nil {
+		renders.OldestLoad = time.Since(oldest.Value.(time.Time))
+	}
+	return renders
 }
 
 func (s *stats) countMiss(res resource) {

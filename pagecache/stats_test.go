@@ -12,6 +12,20 @@ import (
 	"github.com/defter/defter"
 )
 
+func TestStatsShowRendersUnderWay(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newSite(t, slow(numbered(forAMinute)))
+		first := s.startGet("/a")
+		time.Sleep(300 * time.Millisecond)
+		second := s.startGet("/b")
+		assert.Equal(t, defter.Stats{Misses: 2, Loading: 2, OldestLoad: 300 * time.Millisecond}, s.cache.Stats())
+		<-first
+		assert.Equal(t, 700*time.Millisecond, s.cache.Stats().OldestLoad)
+		<-second
+		assert.Zero(t, s.cache.Stats().Loading)
+	})
+}
+
 func TestStats(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newSite(t, slow(func(w http.ResponseWriter, r *http.Request, n int64) {

@@ -60,6 +60,10 @@ func (b backend) collect(t *testing.T, cache string) map[string]float64 {
 				for _, p := range d.DataPoints {
 					add(p.Attributes, kinds[d.IsMonotonic], p.Value)
 				}
+			case metricdata.Gauge[float64]:
+				for _, p := range d.DataPoints {
+					add(p.Attributes, "gauge", p.Value)
+				}
 			case metricdata.Histogram[float64]:
 				for _, p := range d.DataPoints {
 					add(p.Attributes, "sum", p.Sum)
@@ -85,6 +89,10 @@ func TestEveryFieldOfStatsIsExported(t *testing.T) {
 		"Misses":       "lookups miss {lookup} counter",
 		"NegativeHits": "lookups negative_hit {lookup} counter",
 		"StaleHits":    "lookups stale_hit {lookup} counter",
+		"ErrorHits":    "lookup.error_hits {lookup} counter",
+		"Loading":      "load.active {load} updown",
+		"Queued":       "load.queued {load} updown",
+		"OldestLoad":   "load.oldest_age s gauge",
 		"Loads":        "loads {load} counter",
 		"LoadErrors":   "load.errors {error} counter",
 		"LoadTime":     "load.time s counter",

@@ -32,10 +32,14 @@ func observeStats(meter metric.Meter, name string, read func() reading) (metric.
 	in := instruments{meter: meter}
 	var (
 		lookups     = in.counter("defter.cache.lookups", "{lookup}", "Lookups, by result.")
+		errorHits   = in.counter("defter.cache.lookup.error_hits", "{lookup}", "The negative hits that a remembered error answered.")
 		bypassed    = in.counter("defter.cache.bypassed", "{request}", "Requests that a page cache passed on without a lookup.")
 		loads       = in.counter("defter.cache.loads", "{load}", "Loader calls that have ended.")
 		loadErrors  = in.counter("defter.cache.load.errors", "{error}", "Loads that failed. Not found is not a failure.")
 		loadTime    = in.seconds("defter.cache.load.time", "Time spent in loaders.")
+		loading     = in.level("defter.cache.load.active", "{load}", "Loads under way.")
+		queued      = in.level("defter.cache.load.queued", "{load}", "Loads that wait for their turn under MaxLoads.")
+		oldestLoad  = in.gauge("defter.cache.load.oldest_age", "s", "The age of the oldest load under way, or 0.")
 		coalesced   = in.counter("defter.cache.lookup.coalesced", "{lookup}", "Lookups that joined a load already under way.")
 		evictions   = in.counter("defter.cache.evictions", "{eviction}", "Entries removed to make room.")
 		expirations = in.counter("defter.cache.expirations", "{expiration}", "Entries removed after their deadline.")
@@ -56,9 +60,13 @@ func observeStats(meter metric.Meter, name string, read func() reading) (metric.
 		for result, n := range map[string]uint64{"hit": r.Hits, "miss": r.Misses, "negative_hit": r.NegativeHits, "stale_hit": r.StaleHits} {
 			o.ObserveInt64(lookups, int64(n), cache, metric.WithAttributes(resultKey.String(result)))
 		}
+		o.ObserveInt64(errorHits, int64(r.ErrorHits), cache)
 		o.ObserveInt64(loads, int64(r.Loads), cache)
 		o.ObserveInt64(loadErrors, int64(r.LoadErrors), cache)
 		o.ObserveFloat64(loadTime, r.LoadTime.Seconds(), cache)
+		o.ObserveInt64(loading, int64(r.Loading), cache)
+		o.ObserveInt64(queued, int64(r.Queued), cache)
+		o.ObserveFloat64(oldestLoad, r.OldestLoad.Seconds(), cache)
 		o.ObserveInt64(coalesced, int64(r.Coalesced), cache)
 		o.ObserveInt64(evictions, int64(r.Evictions), cache)
 		o.ObserveInt64(expirations, int64(r.Expirations), cache)
@@ -107,4 +115,10 @@ func (in *instruments) seconds(name, description string) metric.Float64Observabl
 	c, err := in.meter.Float64ObservableCounter(name, metric.WithUnit("s"), metric.WithDescription(description))
 	in.add(c, err)
 	return c
+}
+
+func (in *instruments) gauge(name, unit, description string) metric.Float64Observable {
+	g, err := in.meter.Float64ObservableGauge(name, metric.WithUnit(unit), metric.WithDescription(description))
+	in.add(g, err)
+	return g
 }
