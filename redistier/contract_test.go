@@ -26,6 +26,9 @@ func TestR4RedisMayGoDown(t *testing.T)            { fleettest.R4(t, contract) }
 func TestR4WithoutDirectReads(t *testing.T)        { fleettest.R4(t, withoutDirectReads) }
 func TestR5PromotionIsFaithful(t *testing.T)       { fleettest.R5(t, contract) }
 func TestR6BadRecordIsAMiss(t *testing.T)          { fleettest.R6(t, contract) }
+func TestR1WithInlineLoads(t *testing.T)           { fleettest.R1(t, fleettest.Inline(contract)) }
+func TestR2WithInlineLoads(t *testing.T)           { fleettest.R2(t, fleettest.Inline(contract)) }
+func TestOptions(t *testing.T)                     { fleettest.Options(t, contract) }
 func TestAPI(t *testing.T)                         { fleettest.API(t, contract) }
 
 func TestAlone(t *testing.T) {

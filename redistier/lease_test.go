@@ -70,8 +70,10 @@ func TestSlowLoadRenewsItsLease(t *testing.T) {
 	require.NoError(t, renewScript.Load(bg, f.redis).Err())
 	var hours atomic.Int64
 	a.tap.set(func(_ context.Context, trip []redis.Cmder) error {
-		if runs(trip, claimScript) || runs(trip, renewScript) {
-			trip[0].Args()[7] = fleet.Millis(time.Duration(hours.Add(1)) * time.Hour)
+		for i, cmd := range trip { // renewals that queue share a trip
+			if runs(trip[i:], claimScript) || runs(trip[i:], renewScript) {
+				cmd.Args()[7] = fleet.Millis(time.Duration(hours.Add(1)) * time.Hour)
+			}
 		}
 		return nil
 	})

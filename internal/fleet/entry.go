@@ -38,8 +38,13 @@ func (t *Tier[V]) newEntry(value V, absence error, opts defter.Options) entry[V]
 		}
 		life = min(life, t.jittered(t.Config.NegativeTTL))
 	}
-	life = min(max(life, -MaxLife), MaxLife)
-	return entry[V]{value: value, absence: absence, pinned: opts.Pinned, tags: slices.Clone(opts.Tags), deadline: now.Add(life)}
+	e := entry[V]{value: value, absence: absence, pinned: opts.Pinned, tags: slices.Clone(opts.Tags)}
+	// A time so distant that the difference saturates is no limit, and might not fit in a record.
+	if left := opts.NotAfter.Sub(now); !opts.NotAfter.IsZero() && left < defter.Forever {
+		life, e.notAfter = min(life, left), now.Add(left)
+	}
+	e.deadline = now.Add(min(max(life, -MaxLife), MaxLife))
+	return e
 }
 
 func (t *Tier[V]) jittered(ttl time.Duration) time.Duration {
@@ -55,7 +60,7 @@ func (t *Tier[V]) staleWindow() time.Duration {
 // localOptions gives L1 an exact deadline, so that neither jitter nor sliding carries an entry past
 // its record's.
 func (t *Tier[V]) localOptions(e *entry[V]) defter.Options {
-	opts := defter.Options{ExpiresAt: e.deadline, Pinned: e.pinned, Tags: e.tags}
+	opts := defter.Options{ExpiresAt: e.deadline, NotAfter: e.notAfter, Pinned: e.pinned, Tags: e.tags}
 	if ttl := t.localCfg.TTL; ttl > 0 && e.absence == nil {
 		if own := time.Now().Add(t.jittered(ttl)); own.Before(e.deadline) {
 			opts.ExpiresAt = own
@@ -77,6 +82,9 @@ func (t *Tier[V]) newDraft(e *entry[V]) (*Draft, error) {
 			return nil, t.Config.Errorf("encoding the value: %w", err)
 		}
 		d.window = t.staleWindow()
+	}
+	if !e.notAfter.IsZero() {
+		d.window = min(d.window, max(e.notAfter.Sub(e.deadline), 0))
 	}
 	if size := d.maxSize(); size > t.Config.MaxRecordBytes {
 		return nil, t.Config.Errorf("a record of %d bytes exceeds MaxRecordBytes, %d: %w", size, t.Config.MaxRecordBytes, defter.ErrTooLarge)

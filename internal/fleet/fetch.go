@@ -20,7 +20,8 @@ const (
 // A request is one key's way through a fetch.
 type request[V any] struct {
 	key              string
-	defter.Loaded[V] // the loader's answer, and in the end the one for L1
+	defter.Loaded[V]      // the loader's answer, and in the end the one for L1
+	absent           bool // Err means "not found"
 	done             bool
 
 	asked     time.Time // when the last read that the server answered was sent
@@ -41,8 +42,14 @@ func keysOf[V any](requests []*request[V]) []string {
 }
 
 // failed reports whether the request has an error other than "not found".
-func (t *Tier[V]) failed(r *request[V]) bool {
-	return r.Err != nil && !errors.Is(r.Err, defter.ErrNotFound)
+func (r *request[V]) failed() bool { return r.Err != nil && !r.absent }
+
+// isNotFound judges a loader's error as the local cache will.
+func (t *Tier[V]) isNotFound(err error) bool {
+	if _, panicked := errors.AsType[*defter.PanicError](err); panicked || err == nil {
+		return false
+	}
+	return errors.Is(err, defter.ErrNotFound) || t.localCfg.NotFound != nil && t.localCfg.NotFound(err)
 }
 
 // A source is any kind of loader. It puts its answers in the requests.
@@ -53,13 +60,16 @@ type source[V any] func(ctx context.Context, requests []*request[V])
 type fetch[V any] struct {
 	*Tier[V]
 	source source[V]
-	plain  bool // the loader gives no Options, so a reload keeps the entry's tags and pin
+	plain  bool // the loader gives no Options, so a reload keeps the entry's tags, pin and NotAfter
 	primed bool // a direct read has examined the records, so the next read need not
+
+	patience time.Duration // for each call to the server
 }
 
 // run answers the requests, and reorders the slice. It never waits while it holds a lease, so
 // overlapping batches on different instances cannot deadlock.
 func (f *fetch[V]) run(ctx context.Context, open []*request[V]) {
+	f.patience = f.restOf(ctx) / 2
 	isDone := func(r *request[V]) bool { return r.done }
 	for pause := firstPause; f.readable(); pause = min(2*pause, longestPause) {
 		if err := f.read(f.impatient(ctx), open); err != nil {
@@ -87,10 +97,10 @@ func (f *fetch[V]) run(ctx context.Context, open []*request[V]) {
 	f.load(ctx, open, nil)
 }
 
-// impatient gives each call half of LoadTimeout. Half of what is left would cut short the last reads
-// of those who wait for another instance, and send them all to the source.
+// impatient gives each call half of the time that the load began with. Half of what is left would cut short
+// the last reads of those who wait for another instance, and send them all to the source.
 func (f *fetch[V]) impatient(ctx context.Context) context.Context {
-	return context.WithValue(ctx, patienceKey{}, f.localCfg.LoadTimeout/2)
+	return context.WithValue(ctx, patienceKey{}, f.patience)
 }
 
 // contend bids for the requests' leases, and loads the keys that it wins or has waited too long for.
@@ -143,11 +153,12 @@ func (f *fetch[V]) load(ctx context.Context, requests []*request[V], leases []Le
 
 	var shared []*Draft
 	for i, r := range requests {
+		r.absent = f.isNotFound(r.Err)
 		if err := f.Config.checkNames("a tag", r.Options.Tags...); err != nil {
-			r.Err = err
+			r.Err, r.absent = err, false
 		}
 		r.done = true
-		if f.failed(r) {
+		if r.failed() {
 			continue
 		}
 		e := f.newEntry(r.Value, r.Err, f.optionsOf(r))
@@ -203,7 +214,7 @@ func (f *fetch[V]) optionsOf(r *request[V]) defter.Options {
 	case !f.plain:
 		return r.Options
 	case r.previous != nil:
-		return defter.Options{Tags: r.previous.tags, Pinned: r.previous.pinned}
+		return defter.Options{Tags: r.previous.tags, Pinned: r.previous.pinned, NotAfter: r.previous.notAfter}
 	case r.asked.IsZero():
 		return defter.Options{Tags: []string{unknownTags}}
 	}
@@ -212,5 +223,5 @@ func (f *fetch[V]) optionsOf(r *request[V]) defter.Options {
 
 func (t *Tier[V]) answer(r *request[V], e *entry[V]) {
 	r.Value, r.Options, r.done = e.value, t.localOptions(e), true
-	r.Err = e.absence
+	r.Err, r.absent = e.absence, e.absence != nil
 }

@@ -118,7 +118,7 @@ func (t *Tier[V]) loadMany(ctx context.Context, keys []string, plain bool, load 
 		answers := make(map[string]defter.Loaded[V], len(keys))
 		for _, r := range requests {
 			answers[r.key] = r.Loaded
-			if t.failed(r) {
+			if r.failed() {
 				failure = r.Err
 			}
 		}

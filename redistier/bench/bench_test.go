@@ -69,9 +69,14 @@ func (r rig) client() redis.UniversalClient {
 }
 
 func (r rig) tier(onRemove func(key, value string, cause defter.Cause)) (*redistier.Tier[string], *defter.Cache[string, string]) {
-	local, err := defter.New(defter.Config[string, string]{MaxEntries: l1Entries, OnRemove: onRemove})
+	return r.tierWith(defter.Config[string, string]{OnRemove: onRemove}, 0)
+}
+
+func (r rig) tierWith(cfg defter.Config[string, string], directTimeout time.Duration) (*redistier.Tier[string], *defter.Cache[string, string]) {
+	cfg.MaxEntries = l1Entries
+	local, err := defter.New(cfg)
 	check(r.B, err)
-	tier, err := redistier.New(local, r.client(), redistier.Config{Namespace: "bench", TTL: time.Hour})
+	tier, err := redistier.New(local, r.client(), redistier.Config{Namespace: "bench", TTL: time.Hour, DirectTimeout: directTimeout})
 	check(r.B, err)
 	r.Cleanup(func() { _ = tier.Close() })
 	return tier, local
@@ -181,6 +186,26 @@ func l2Hit(b *testing.B, full bool) {
 		b.Fatalf("not every read was a shared hit: %+v", stats)
 	}
 	b.ReportMetric(float64(tier.Stats().Errors), "tier-errors")
+}
+
+// BenchmarkDirectReads shows what a shared hit gains from a direct read, and from InlineLoads without one.
+func BenchmarkDirectReads(b *testing.B) {
+	const reads = 256
+	r := newRig(b)
+	client := r.client()
+	for _, key := range keys[:reads] {
+		check(b, client.Set(ctx, "bare:"+key, value, time.Hour).Err())
+	}
+	ctx, cancel := context.WithTimeout(ctx, time.Hour) // like a request's, it can end
+	defer cancel()
+	through := func(name string, inline bool, directTimeout time.Duration) contender {
+		tier, local := r.tierWith(defter.Config[string, string]{InlineLoads: inline}, directTimeout)
+		return contender{name, func(key string) (string, error) { return tier.GetOrLoad(ctx, key, load) }, func(key string) { local.Delete(key) }}
+	}
+	race(b, reads,
+		contender{"GET", func(key string) (string, error) { return client.Get(ctx, "bare:"+key).Result() }, nil},
+		through("direct", false, 0), through("inline", true, -1), through("neither", false, -1),
+	)
 }
 
 // BenchmarkColdKey counts the queries that 1,000 callers on each instance make for a row that takes 50 ms.
