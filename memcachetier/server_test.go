@@ -115,6 +115,17 @@ func TestR4RestartOfAnyOneServerRevivesNothing(t *testing.T) {
 	}
 }
 
+func TestR4RestartIsOneOutageHoweverManyConnectionsItBreaks(t *testing.T) {
+	f := newFleet(t)
+	a := f.Join()
+	require.NoError(t, a.Clear(bg)) // which takes several connections
+	f.Restart()
+	require.ErrorIs(t, a.Delete(bg, "k"), ErrPending)
+	f.Until("it has recovered", func() bool { return !a.Stats().Degraded })
+	require.NoError(t, a.Clear(bg))
+	require.EqualValues(t, 1, a.Stats().Errors)
+}
+
 // The manual says this of a change to the list of servers.
 func TestServerThatReturnsToTheListNeedsAClear(t *testing.T) {
 	t.Parallel()

@@ -62,14 +62,11 @@ type fetch[V any] struct {
 	source source[V]
 	plain  bool // the loader gives no Options, so a reload keeps the entry's tags, pin and NotAfter
 	primed bool // a direct read has examined the records, so the next read need not
-
-	patience time.Duration // for each call to the server
 }
 
 // run answers the requests, and reorders the slice. It never waits while it holds a lease, so
 // overlapping batches on different instances cannot deadlock.
 func (f *fetch[V]) run(ctx context.Context, open []*request[V]) {
-	f.patience = f.restOf(ctx) / 2
 	isDone := func(r *request[V]) bool { return r.done }
 	for pause := firstPause; f.readable(); pause = min(2*pause, longestPause) {
 		if err := f.read(f.impatient(ctx), open); err != nil {
@@ -97,10 +94,10 @@ func (f *fetch[V]) run(ctx context.Context, open []*request[V]) {
 	f.load(ctx, open, nil)
 }
 
-// impatient gives each call half of the time that the load began with. Half of what is left would cut short
-// the last reads of those who wait for another instance, and send them all to the source.
+// impatient gives each call half of LoadTimeout. Half of what is left would cut short the last reads of those
+// who wait for another instance, or whose deadline is near, and send them all to the source.
 func (f *fetch[V]) impatient(ctx context.Context) context.Context {
-	return context.WithValue(ctx, patienceKey{}, f.patience)
+	return context.WithValue(ctx, patienceKey{}, f.localCfg.LoadTimeout/2)
 }
 
 // contend bids for the requests' leases, and loads the keys that it wins or has waited too long for.

@@ -40,15 +40,11 @@ func (l *Link) Insist(ctx context.Context) context.Context {
 // leaves a load time to answer when the server stalls.
 type patienceKey struct{}
 
-// restOf returns the time that a load has left. Under InlineLoads its context is the caller's.
-func (t *Tier[V]) restOf(ctx context.Context) time.Duration {
-	if deadline, ok := ctx.Deadline(); ok {
-		return min(time.Until(deadline), t.localCfg.LoadTimeout)
-	}
-	return t.localCfg.LoadTimeout
-}
-
 // halfOfRest ends when half of the load's remaining time has passed, in the queue or not.
 func (t *Tier[V]) halfOfRest(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeout(ctx, t.restOf(ctx)/2)
+	rest := t.localCfg.LoadTimeout
+	if deadline, ok := ctx.Deadline(); ok { // an inline load may have none
+		rest = min(rest, time.Until(deadline))
+	}
+	return context.WithTimeout(ctx, rest/2)
 }

@@ -29,7 +29,7 @@ func Options(t *testing.T, newFleet Maker) {
 		reloadKeepsNotAfter,
 		notAfterOfAnyTimeWorks,
 		waiterTakesOverAnInlineLoad,
-		stallLeavesAnInlineLoadTimeToAnswer,
+		inlineLoadsThatGiveUpStillFindAStall,
 		loadsMergeInABatcher,
 	)
 }
@@ -158,12 +158,13 @@ func waiterTakesOverAnInlineLoad(t *testing.T, newFleet Maker) {
 	require.EqualValues(t, 1, f.DB.Queries.Load())
 }
 
-func stallLeavesAnInlineLoadTimeToAnswer(t *testing.T, newFleet Maker) {
+func inlineLoadsThatGiveUpStillFindAStall(t *testing.T, newFleet Maker) {
 	f := Inline(newFleet)(t)
+	f.Config.Timeout = 500 * time.Millisecond
 	a := f.Join()
 	a.Wire.Set(Stall)
-	f.Until("a load answers", func() bool { // a busy machine may spoil a try
-		ctx, cancel := context.WithTimeout(bg, 400*time.Millisecond)
+	f.Until("a load answers", func() bool {
+		ctx, cancel := context.WithTimeout(bg, 20*time.Millisecond)
 		defer cancel()
 		_, err := a.GetOrLoadWith(ctx, fleet.Nonce(), Returning("value", defter.Options{}, nil))
 		return err == nil
