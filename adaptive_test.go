@@ -3,9 +3,11 @@ package defter
 import (
 	"fmt"
 	"math/rand/v2"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 )
 
 // The workloads here are seeded, but a cache's hash is not, so each floor leaves room for chance.
@@ -66,8 +68,53 @@ func TestAdaptiveFollowsAShiftingWorkingSet(t *testing.T) {
 		size, period := capacity*9/10, 10*capacity
 		hitRatio(t, c, period, func(int) int { return -1 - random.IntN(size) })
 		got := hitRatio(t, c, 6*period, func(i int) int { return i/period*size + random.IntN(size) })
-		assert.GreaterOrEqual(t, got, 85.0) // the first use of each key leaves 91 at best
+		assert.GreaterOrEqual(t, got, 89.0) // the first use of each key leaves 91 at best
 	})
+}
+
+func TestAdaptiveKeepsKeysThatAreWrittenAndThenRead(t *testing.T) {
+	eachShape(t, func(t *testing.T, c *Cache[int, int], capacity int, _ *rand.Rand) {
+		const batch = 100
+		hits, keys := 0, 50*capacity/batch*batch
+		for first := 0; first < keys; first += batch {
+			fill(t, c, first, first+batch, Options{})
+			for key := first; key < first+batch; key++ {
+				if _, ok := c.Get(key); ok {
+					hits++
+				}
+			}
+		}
+		assert.GreaterOrEqual(t, 100*hits/keys, 97)
+	})
+}
+
+func TestAdaptiveDoesNotTakeAPauseForAScan(t *testing.T) {
+	eachShape(t, func(t *testing.T, c *Cache[int, int], capacity int, _ *rand.Rand) {
+		block, phase := capacity/2, 10*capacity
+		got := hitRatio(t, c, 6*phase, func(i int) int {
+			if i/phase%2 == 0 {
+				return -1 - i%(capacity*8/10)
+			}
+			return i/(2*block)*block + i%block // each block is read twice
+		})
+		assert.GreaterOrEqual(t, got, 69.0) // LRU has 71
+	})
+}
+
+func TestAdaptiveKeepsHotKeysWhenAnUnlimitedCacheGetsACap(t *testing.T) {
+	keys := scaled(100_000)
+	for name, hot := range map[string]func(i int) int{
+		"oldest": func(i int) int { return i % (keys / 100) },
+		"newest": func(i int) int { return keys - 1 - i%(keys/100) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := mustNew(t, Config[int, int]{MaxEntries: Unlimited})
+			fill(t, c, 0, keys, Options{})
+			hitRatio(t, c, keys/10, hot)
+			require.NoError(t, c.SetMaxEntries(keys/5))
+			assert.GreaterOrEqual(t, hitRatio(t, c, keys/100, hot), 98.0)
+		})
+	}
 }
 
 func TestAdaptiveHoldsPartOfALoopThatDoesNotFit(t *testing.T) {
@@ -103,7 +150,7 @@ func TestAdaptiveNearsLRUWhereOnlyRecencyMatters(t *testing.T) {
 		}
 		keyAt := func(i int) int { return feed[i] }
 		lru := mustNew(t, Config[int, int]{MaxEntries: capacity, Policy: LRU, Shards: 1})
-		assert.GreaterOrEqual(t, hitRatio(t, c, len(feed), keyAt), hitRatio(t, lru, len(feed), keyAt)-3)
+		assert.GreaterOrEqual(t, hitRatio(t, c, len(feed), keyAt), hitRatio(t, lru, len(feed), keyAt)-1.5)
 	})
 }
 
@@ -117,4 +164,19 @@ func TestAdaptiveFavoursSmallEntriesUnderMaxBytes(t *testing.T) {
 	uniform := func(int) int { return random.IntN(keys) }
 	hitRatio(t, c, 10*keys, uniform)
 	assert.GreaterOrEqual(t, hitRatio(t, c, 10*keys, uniform), 45.0) // 59 at best, and 24 if blind to size
+}
+
+func TestAdaptiveHearsOfMissesBesideWriters(t *testing.T) {
+	c := mustNew(t, Config[int, int]{MaxEntries: 500})
+	var wrong atomic.Int64
+	together(4, func(worker int) {
+		for i := range scaled(50_000) {
+			key := 4*i + worker
+			assert.NoError(t, c.Set(key, key))
+			if value, ok := c.Get(key - 800); ok && value != key-800 {
+				wrong.Add(1)
+			}
+		}
+	})
+	assert.Zero(t, wrong.Load())
 }

@@ -16,10 +16,11 @@ const (
 const ghostsPerEntry = 2
 
 // evidence is what a learning shard has seen and not yet folded into the model. The shard's lock
-// guards all but reuses.
+// guards all that is not atomic.
 type evidence struct {
 	reuses   grid[atomic.Uint32]
 	exposure grid[float32]
+	rivalry  rivalry
 
 	sampled moment  // when the last sample was taken
 	waited  float32 // the ticks that all entries had waited since the sample before, until ghosts are charged too
@@ -70,7 +71,7 @@ func (e *evidence) nextClass(sampled table.Word) int {
 
 // learn takes the sample to stand for all the shard's entries since the last one, and now and then
 // folds a class into the model. In most shards it does nothing.
-func (s *Shard) learn(sample []table.Word, stamp uint32) {
+func (s *Shard) learn(sample []table.Word, penalties []Penalty, stamp uint32) {
 	e, now := s.evidence.Load(), moment(s.clock.Load())
 	if e == nil {
 		if s.index >= s.learners {
@@ -81,6 +82,7 @@ func (s *Shard) learn(sample []table.Word, stamp uint32) {
 	}
 	e.sampled, e.waited = now, float32(now.since(e.sampled)*float64(s.capacity))
 	e.expose(sample, e.waited, stamp)
+	e.rivalry.sampleEntries(sample, penalties, stamp, s.learners*s.capacity)
 
 	if e.pause -= 1 + s.waived; e.pause > 0 || !s.model.mu.TryLock() {
 		return

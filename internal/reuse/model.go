@@ -16,6 +16,9 @@
 // act like LRU; where they rise with the number of uses, like LFU; and in a loop, where they rise
 // with age, the newest entry goes and the rest stay until their turn comes round.
 //
+// Evidence can mislead, above all just after the traffic has changed. So the model also keeps score
+// against LRU, and while it is behind, entries are ranked by age alone.
+//
 // Exposure is estimated from the samples that eviction takes anyway. A few shards gather the
 // evidence, and fold it into the Model one class at a time. All shards read the ranks.
 package reuse
@@ -27,21 +30,24 @@ import (
 )
 
 const (
-	priorWeight = 2    // the prior counts as this many reuses
-	halfLife    = 64   // of evidence, in turnovers
-	trendLife   = 0.05 // the half-life of the trend
-	alarm       = 0.4  // how much faster a surprise makes evidence fade
+	priorWeight = 2   // the prior counts as this many reuses
+	halfLife    = 64  // of evidence, in turnovers
+	trendLife   = 0.5 // the half-life of the trend; long enough not to take a pause for a scan
+	alarm       = 0.4 // how much faster a surprise makes evidence fade
 )
 
 // A Model is what the shards of one cache have learned.
 type Model struct {
 	ranks  grid[atomic.Uint32] // the bits of a positive float32, which order as it does
+	byAge  atomic.Bool         // the ranks are set aside, because LRU would be doing better
 	shards int
 
-	mu       sync.Mutex // guards the rest; a shard that finds it held goes on without it
-	reuses   grid[float32]
-	exposure grid[float32] // in ticks
-	trend    trend
+	mu        sync.Mutex // guards the rest; a shard that finds it held goes on without it
+	reuses    grid[float32]
+	exposure  grid[float32] // in ticks
+	trend     trend
+	regret    float32 // the hits that LRU would have had lately, less those that it would not
+	wasBehind bool    // byAge has been set
 }
 
 // NewModel returns a model that has seen nothing, for a cache with that many shards.
@@ -92,8 +98,17 @@ var priorExposure = func() (exposure grid[float32]) {
 	return exposure
 }()
 
+// hazard lets a handful of reuses overrule the prior, once the cache has been behind LRU. Where the prior
+// expects few, it stands for more exposure than a small cache ever gathers. Until then, that steadies a
+// cold start.
 func (m *Model) hazard(class, band int) float32 {
-	return (m.reuses[class][band] + priorWeight) / (m.exposure[class][band] + priorExposure[class][band])
+	reuses := m.reuses[class][band]
+	exposure := max(m.exposure[class][band], reuses) // a reuse takes a tick, even if no sample saw it wait
+	overruled := float32(1)
+	if m.wasBehind {
+		overruled += 0.3 * reuses * reuses
+	}
+	return (overruled*reuses + priorWeight) / (overruled*exposure + priorExposure[class][band])
 }
 
 // fade returns what is kept of a sum, plus the latest. The crumb keeps it from sinking to a subnormal
@@ -115,6 +130,7 @@ func (m *Model) fold(e *evidence, class int, turnovers float64) {
 	if class == newcomers {
 		keep = float32(math.Exp2(-turnovers / trendLife))
 		m.trend = trend{fade(m.trend.seen, keep, latest.seen), fade(m.trend.expected, keep, latest.expected)}
+		m.score(&e.rivalry, turnovers)
 	}
 	m.rank(class)
 }

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 	"unsafe"
 
 	"github.com/stretchr/testify/assert"
@@ -97,7 +98,109 @@ func TestStrangersAreSeldomTakenForGhosts(t *testing.T) {
 			mistaken++
 		}
 	}
-	assert.Less(t, mistaken, keys/4000) // the tag alone would give one in 512
+	assert.Less(t, mistaken, keys/4000) // the tag alone would give one in 340
+}
+
+// learner returns a shard that gathers evidence, and a set with the ghost of each hash.
+func learner(hashes ...uint64) (*Shard, *table.Ghosts) {
+	s, _ := newShard()
+	ghosts := new(table.Ghosts)
+	for _, hash := range hashes {
+		w := s.Admit(hash, nil, 1000)
+		s.Victim([]table.Word{w}, alike, 0, 0)
+		s.Evicted(w, ghosts)
+	}
+	return s, ghosts
+}
+
+func unfoldedReuses(s *Shard) (n uint32) {
+	for class := range classes {
+		for band := range bands {
+			n += s.evidence.Load().reuses[class][band].Load()
+		}
+	}
+	return n
+}
+
+func TestMissesAndTheAdmitThatFollowsAreOneReuse(t *testing.T) {
+	const hash = 0xfeedface
+	s, ghosts := learner(hash)
+	s.Miss(hash, ghosts)
+	s.Miss(hash, ghosts)
+	assert.EqualValues(t, 1, unfoldedReuses(s))
+
+	s.advance(5 << 32) // the load is slow
+	w := s.Admit(hash, ghosts, 1000)
+	assert.EqualValues(t, 1, unfoldedReuses(s))
+	assert.EqualValues(t, 1, reusesOf(w))
+	assert.Zero(t, *ghosts)
+}
+
+func TestEveryMissIsWantedOnlyWhileMissedKeysAreNotStored(t *testing.T) {
+	const unsampled = 1 << 32
+	hashes := []uint64{0x11000, 0x22000, 0x33000, 0x44000}
+	s, ghosts := learner(hashes...)
+	for _, hash := range hashes {
+		require.True(t, s.WantsMiss(hash))
+		s.Miss(hash, ghosts)
+		s.Evicted(s.Admit(hash, ghosts, 1000), ghosts)
+		require.False(t, s.WantsMiss(unsampled))
+	}
+	for _, hash := range hashes {
+		s.Miss(hash, ghosts)
+	}
+	assert.True(t, s.WantsMiss(unsampled))
+	for range maxCredit {
+		s.Miss(unsampled, nil)
+	}
+	assert.False(t, s.WantsMiss(unsampled), "misses on strangers teach nothing")
+}
+
+func TestAFewReusesOverruleAPriorThatHasLostToLRU(t *testing.T) {
+	m := NewModel(1)
+	m.reuses[newcomers][0], m.exposure[newcomers][0] = 50, 500
+	assert.Less(t, m.hazard(newcomers, 0), float32(0.01))
+	m.score(&rivalry{lost: 100, noise: 6}, 0)
+	assert.InEpsilon(t, 0.1, m.hazard(newcomers, 0), 0.05)
+	m.exposure[newcomers][0] = 0
+	assert.LessOrEqual(t, m.hazard(newcomers, 0), float32(1))
+}
+
+func TestTheOldestGoesWhileLRUWouldDoBetter(t *testing.T) {
+	s, tick := newShard()
+	s.Admit(1, nil, 1000)
+	tick.Store(10)
+	sample := []table.Word{newcomer(1, 10), reused(newcomer(2, 0), 0)}
+	victim := func() int { return s.Victim(sample, alike, 0, 0) }
+	s.learners = 0 // so that only this test keeps score
+
+	s.model.score(&rivalry{lost: 6, noise: 6}, 0)
+	assert.Equal(t, 0, victim())
+	s.model.score(&rivalry{lost: 1000, noise: 6}, 0)
+	assert.Equal(t, 1, victim())
+	s.model.score(&rivalry{noise: 6}, 2*regretLife)
+	assert.Equal(t, 0, victim(), "however great the regret was")
+}
+
+func TestPenaltyOfACost(t *testing.T) {
+	var c Costs
+	for range 2 * costsToMean {
+		c.Note(time.Millisecond)
+	}
+	typical := int(c.Penalty(0, 0, 0))
+	for cost, steps := range map[time.Duration]int{
+		time.Millisecond: 0, 2 * time.Millisecond: -4, time.Millisecond / 16: 16, 1: costSteps, math.MaxInt64: -costSteps,
+	} {
+		assert.EqualValues(t, typical+steps, c.Penalty(0, cost, 0), cost)
+	}
+	assert.EqualValues(t, typical, c.Penalty(0, time.Hour, 64*turnover))
+	assert.EqualValues(t, typical+5, c.Penalty((MaxPenalty+1)|5, 0, 0), "a label has flags too")
+	assert.EqualValues(t, MaxPenalty, c.Penalty(MaxPenalty, 1, 0))
+
+	for range 10 * costsToMean {
+		c.Note(time.Second)
+	}
+	assert.EqualValues(t, typical, c.Penalty(0, time.Second, 0))
 }
 
 func TestHitsAloneMoveTimeAndThenLeaveItStill(t *testing.T) {

@@ -15,14 +15,15 @@ func (m moment) stamp() uint32 { return uint32(m>>32) & table.StampMask }
 
 func (m moment) since(earlier moment) float64 { return float64(m-earlier) / (1 << 32) }
 
-// A Shard is the policy of one shard. Every method but Hit needs the shard's lock.
+// A Shard is the policy of one shard. Every method but Hit and WantsMiss needs the shard's lock.
 type Shard struct {
 	// These seldom change, so hits find them in a cache line that all cores share.
 	model    *Model
 	index    int
 	tick     *atomic.Uint32
 	evidence atomic.Pointer[evidence] // nil until a learning shard first evicts
-	_        [32]byte
+	watching atomic.Bool              // it wants to hear of every miss
+	_        [28]byte
 
 	clock    atomic.Uint64 // a moment
 	step     atomic.Uint64 // how far a new key moves the clock
@@ -32,7 +33,8 @@ type Shard struct {
 	bar     uint32 // the lowest rank in the last sample
 	trusted int    // how many evictions that sample may stand for
 	waived  int    // how many it has
-	_       [8]byte
+
+	credit int // for how many more misses it is worth watching
 }
 
 // NewShard returns the shard with the index. It keeps the current stamp in tick.
@@ -52,14 +54,11 @@ func (s *Shard) advance(by uint64) {
 	}
 }
 
-func (s *Shard) countReuse(w table.Word, now uint32) {
-	if e := s.evidence.Load(); e != nil {
-		e.reuses.at(w, now).Add(1)
-	}
-}
+// Age returns the ticks since the word's entry was last used.
+func (s *Shard) Age(w table.Word) uint32 { return w.Age(s.tick.Load()) }
 
 // timedReuses is how many of an entry's reuses move the clock.
-const timedReuses = 2
+const timedReuses = 8
 
 // Hit notes a use of the cell's entry. Uses within one tick count once. It needs no lock.
 //
@@ -72,7 +71,10 @@ func (s *Shard) Hit(cell *table.Cell) {
 	if w.State() == 0 || w.Stamp() == now || !cell.Revise(w, reused(w, now)) {
 		return
 	}
-	s.countReuse(w, now)
+	if e := s.evidence.Load(); e != nil {
+		e.reuses.at(w, now).Add(1)
+		e.rivalry.hit(w.Age(now))
+	}
 	if reusesOf(w) < timedReuses && rand.Uint32()%4 == 0 { // writers want the clock's cache line
 		s.advance(s.step.Load() / 4)
 	}
@@ -89,34 +91,10 @@ func (s *Shard) Admit(hash uint64, ghosts *table.Ghosts, capacity int) table.Wor
 	now := s.tick.Load() // from before the step, so that a small cache sees its newest entry's first hit
 	s.advance(s.step.Load())
 	word := newcomer(hash, now)
-	if ghosts != nil {
-		for i, ghost := range ghosts {
-			if ghost.SameKey(word) && (ghost.State() == word.State() || !isNewcomer(ghost)) {
-				ghosts[i] = 0
-				s.countReuse(ghost, now)
-				return reused(ghost, now)
-			}
-		}
+	if ghost := ghostOf(word, ghosts); ghost != nil {
+		return s.revive(ghost, now)
 	}
 	return word
-}
-
-// A Penalty lowers an entry's rank, by a quarter of a doubling for each step.
-type Penalty = table.Label
-
-// MaxPenalty is the greatest Penalty. The higher bits of a label are ignored.
-const MaxPenalty = 1<<7 - 1
-
-// SizePenalty divides a rank by about the square root of the size. Dividing by the size itself gains
-// few more hits, and loses many more of the bytes.
-func SizePenalty(bytes int64) Penalty {
-	// The top bits of a float32 count half doublings.
-	return Penalty(min(math.Float32bits(float32(bytes+1))>>22-127<<1, MaxPenalty))
-}
-
-// rankOf returns the bits of a float32, which are near its logarithm.
-func (s *Shard) rankOf(w table.Word, penalty Penalty, now uint32) uint32 {
-	return s.model.ranks.at(w, now).Load() + uint32(^penalty&MaxPenalty)<<21
 }
 
 // maxTrusted bounds the evictions that go by without a sample, so that entries gone cold are found.
@@ -126,7 +104,7 @@ const maxTrusted = 7
 // In a scan or a long tail one newcomer after another ranks below the whole sample. The longer that
 // goes on, the longer a sample is trusted.
 func (s *Shard) Rejects(newest table.Word, penalty Penalty) bool {
-	if s.waived == s.trusted || s.rankOf(newest, penalty, s.tick.Load()) > s.bar {
+	if s.waived == s.trusted || s.model.ranking().of(newest, penalty, s.tick.Load()) > s.bar {
 		return false
 	}
 	s.waived++
@@ -134,13 +112,14 @@ func (s *Shard) Rejects(newest table.Word, penalty Penalty) bool {
 }
 
 // Victim returns the index in sample, which is not empty, of the entry to evict, or -1 for newest:
-// the shard's last newcomer, or 0 if it is gone. Of equals it takes the youngest.
+// the shard's last newcomer, or 0 if it is gone.
 func (s *Shard) Victim(sample []table.Word, penalties []Penalty, newest table.Word, newestPenalty Penalty) int {
 	now := s.tick.Load()
-	s.learn(sample, now)
+	s.learn(sample, penalties, now)
+	ranking := s.model.ranking()
 	// The rank, the age and the index in one number, so that finding the least takes no branch.
 	order := func(w table.Word, penalty Penalty, index int) uint64 {
-		return uint64(s.rankOf(w, penalty, now))<<32 | uint64(w.Age(now))<<8 | uint64(index)
+		return uint64(ranking.of(w, penalty, now))<<32 | uint64(w.Age(now)^ranking.ties)<<8 | uint64(index)
 	}
 	least := uint64(math.MaxUint64)
 	for i, w := range sample {
@@ -153,26 +132,4 @@ func (s *Shard) Victim(sample []table.Word, penalties []Penalty, newest table.Wo
 	}
 	s.trusted = 0
 	return int(uint8(least)) - 1
-}
-
-// Evicted keeps the victim's word among the ghosts of its hash, in the place of the oldest. The ghost
-// of an entry that was never reused has less to tell, and counts as four times its age.
-func (s *Shard) Evicted(word table.Word, ghosts *table.Ghosts) {
-	now := s.tick.Load()
-	if e := s.evidence.Load(); e != nil && e.waited > 0 {
-		e.expose(ghosts[:], e.waited*ghostsPerEntry, now)
-		e.waited = 0
-	}
-	var oldest uint32
-	for i, ghost := range ghosts {
-		age := ghost.Age(now)
-		if isNewcomer(ghost) {
-			age *= 4
-		}
-		if ghost == 0 {
-			age = math.MaxUint32
-		}
-		oldest = max(oldest, age<<8|uint32(i))
-	}
-	ghosts[uint8(oldest)] = word
 }

@@ -13,10 +13,14 @@ const (
 // GhostOf returns the word that stands for a hash among ghosts, with state and stamp 0.
 func GhostOf(hash uint64) Word { return ghostWord(0, fingerprint(hash), moreHash(hash)) }
 
-func ghostWord(w Word, fp, more uint8) Word { return w.under(uint32(fp)<<4 | uint32(more)) }
+// The lowest bit of more chooses the set, so a ghost need not keep it, and has a mark in its place.
+func ghostWord(w Word, fp, more uint8) Word { return w.under(uint32(fp)<<4|uint32(more)) &^ Mark }
+
+// Mark is a bit of a ghost that is the policy's to use. It starts clear.
+const Mark Word = 1 << topShift
 
 // SameKey reports whether two ghosts may stand for the same key.
-func (w Word) SameKey(other Word) bool { return (w^other)>>topShift == 0 }
+func (w Word) SameKey(other Word) bool { return w^other < 2*Mark }
 
 func (s *segment[K, V]) ghostSet(home uint, more uint8) *Ghosts {
 	return &s.ghosts[home*setsPerBucket+uint(more%setsPerBucket)]
