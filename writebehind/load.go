@@ -22,7 +22,8 @@ import (
 
 // GetOrLoad returns key's stored value with its pending writes merged in, each exactly once.
 // The stored value comes from the cache, or else from load, which must see whatever Save has
-// written. If load returns defter.ErrNotFound, the pending writes alone are the value.
+// written. If load returns defter.ErrNotFound, or an error that the cache's Config.NotFound
+// recognizes, the pending writes alone are the value.
 //
 // Where the value is not cached and the key is being saved at that moment, GetOrLoad waits for the
 // save to end, and may call load again. With a nil Merge, a pending write is returned at once.
@@ -53,7 +54,14 @@ func (q *Queue[K, V]) GetOrLoad(ctx context.Context, key K, load defter.Loader[K
 
 // failed tells a load that has no answer from one whose answer is "not found".
 func failed(err error) bool {
-	return err != nil && !errors.Is(err, defter.ErrNotFound)
+	_, panicked := errors.AsType[*defter.PanicError](err) // whatever it wraps
+	return panicked || err != nil && !errors.Is(err, defter.ErrNotFound)
+}
+
+// answered reports whether the cache will take a loader's error for an answer: a value, or "not found".
+func (q *Queue[K, V]) answered(err error) bool {
+	notFound := q.cache.Config().NotFound
+	return !failed(err) || notFound != nil && notFound(err)
 }
 
 // stored returns what the store holds for key, through the cache. Its loader keeps rule 1.
@@ -63,7 +71,7 @@ func (q *Queue[K, V]) stored(ctx context.Context, key K, load defter.Loader[K, V
 	}
 	return q.cache.GetOrLoad(ctx, key, func(ctx context.Context, key K) (V, error) {
 		value, err := load(ctx, key)
-		if saved := q.look(key).saveEnded; saved != nil && !failed(err) {
+		if saved := q.look(key).saveEnded; saved != nil && q.answered(err) {
 			select {
 			case <-saved:
 			case <-ctx.Done():

@@ -48,12 +48,31 @@ func TestReadOfAKeyThatTheStoreLacks(t *testing.T) {
 	})
 }
 
+// The save empties the row, so a load beside it finds none. That answer already reflects the write.
+func TestTheStoresOwnNotFoundWaitsForASave(t *testing.T) {
+	errNoRows := errors.New("no rows")
+	cacheCfg := defter.Config[string, string]{MaxEntries: 100, NotFound: func(err error) bool { return errors.Is(err, errNoRows) }}
+	noRows := func(context.Context, string) (string, error) { return "", errNoRows }
+	runWithCache(t, cacheCfg, config{Merge: join, Interval: time.Second}, slow(0, 10*time.Second), func(t *testing.T, f *fixture) {
+		f.write("a", "1")
+		value, err := f.GetOrLoad(t.Context(), "a", noRows)
+		require.NoError(t, err)
+		assert.Equal(t, "1", value, "the pending write alone")
+
+		sleep(time.Second)
+		_, err = f.GetOrLoad(t.Context(), "a", noRows)
+		assert.ErrorIs(t, err, errNoRows)
+		assert.ErrorIs(t, err, defter.ErrNotFound)
+		assert.Equal(t, 11*time.Second, f.now())
+	})
+}
+
 func TestReadReportsLoaderErrors(t *testing.T) {
 	run(t, config{Merge: join}, healthy, func(t *testing.T, f *fixture) {
 		f.write("a", "1")
 		_, err := f.GetOrLoad(t.Context(), "a", func(context.Context, string) (string, error) { return "", errDown })
 		assert.ErrorIs(t, err, errDown)
-		_, err = f.GetOrLoad(t.Context(), "a", func(context.Context, string) (string, error) { panic("load") })
+		_, err = f.GetOrLoad(t.Context(), "a", func(context.Context, string) (string, error) { panic(defter.ErrNotFound) })
 		assert.ErrorAs(t, err, new(*defter.PanicError))
 		_, err = f.GetOrLoad(t.Context(), "a", nil)
 		assert.ErrorContains(t, err, "loader is nil")
@@ -119,8 +138,9 @@ func TestReplacingWriteIsReadWithoutTheStore(t *testing.T) {
 func TestLoadThatRacesAFlushSeesTheWriteOnce(t *testing.T) {
 	const ms = time.Millisecond
 	moments := []time.Duration{5 * ms, 15 * ms, 25 * ms, 35 * ms, 45 * ms}
-	race := func(t *testing.T, begins, reads, returns time.Duration) {
-		run(t, config{Merge: join, Interval: 10 * ms}, slow(10*ms, 10*ms), func(t *testing.T, f *fixture) {
+	race := func(t *testing.T, begins, reads, returns time.Duration, inline bool) {
+		cacheCfg := defter.Config[string, string]{MaxEntries: 100, InlineLoads: inline}
+		runWithCache(t, cacheCfg, config{Merge: join, Interval: 10 * ms}, slow(10*ms, 10*ms), func(t *testing.T, f *fixture) {
 			f.commit(batch{"a": "0"})
 			time.AfterFunc(10*ms, func() { f.write("a", "1") })
 			var readers sync.WaitGroup
@@ -140,7 +160,9 @@ func TestLoadThatRacesAFlushSeesTheWriteOnce(t *testing.T) {
 	for i, begins := range moments {
 		for j, reads := range moments[i:] {
 			for _, returns := range moments[i+j:] {
-				t.Run(fmt.Sprint(begins, reads, returns), func(t *testing.T) { race(t, begins, reads, returns) })
+				for _, inline := range []bool{false, true} {
+					t.Run(fmt.Sprint(begins, reads, returns, inline), func(t *testing.T) { race(t, begins, reads, returns, inline) })
+				}
 			}
 		}
 	}
@@ -260,7 +282,7 @@ func TestRandomSchedules(t *testing.T) {
 			return slow(pause(), pause())(ctx, b, commit)
 		}
 
-		cacheCfg := defter.Config[string, string]{MaxEntries: 2}
+		cacheCfg := defter.Config[string, string]{MaxEntries: 2, InlineLoads: seed/2%2 == 1}
 		if seed%2 == 1 {
 			cacheCfg.TTL, cacheCfg.RefreshBefore = 4*time.Millisecond, 2*time.Millisecond
 			cacheCfg.StaleWhileRevalidate, cacheCfg.NegativeTTL = time.Second, time.Second
