@@ -1,5 +1,5 @@
-// Package patterns holds the code shown in docs/patterns.md and docs/write-behind.md, so that it is
-// compiled and tested. It exports nothing: copy what you need.
+// Package patterns holds the code shown in docs/usage.md, docs/patterns.md and docs/write-behind.md, so
+// that it is compiled and tested. It exports nothing: copy what you need.
 package patterns
 
 import "context"
@@ -9,7 +9,7 @@ type product struct {
 	Cents int
 }
 
-// database stands for your own. It reports a missing row as defter.ErrNotFound.
+// database stands for your own. It reports a missing row as sql.ErrNoRows.
 type database interface {
 	Product(ctx context.Context, id int64) (product, error)
 	Products(ctx context.Context, ids []int64) (map[int64]product, error)

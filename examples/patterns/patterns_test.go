@@ -2,6 +2,7 @@ package patterns
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"os"
 	"path/filepath"
@@ -60,7 +61,7 @@ func (db *fakeDB) Products(_ context.Context, ids []int64) (map[int64]product, e
 func (db *fakeDB) Product(ctx context.Context, id int64) (product, error) {
 	found, err := db.Products(ctx, []int64{id})
 	if err == nil && len(found) == 0 {
-		err = defter.ErrNotFound
+		err = sql.ErrNoRows
 	}
 	return found[id], err
 }
@@ -121,6 +122,59 @@ func TestStampede(t *testing.T) {
 	run(t, newProducts, func(t *testing.T, cache *products, db *fakeDB) {
 		inParallel(1000, func(int64) { expect(t, cache, db, 1, tea) })
 		assert.Equal(t, 1, db.count())
+	})
+}
+
+func TestMissesShareTheirQueries(t *testing.T) {
+	run(t, newProducts, func(t *testing.T, cache *products, db *fakeDB) {
+		get, err := batched(cache, db)
+		require.NoError(t, err)
+		inParallel(200, func(id int64) {
+			got, err := get(t.Context(), id)
+			assert.NoError(t, err)
+			assert.Equal(t, tea, got)
+		})
+		assert.LessOrEqual(t, db.count(), 3)
+	})
+}
+
+func TestARefusedTokenIsReplacedOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cache := newCache[string](t)
+		require.NoError(t, cache.Set("mail", "revoked"))
+		issue := func(context.Context, string) (string, error) {
+			time.Sleep(latency)
+			return "valid", nil
+		}
+		inParallel(50, func(i int64) {
+			assert.NoError(t, withToken(t.Context(), cache, "mail", issue, func(token string) error {
+				time.Sleep(time.Duration(1+i) * time.Millisecond)
+				return map[string]error{"revoked": errUnauthorized}[token]
+			}))
+		})
+		assert.EqualValues(t, 1, cache.Stats().Loads)
+	})
+}
+
+func TestAnUnchangedDocumentIsDownloadedOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cache, err := newDocuments()
+		require.NoError(t, err)
+		want, downloads := document{"v1", "text"}, 0
+		for range 3 {
+			got, err := getDocument(t.Context(), cache, "/", func(_ context.Context, _, etag string) (document, error) {
+				if etag == want.ETag {
+					return document{}, errNotModified
+				}
+				downloads++
+				return want, nil
+			})
+			require.NoError(t, err)
+			assert.Equal(t, want, got)
+			time.Sleep(2 * time.Minute)
+		}
+		assert.Equal(t, 1, downloads)
+		assert.Zero(t, cache.Stats().LoadErrors)
 	})
 }
 
@@ -258,6 +312,20 @@ func TestSessions(t *testing.T) {
 		_, ok := cache.Get(active)
 		assert.False(t, ok)
 		assert.Equal(t, 1, cache.Len())
+	})
+}
+
+func TestASessionInUseEnds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cache, err := newSessions(1)
+		require.NoError(t, err)
+		token, err := signIn(cache, "user:1")
+		require.NoError(t, err)
+		for minutes := 20; minutes <= 8*60; minutes += 20 {
+			time.Sleep(20 * time.Minute)
+			_, ok := cache.Get(token)
+			assert.Equal(t, minutes < 8*60, ok)
+		}
 	})
 }
 

@@ -2,9 +2,12 @@ package patterns
 
 import (
 	"context"
+	"database/sql"
+	"errors"
 	"time"
 
 	"github.com/defter/defter"
+	"github.com/defter/defter/batch"
 	"github.com/defter/defter/bloom"
 )
 
@@ -18,10 +21,24 @@ func getProduct(ctx context.Context, cache *products, db database, id int64) (pr
 	return cache.GetOrLoad(ctx, id, db.Product)
 }
 
+// batched returns a getProduct whose misses share their queries.
+func batched(cache *products, db database) (defter.Loader[int64, product], error) {
+	loads, err := batch.New(db.Products, batch.Config{MaxKeys: 500})
+	if err != nil {
+		return nil, err
+	}
+	return func(ctx context.Context, id int64) (product, error) {
+		return cache.GetOrLoad(ctx, id, loads.Load)
+	}, nil
+}
+
+func isNoRows(err error) bool { return errors.Is(err, sql.ErrNoRows) }
+
 func rememberAbsence() (*products, error) {
 	return defter.New(defter.Config[int64, product]{
 		MaxBytes:    64 << 20,
 		TTL:         10 * time.Minute,
+		NotFound:    isNoRows,
 		NegativeTTL: 30 * time.Second,
 	})
 }
@@ -30,6 +47,7 @@ func guard(ids *bloom.Filter[int64]) (*products, error) {
 	return defter.New(defter.Config[int64, product]{
 		MaxBytes:    64 << 20,
 		TTL:         10 * time.Minute,
+		NotFound:    isNoRows,
 		NegativeTTL: 30 * time.Second, // for the few that the filter lets through
 		Guard:       ids.MayContain,
 	})
@@ -71,6 +89,7 @@ func spreadTheLoad() (*products, error) {
 		Jitter:       0.2,             // expire between 10 and 12 minutes
 		MaxLoads:     16,              // what the database can take from this process
 		LoadTimeout:  2 * time.Second, // a hung query gives its place up
+		NotFound:     isNoRows,        // a deleted row is no failure
 		ErrorBackoff: 5 * time.Second, // a failed key is not asked for again at once
 		StaleIfError: time.Hour,       // and its old value answers meanwhile
 	})

@@ -21,7 +21,10 @@ func newSessions(limit int) (*sessions, error) {
 // signIn returns defter.ErrFull rather than sign someone else out.
 func signIn(cache *sessions, user string) (token string, err error) {
 	token = rand.Text()
-	return token, cache.SetWith(token, user, defter.Options{Tags: []string{user}})
+	return token, cache.SetWith(token, user, defter.Options{
+		NotAfter: time.Now().Add(8 * time.Hour),
+		Tags:     []string{user},
+	})
 }
 
 func signOutEverywhere(cache *sessions, user string) {

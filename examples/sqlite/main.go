@@ -1,5 +1,5 @@
 // Command sqlite puts defter in front of a real database, and walks through a shop's day:
-// cache-aside reads, a price change, batched view counters, an outage and a restart.
+// cache-aside reads, batched loads, a price change, view counters, a session, an outage and a restart.
 //
 // Run it in this directory with "go run .". It works in a temporary directory, which it removes.
 // The part to copy is shop.go.
@@ -7,15 +7,18 @@ package main
 
 import (
 	"context"
+	"database/sql"
 	"errors"
+	"fmt"
 	"io"
 	"log"
 	"os"
 	"path/filepath"
+	"sync"
 	"time"
-)
 
-const ttl = time.Minute
+	"github.com/defter/defter"
+)
 
 func main() {
 	if err := run(context.Background(), os.Stdout); err != nil {
@@ -35,7 +38,7 @@ func run(ctx context.Context, out io.Writer) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, t.store.db.Close()) }()
-	if t.shop, err = OpenShop(t.store, t.snapshot, ttl); err != nil {
+	if t.shop, err = OpenShop(t.store, t.snapshot); err != nil {
 		return err
 	}
 	defer func() {
@@ -44,7 +47,7 @@ func run(ctx context.Context, out io.Writer) (err error) {
 		}
 	}()
 
-	for _, step := range []func(context.Context) error{t.read, t.changePrice, t.countViews, t.outage, t.restart} {
+	for _, step := range []func(context.Context) error{t.read, t.batch, t.changePrice, t.countViews, t.session, t.outage, t.restart} {
 		if err := step(ctx); err != nil {
 			return err
 		}
@@ -63,12 +66,42 @@ type tour struct {
 func (t *tour) read(ctx context.Context) error {
 	t.out.Println("Cache-aside")
 	for range 1000 {
-		if _, _, err := t.shop.Price(ctx, "tea"); err != nil {
+		if _, err := t.shop.Price(ctx, "tea"); err != nil {
 			return err
 		}
 	}
 	t.out.Println("  queries for 1000 reads:", t.shop.prices.Stats().Loads)
+	for range 1000 {
+		if _, err := t.shop.Page(ctx, "cellar"); !errors.Is(err, sql.ErrNoRows) || !errors.Is(err, defter.ErrNotFound) {
+			return errors.Join(errors.New("the page should be missing"), err)
+		}
+	}
+	t.out.Println("  queries for 1000 reads of a page that does not exist:", t.shop.pages.Stats().Loads)
 	return errors.Join(t.showPrice(ctx, "tea"), t.showPages(ctx))
+}
+
+func (t *tour) batch(ctx context.Context) error {
+	t.out.Println("200 requests at once, each for a price that is not cached")
+	unbatched, err := cacheOfRows[int]()
+	if err != nil {
+		return err
+	}
+	without, errWithout := t.rush(func(sku string) (int, error) { return unbatched.GetOrLoad(ctx, sku, t.store.Price) })
+	with, errWith := t.rush(func(sku string) (int, error) { return t.shop.Price(ctx, sku) })
+	t.out.Println("  queries without batching:", without)
+	t.out.Println("  queries with batching:", with)
+	return errors.Join(errWithout, errWith)
+}
+
+// rush asks for 200 prices at once.
+func (t *tour) rush(price func(sku string) (int, error)) (queries int64, err error) {
+	before, errs := t.store.priceQueries.Load(), make([]error, 200)
+	var requests sync.WaitGroup
+	for i := range errs {
+		requests.Go(func() { _, errs[i] = price(fmt.Sprint("item", i+1)) })
+	}
+	requests.Wait()
+	return t.store.priceQueries.Load() - before, errors.Join(errs...)
 }
 
 func (t *tour) changePrice(ctx context.Context) error {
@@ -89,6 +122,18 @@ func (t *tour) countViews(ctx context.Context) error {
 	return t.showViews(ctx, "tea")
 }
 
+func (t *tour) session(context.Context) error {
+	t.out.Println("A session")
+	token, err := t.shop.SignIn("user:1")
+	if err != nil {
+		return err
+	}
+	t.out.Println("  ended by another user:", t.shop.SignOut("user:2", token))
+	user, _ := t.shop.User(token)
+	t.out.Println("  ended by its own:", t.shop.SignOut(user, token))
+	return nil
+}
+
 func (t *tour) outage(ctx context.Context) error {
 	t.out.Println("An outage, just as the price of tea expires")
 	t.shop.prices.Touch("tea", time.Nanosecond) // rather than wait for the TTL
@@ -97,13 +142,15 @@ func (t *tour) outage(ctx context.Context) error {
 	return t.store.outage(ctx, func() error {
 		before := t.shop.prices.Stats().Loads
 		for range 1000 {
-			if _, _, err := t.shop.Price(ctx, "tea"); err != nil {
+			if _, err := t.shop.Price(ctx, "tea"); err != nil {
 				return err
 			}
 		}
 		t.out.Println("  queries for 1000 reads:", t.shop.prices.Stats().Loads-before)
-		_, _, err := t.shop.Price(ctx, "olives")
+		_, err := t.shop.Price(ctx, "olives")
 		t.out.Println("  olives, never cached:", err)
+		_, _ = t.shop.Price(ctx, "olives")
+		t.out.Println("  reads that got a remembered error:", t.shop.prices.Stats().ErrorHits)
 		return errors.Join(t.showPrice(ctx, "tea"), t.shop.CountView(ctx, "tea"))
 	})
 }
@@ -113,7 +160,7 @@ func (t *tour) restart(ctx context.Context) (err error) {
 	if err := errors.Join(t.showPrice(ctx, "salt"), t.shop.Close(ctx)); err != nil {
 		return err
 	}
-	if t.shop, err = OpenShop(t.store, t.snapshot, ttl); err != nil {
+	if t.shop, err = OpenShop(t.store, t.snapshot); err != nil {
 		return err
 	}
 	if err := t.showPrice(ctx, "salt"); err != nil {
@@ -124,11 +171,12 @@ func (t *tour) restart(ctx context.Context) (err error) {
 }
 
 func (t *tour) showPrice(ctx context.Context, sku string) error {
-	cents, stale, err := t.shop.Price(ctx, sku)
+	cents, err := t.shop.Price(ctx, sku)
 	if err != nil {
 		return err
 	}
-	t.out.Printf("  %s costs %d (stale: %t)\n", sku, cents, stale)
+	entry, _ := t.shop.prices.PeekStale(sku)
+	t.out.Printf("  %s costs %d (stale: %t)\n", sku, cents, entry.Stale)
 	return nil
 }
 

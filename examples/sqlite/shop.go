@@ -2,6 +2,8 @@ package main
 
 import (
 	"context"
+	"crypto/rand"
+	"database/sql"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -10,12 +12,13 @@ import (
 	"time"
 
 	"github.com/defter/defter"
+	"github.com/defter/defter/batch"
 	"github.com/defter/defter/writebehind"
 )
 
 // Database is what a Shop needs of its source.
 type Database interface {
-	Price(ctx context.Context, sku string) (cents int, err error)
+	Prices(ctx context.Context, skus []string) (map[string]int, error)
 	SetPrice(ctx context.Context, sku string, cents int) error
 	Page(ctx context.Context, page string) ([]Product, error)
 	Views(ctx context.Context, sku string) (int, error)
@@ -27,29 +30,41 @@ type Shop struct {
 	db       Database
 	snapshot string // where prices are kept between runs
 
-	prices *defter.Cache[string, int]
-	pages  *defter.Cache[string, []Product] // tagged with the SKUs that they show
-	views  *writebehind.Queue[string, int]
+	prices     *defter.Cache[string, int]
+	priceLoads *batch.Batcher[string, int]
+	pages      *defter.Cache[string, []Product] // tagged with the SKUs that they show
+	views      *writebehind.Queue[string, int]
+	sessions   *defter.Cache[string, string] // from token to user
 }
 
-// OpenShop starts with the prices that the last Close left at snapshot, if there are any.
-func OpenShop(db Database, snapshot string, ttl time.Duration) (*Shop, error) {
-	prices, err := defter.New(defter.Config[string, int]{
-		MaxEntries:   100_000,
-		TTL:          ttl,
+// cacheOfRows returns a cache that remembers a missing row, and keeps answering through an outage.
+func cacheOfRows[V any]() (*defter.Cache[string, V], error) {
+	return defter.New(defter.Config[string, V]{
+		MaxBytes:     16 << 20,
+		TTL:          time.Minute,
 		Jitter:       0.1,
+		NotFound:     func(err error) bool { return errors.Is(err, sql.ErrNoRows) },
 		NegativeTTL:  10 * time.Second,
 		StaleIfError: time.Hour,
 		ErrorBackoff: time.Second,
 	})
+}
+
+// OpenShop starts with the prices that the last Close left at snapshot, if there are any.
+func OpenShop(db Database, snapshot string) (*Shop, error) {
+	prices, err := cacheOfRows[int]()
 	if err != nil {
 		return nil, err
 	}
-	pages, err := defter.New(defter.Config[string, []Product]{MaxBytes: 16 << 20, TTL: ttl, StaleIfError: time.Hour})
+	priceLoads, err := batch.New(db.Prices, batch.Config{MaxKeys: 500})
 	if err != nil {
 		return nil, err
 	}
-	counts, err := defter.New(defter.Config[string, int]{MaxEntries: 100_000, TTL: ttl, StaleIfError: time.Hour})
+	pages, err := cacheOfRows[[]Product]()
+	if err != nil {
+		return nil, err
+	}
+	counts, err := cacheOfRows[int]()
 	if err != nil {
 		return nil, err
 	}
@@ -57,6 +72,15 @@ func OpenShop(db Database, snapshot string, ttl time.Duration) (*Shop, error) {
 		Merge:    func(older, newer int) int { return older + newer },
 		Save:     db.AddViews,
 		Interval: 5 * time.Second,
+	})
+	if err != nil {
+		return nil, err
+	}
+	sessions, err := defter.New(defter.Config[string, string]{
+		MaxEntries: 100_000,
+		Policy:     defter.NoEviction, // a session cannot be loaded again
+		TTL:        30 * time.Minute,
+		Sliding:    true,
 	})
 	if err != nil {
 		return nil, err
@@ -69,16 +93,17 @@ func OpenShop(db Database, snapshot string, ttl time.Duration) (*Shop, error) {
 	if err := os.Remove(snapshot); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
-	return &Shop{db, snapshot, prices, pages, views}, nil
+	return &Shop{db, snapshot, prices, priceLoads, pages, views, sessions}, nil
 }
 
-// Price is cache-aside. The price is stale only if it has expired and the database is failing.
-func (s *Shop) Price(ctx context.Context, sku string) (cents int, stale bool, err error) {
-	entry, err := s.prices.GetOrLoadWith(ctx, sku, func(ctx context.Context, sku string) (int, defter.Options, error) {
-		cents, err := s.db.Price(ctx, sku)
-		return cents, defter.Options{}, err
-	})
-	return entry.Value, entry.Stale, err
+// Price is cache-aside. Callers who miss at about the same time share one query.
+func (s *Shop) Price(ctx context.Context, sku string) (cents int, err error) {
+	return s.prices.GetOrLoad(ctx, sku, s.priceLoads.Load)
+}
+
+// Prices takes any number of SKUs, and leaves out those that do not exist.
+func (s *Shop) Prices(ctx context.Context, skus []string) (map[string]int, error) {
+	return s.prices.GetOrLoadMany(ctx, skus, s.priceLoads.LoadMany)
 }
 
 // Page returns the products on a page. Callers share the slice, and must not modify it.
@@ -112,6 +137,23 @@ func (s *Shop) CountView(ctx context.Context, sku string) error {
 // Views includes the views that the database has yet to hear of.
 func (s *Shop) Views(ctx context.Context, sku string) (int, error) {
 	return s.views.GetOrLoad(ctx, sku, s.db.Views)
+}
+
+// SignIn starts a session, which ends after 30 idle minutes, and after 8 hours at the latest.
+func (s *Shop) SignIn(user string) (token string, err error) {
+	token = rand.Text()
+	return token, s.sessions.SetWith(token, user, defter.Options{NotAfter: time.Now().Add(8 * time.Hour)})
+}
+
+// User returns whose session it is, and keeps it alive.
+func (s *Shop) User(token string) (user string, ok bool) {
+	return s.sessions.Get(token)
+}
+
+// SignOut ends a session, if it is the user's own.
+func (s *Shop) SignOut(user, token string) (ended bool) {
+	_, ended = s.sessions.DeleteIf(token, func(owner string) bool { return owner == user })
+	return ended
 }
 
 // Close saves the pending views and the cached prices. Call it once requests have stopped.

@@ -2,6 +2,8 @@ package main
 
 import (
 	"context"
+	"database/sql"
+	"fmt"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -9,6 +11,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -31,14 +34,14 @@ func newStore(t *testing.T) (db *store, snapshot string) {
 
 func newShop(t *testing.T, db Database, snapshot string) *Shop {
 	t.Helper()
-	shop, err := OpenShop(db, snapshot, time.Hour)
+	shop, err := OpenShop(db, snapshot)
 	require.NoError(t, err)
 	return shop
 }
 
 func price(t *testing.T, shop *Shop, sku string) int {
 	t.Helper()
-	cents, _, err := shop.Price(t.Context(), sku)
+	cents, err := shop.Price(t.Context(), sku)
 	assert.NoError(t, err)
 	return cents
 }
@@ -48,9 +51,9 @@ type distant struct{ *store }
 
 func lag() { time.Sleep(rand.N(2 * time.Millisecond)) }
 
-func (d distant) Price(ctx context.Context, sku string) (int, error) {
+func (d distant) Prices(ctx context.Context, skus []string) (map[string]int, error) {
 	defer lag()
-	return d.store.Price(ctx, sku)
+	return d.store.Prices(ctx, skus)
 }
 
 func (d distant) Page(ctx context.Context, page string) ([]Product, error) {
@@ -175,7 +178,7 @@ func TestOutageLosesNoViewAndRevivesNoPrice(t *testing.T) {
 	require.NoError(t, shop.SetPrice(t.Context(), "tea", 480))
 
 	require.NoError(t, db.outage(t.Context(), func() error {
-		_, _, err := shop.Price(t.Context(), "tea")
+		_, err := shop.Price(t.Context(), "tea")
 		assert.ErrorContains(t, err, "no such table", "the replaced price must not be served as stale")
 
 		assert.NoError(t, shop.CountView(t.Context(), "tea"))
@@ -189,6 +192,52 @@ func TestOutageLosesNoViewAndRevivesNoPrice(t *testing.T) {
 	stored, err := db.Views(t.Context(), "tea")
 	require.NoError(t, err)
 	assert.Equal(t, 1, stored)
+}
+
+func TestQueriesAreMergedAndSplit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		db, snapshot := newStore(t)
+		shop := newShop(t, distant{db}, snapshot)
+		queries, err := (&tour{store: db}).rush(func(sku string) (int, error) { return shop.Price(t.Context(), sku) })
+		require.NoError(t, err)
+		assert.LessOrEqual(t, queries, int64(3))
+
+		many := make([]string, 40_000)
+		for i := range many {
+			many[i] = fmt.Sprint("item", i)
+		}
+		_, err = db.Prices(t.Context(), many)
+		require.ErrorContains(t, err, "too many SQL variables")
+		shop.prices.Clear()
+		prices, err := shop.Prices(t.Context(), many)
+		require.NoError(t, err)
+		assert.Len(t, prices, 200)
+		assert.Equal(t, 7, prices["item7"])
+	})
+}
+
+func TestADeletedRowIsNotServedStale(t *testing.T) {
+	db, snapshot := newStore(t)
+	shop := newShop(t, db, snapshot)
+	_, err := shop.Page(t.Context(), "spices")
+	require.NoError(t, err)
+	_, err = db.db.ExecContext(t.Context(), `DELETE FROM listings`)
+	require.NoError(t, err)
+	require.True(t, shop.pages.Touch("spices", -1))
+	_, err = shop.Page(t.Context(), "spices")
+	assert.ErrorIs(t, err, sql.ErrNoRows)
+}
+
+func TestASessionInUseEndsAfterEightHours(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		shop, began := newShop(t, new(store), filepath.Join(t.TempDir(), "snapshot")), time.Now()
+		token, err := shop.SignIn("user:1")
+		require.NoError(t, err)
+		for ok := true; ok && time.Since(began) < 24*time.Hour; _, ok = shop.User(token) {
+			time.Sleep(20 * time.Minute)
+		}
+		assert.Equal(t, 8*time.Hour, time.Since(began))
+	})
 }
 
 func TestRestartAfterACrashIsCold(t *testing.T) {
@@ -216,11 +265,16 @@ func TestTour(t *testing.T) {
 	rest := out.String()
 	for _, want := range []string{ // in order; lines that depend on the machine's speed are left out
 		"queries for 1000 reads: 1\n",
+		"a page that does not exist: 1\n",
 		"tea costs 450 (stale: false)",
+		"queries without batching: 200\n",
+		"queries with batching: ",
 		"tea costs 480 (stale: false)",
 		"page front: [{salt 120} {tea 480}] (was cached: false)",
 		"page spices: [{salt 120}] (was cached: true)",
 		"the shop shows 500,",
+		"ended by another user: false",
+		"ended by its own: true",
 		"no such table",
 		"tea costs 480 (stale: true)",
 		"price queries since the restart: 0",
@@ -236,11 +290,11 @@ func TestBadRequests(t *testing.T) {
 	db, snapshot := newStore(t)
 	shop := newShop(t, db, snapshot)
 
-	_, _, err := shop.Price(t.Context(), "' OR 1 --")
+	_, err := shop.Price(t.Context(), "' OR 1 --")
 	assert.ErrorIs(t, err, defter.ErrNotFound)
 	_, err = shop.Page(t.Context(), "cellar")
 	assert.ErrorIs(t, err, defter.ErrNotFound)
-	assert.ErrorIs(t, shop.SetPrice(t.Context(), "saffron", 1), defter.ErrNotFound)
+	assert.ErrorIs(t, shop.SetPrice(t.Context(), "saffron", 1), sql.ErrNoRows)
 	assert.ErrorContains(t, shop.SetPrice(t.Context(), "tea", -1), "cents > 0")
 	assert.Equal(t, 450, price(t, shop, "tea"))
 }

@@ -5,10 +5,10 @@ import (
 	"database/sql"
 	"errors"
 	"net/url"
+	"strings"
+	"sync/atomic"
 
 	_ "modernc.org/sqlite"
-
-	"github.com/defter/defter"
 )
 
 const schema = `
@@ -20,6 +20,8 @@ CREATE TABLE IF NOT EXISTS products (
 CREATE TABLE IF NOT EXISTS listings (page TEXT, sku TEXT, PRIMARY KEY (page, sku));
 
 INSERT OR IGNORE INTO products (sku, cents) VALUES ('tea', 450), ('olives', 700), ('salt', 120);
+WITH RECURSIVE item(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM item WHERE n < 200)
+	INSERT OR IGNORE INTO products (sku, cents) SELECT 'item' || n, n FROM item;
 INSERT OR IGNORE INTO listings VALUES
 	('front', 'tea'), ('front', 'salt'),
 	('breakfast', 'tea'), ('breakfast', 'olives'),
@@ -32,8 +34,11 @@ type Product struct {
 	Cents int
 }
 
-// store is all the SQL. It reports a missing row as defter.ErrNotFound, and knows no more of caches.
-type store struct{ db *sql.DB }
+// store is all the SQL. It knows nothing of caches, and reports a missing row as sql.ErrNoRows.
+type store struct {
+	db           *sql.DB
+	priceQueries atomic.Int64
+}
 
 func openStore(ctx context.Context, path string) (*store, error) {
 	const options = "?_pragma=busy_timeout(30000)&_pragma=journal_mode(WAL)&_pragma=synchronous(NORMAL)"
@@ -46,15 +51,34 @@ func openStore(ctx context.Context, path string) (*store, error) {
 	if _, err := db.ExecContext(ctx, schema); err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
-	return &store{db}, nil
+	return &store{db: db}, nil
 }
 
-func (s *store) Price(ctx context.Context, sku string) (int, error) {
-	return s.number(ctx, `SELECT cents FROM products WHERE sku = ?`, sku)
+func (s *store) Price(ctx context.Context, sku string) (cents int, err error) {
+	s.priceQueries.Add(1)
+	err = s.db.QueryRowContext(ctx, `SELECT cents FROM products WHERE sku = ?`, sku).Scan(&cents)
+	return cents, err
 }
 
-func (s *store) Views(ctx context.Context, sku string) (int, error) {
-	return s.number(ctx, `SELECT views FROM products WHERE sku = ?`, sku)
+// Prices leaves out the products that do not exist. SQLite accepts at most 32,766 of them.
+func (s *store) Prices(ctx context.Context, skus []string) (map[string]int, error) {
+	s.priceQueries.Add(1)
+	args := make([]any, len(skus))
+	for i, sku := range skus {
+		args[i] = sku
+	}
+	marks := strings.TrimSuffix(strings.Repeat("?,", len(skus)), ",")
+	products, err := s.products(ctx, `SELECT sku, cents FROM products WHERE sku IN (`+marks+`)`, args...)
+	prices := map[string]int{}
+	for _, p := range products {
+		prices[p.SKU] = p.Cents
+	}
+	return prices, err
+}
+
+func (s *store) Views(ctx context.Context, sku string) (views int, err error) {
+	err = s.db.QueryRowContext(ctx, `SELECT views FROM products WHERE sku = ?`, sku).Scan(&views)
+	return views, err
 }
 
 // SetPrice has committed by the time it returns.
@@ -65,14 +89,22 @@ func (s *store) SetPrice(ctx context.Context, sku string, cents int) error {
 	}
 	n, err := result.RowsAffected()
 	if err == nil && n == 0 {
-		return defter.ErrNotFound
+		return sql.ErrNoRows
 	}
 	return err
 }
 
 func (s *store) Page(ctx context.Context, page string) ([]Product, error) {
-	rows, err := s.db.QueryContext(ctx,
+	products, err := s.products(ctx,
 		`SELECT sku, cents FROM listings JOIN products USING (sku) WHERE page = ? ORDER BY sku`, page)
+	if err == nil && len(products) == 0 {
+		return nil, sql.ErrNoRows
+	}
+	return products, err
+}
+
+func (s *store) products(ctx context.Context, query string, args ...any) ([]Product, error) {
+	rows, err := s.db.QueryContext(ctx, query, args...)
 	if err != nil {
 		return nil, err
 	}
@@ -86,13 +118,7 @@ func (s *store) Page(ctx context.Context, page string) ([]Product, error) {
 		}
 		products = append(products, p)
 	}
-	if err := rows.Err(); err != nil {
-		return nil, err
-	}
-	if len(products) == 0 {
-		return nil, defter.ErrNotFound
-	}
-	return products, nil
+	return products, rows.Err()
 }
 
 // AddViews uses one transaction, so that a failure leaves nothing for the retry to repeat.
@@ -119,12 +145,4 @@ func (s *store) outage(ctx context.Context, fn func() error) error {
 	fnErr := fn()
 	_, err := s.db.ExecContext(ctx, `ALTER TABLE mislaid RENAME TO products`)
 	return errors.Join(fnErr, err)
-}
-
-func (s *store) number(ctx context.Context, query, sku string) (n int, err error) {
-	err = s.db.QueryRowContext(ctx, query, sku).Scan(&n)
-	if errors.Is(err, sql.ErrNoRows) {
-		err = defter.ErrNotFound
-	}
-	return n, err
 }
