@@ -31,7 +31,7 @@ var calls = []struct {
 	weight int
 	make   func(call)
 }{
-	{22, call.get}, {8, call.set}, {18, call.delete}, {8, call.update}, {5, call.setIfAbsent},
+	{22, call.get}, {8, call.set}, {13, call.delete}, {5, call.deleteIf}, {8, call.update}, {5, call.setIfAbsent},
 	{2, call.clear}, {5, call.invalidateTag}, {3, call.restore}, {6, call.writeThrough},
 	{8, call.getOrLoad}, {5, call.getOrLoadVia}, {5, call.getOrLoadMany}, {5, call.refresh},
 }
@@ -72,6 +72,21 @@ func (c call) set() {
 
 func (c call) delete() {
 	c.record(c.key, c.start, event{method: remove, found: c.cache.Delete(c.key)})
+}
+
+func (c call) deleteIf() {
+	e := event{method: decline}
+	value, deleted := c.cache.DeleteIf(c.key, func(value int) bool {
+		e.saw = value
+		runtime.Gosched()
+		return !c.fails
+	})
+	if deleted {
+		e = event{method: deleteIf, saw: value}
+	} else if !c.fails {
+		e.saw = absent // a value that matched, and then left
+	}
+	c.record(c.key, c.start, e)
 }
 
 func (c call) update() {

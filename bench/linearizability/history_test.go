@@ -72,6 +72,7 @@ func check(t *testing.T, cfg defter.Config[int, int], seed uint64, evicts bool) 
 		}
 	}()
 	cfg.TTL, cfg.NegativeTTL = time.Hour, time.Hour
+	cfg.InlineLoads = seed/2%2 == 1 // four rounds try it with and without Clear
 	cache, err := defter.New(cfg)
 	require.NoError(t, err)
 	// Clear keeps the tables small, so every other round does without it.

@@ -44,7 +44,8 @@ const (
 	set         method = "Set"
 	remove      method = "Delete"
 	update      method = "Update"
-	decline     method = "Update that declines"
+	deleteIf    method = "DeleteIf"
+	decline     method = "Update or DeleteIf that changes nothing"
 	setIfAbsent method = "SetIfAbsent"
 	clearAll    method = "Clear"
 	getOrLoad   method = "GetOrLoad" // or GetOrLoadVia, or one key of GetOrLoadMany
@@ -88,6 +89,8 @@ func step(s state, e event) (state, bool) {
 		return s.written(w), true
 	case remove:
 		return s.written(w), e.found == (s.live() != absent)
+	case deleteIf:
+		return s.written(w), e.saw != absent && e.saw == s.live()
 	case update:
 		w.tagged = s.live() != absent && s.held.tagged
 		return s.written(w), e.saw == s.live()
@@ -198,6 +201,9 @@ func TestModelJudgesKnownHistories(t *testing.T) {
 		"a value comes back":               {[]event{setting, reads(absent), reads(1)}, false, false},
 		"an overwrite is lost":             {[]event{setting, {method: set, wrote: 2}, reads(1)}, false, false},
 		"an Update is lost":                {[]event{setting, {method: update, saw: 1, wrote: 2}, {method: update, saw: 1, wrote: 3}}, false, false},
+		"DeleteIf removes a later value":   {[]event{setting, {method: set, wrote: 2}, {method: deleteIf, saw: 1}}, false, false},
+		"two DeleteIfs take one value":     {[]event{setting, {method: deleteIf, saw: 1}, {method: deleteIf, saw: 1}}, false, false},
+		"a load undoes a DeleteIf":         {[]event{setting, refreshes, {method: deleteIf, saw: 1}, {method: loadEnds, wrote: 8}, reads(8)}, false, false},
 		"a load undoes a Set":              {[]event{begins, setting, ends, reads(7)}, false, false},
 		"a load undoes a Delete":           {[]event{begins, deletion, ends, reads(7)}, false, false},
 		"a load undoes a Clear":            {[]event{begins, {method: clearAll}, ends, reads(7)}, false, false},
