@@ -32,7 +32,7 @@ func TestEngine(t *testing.T) {
 			require.NoError(t, flag.Set("rapid.seed", strconv.FormatUint(seeds.Uint64(), 10)))
 			t.Run(row.name, rapid.MakeCheck(func(t *rapid.T) {
 				rapid.SyncTest(t, func(t *rapid.T) {
-					t.Repeat(rapid.StateMachineActions(newMachine(t, drawConfig(t, row.cfg))))
+					t.Repeat(rapid.StateMachineActions(newMachine(t, drawConfig(t, row.modelConfig), row.hashMask)))
 				})
 			}))
 		}
@@ -41,7 +41,7 @@ func TestEngine(t *testing.T) {
 
 // TestMain makes rapid quick and repeatable. For a longer or a different search, pass -soak or -seed.
 func TestMain(m *testing.M) {
-	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "3", "rapid.steps": "100", "rapid.nofailfile": "true"} {
+	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "2", "rapid.steps": "100", "rapid.nofailfile": "true"} {
 		if err := flag.Set(name, value); err != nil {
 			panic(err)
 		}
@@ -52,47 +52,51 @@ func TestMain(m *testing.M) {
 type modelConfig = Config[int, item]
 
 type matrixRow struct {
-	name string
-	cfg  modelConfig
+	modelConfig
+	name     string
+	hashMask uint64
 }
 
 // A matrixChoice is one value on one axis of the matrix.
 type matrixChoice struct {
 	name  string
-	apply func(*modelConfig)
+	apply func(*matrixRow)
 }
 
 // engineMatrix returns every combination of one choice from each axis.
 func engineMatrix() []matrixRow {
 	var policies []matrixChoice
 	for policy := Adaptive; policy <= NoEviction; policy++ {
-		policies = append(policies, matrixChoice{policy.String(), func(cfg *modelConfig) { cfg.Policy = policy }})
+		policies = append(policies, matrixChoice{policy.String(), func(cfg *matrixRow) { cfg.Policy = policy }})
 	}
 	caps := []matrixChoice{
-		{"tiny", func(cfg *modelConfig) { cfg.MaxEntries = 3 }},
-		{"entries", func(cfg *modelConfig) { cfg.MaxEntries = 20 }},
-		{"few bytes", func(cfg *modelConfig) { cfg.MaxBytes = 10 * entryOverhead }},
-		{"bytes", func(cfg *modelConfig) { cfg.MaxBytes = 1 << 20 }},
-		{"both", func(cfg *modelConfig) { cfg.MaxEntries, cfg.MaxBytes = 20, 1<<20 }},
-		{"no cap", func(cfg *modelConfig) { cfg.MaxEntries = Unlimited }},
+		{"tiny", func(cfg *matrixRow) { cfg.MaxEntries = 3 }},
+		{"entries", func(cfg *matrixRow) { cfg.MaxEntries = 20 }},
+		{"few bytes", func(cfg *matrixRow) { cfg.MaxBytes = 10 * entryOverhead }},
+		{"bytes", func(cfg *matrixRow) { cfg.MaxBytes = 1 << 20 }},
+		{"both", func(cfg *matrixRow) { cfg.MaxEntries, cfg.MaxBytes = 20, 1<<20 }},
+		{"no cap", func(cfg *matrixRow) { cfg.MaxEntries = Unlimited }},
 	}
 	shards := []matrixChoice{
-		{"1 shard", func(cfg *modelConfig) { cfg.Shards = 1 }},
-		{"4 shards", func(cfg *modelConfig) { cfg.Shards = 4 }},
+		{"1 shard", func(cfg *matrixRow) { cfg.Shards = 1 }},
+		{"4 shards", func(cfg *matrixRow) { cfg.Shards = 4 }},
+		{"1 hash", func(cfg *matrixRow) { cfg.Shards, cfg.hashMask = 1, 0 }},
+		{"4 hashes", func(cfg *matrixRow) { cfg.Shards, cfg.hashMask = 2, 1<<63|1 }},
 	}
 	lifetimes := []matrixChoice{
-		{"no TTL", func(*modelConfig) {}},
-		{"TTL", func(cfg *modelConfig) { cfg.TTL = 10 * time.Second }},
-		{"sliding", func(cfg *modelConfig) { cfg.TTL, cfg.Sliding = 10*time.Second, true }},
+		{"no TTL", func(*matrixRow) {}},
+		{"TTL", func(cfg *matrixRow) { cfg.TTL = 10 * time.Second }},
+		{"sliding", func(cfg *matrixRow) { cfg.TTL, cfg.Sliding = 10*time.Second, true }},
 	}
 
-	rows := []matrixRow{{}}
+	rows := []matrixRow{{hashMask: ^uint64(0)}}
 	for _, axis := range [][]matrixChoice{policies, caps, shards, lifetimes} {
 		var crossed []matrixRow
 		for _, row := range rows {
 			for _, choice := range axis {
-				next := matrixRow{path.Join(row.name, choice.name), row.cfg}
-				choice.apply(&next.cfg)
+				next := row
+				next.name = path.Join(row.name, choice.name)
+				choice.apply(&next)
 				crossed = append(crossed, next)
 			}
 		}
@@ -111,5 +115,10 @@ func drawConfig(t *rapid.T, cfg modelConfig) modelConfig {
 	cfg.StaleIfError = offOr(5*time.Second, "StaleIfError")
 	cfg.NegativeTTL, cfg.ErrorBackoff = 3*time.Second, 4*time.Second
 	cfg.ExactClock = rapid.Bool().Draw(t, "ExactClock")
+	cfg.InlineLoads = rapid.Bool().Draw(t, "InlineLoads")
+	cfg.LearnCosts = rapid.Bool().Draw(t, "LearnCosts")
+	if rapid.Bool().Draw(t, "NotFound") {
+		cfg.NotFound = isNoRows
+	}
 	return cfg
 }

@@ -13,10 +13,20 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-var errDown = errors.New("the database is down")
+var (
+	errDown   = errors.New("the database is down")
+	errNoRows = errors.New("no rows in result set")
+)
+
+// isNoRows is a Config.NotFound.
+func isNoRows(err error) bool { return errors.Is(err, errNoRows) }
+
+// alwaysInline makes mustNew set InlineLoads, so that a test can be run again under it.
+var alwaysInline bool
 
 func mustNew[K comparable, V any](t testing.TB, cfg Config[K, V]) *Cache[K, V] {
 	t.Helper()
+	cfg.InlineLoads = cfg.InlineLoads || alwaysInline
 	c, err := New(cfg)
 	require.NoError(t, err)
 	return c
@@ -25,6 +35,20 @@ func mustNew[K comparable, V any](t testing.TB, cfg Config[K, V]) *Cache[K, V] {
 // inBubble runs a subtest on synctest's clock.
 func inBubble(t *testing.T, name string, test func(t *testing.T)) {
 	t.Run(name, func(t *testing.T) { synctest.Test(t, test) })
+}
+
+// bothModes runs a subtest as it is, and again under InlineLoads.
+func bothModes(t *testing.T, test func(t *testing.T)) {
+	t.Run("detached", test)
+	t.Run("inline", inlined(test))
+}
+
+func inlined(test func(t *testing.T)) func(t *testing.T) {
+	return func(t *testing.T) {
+		alwaysInline = true
+		defer func() { alwaysInline = false }()
+		test(t)
+	}
 }
 
 // eachPolicy runs a subtest for each policy that can evict.
@@ -108,6 +132,17 @@ func (db *database) load(context.Context, int) (int, error) {
 	db.mu.Unlock()
 	time.Sleep(db.delay)
 	return row, err
+}
+
+// loadUntilDone is load for a driver that heeds its context.
+func (db *database) loadUntilDone(ctx context.Context, _ int) (int, error) {
+	db.queries.Add(1)
+	select {
+	case <-time.After(db.delay):
+		return db.row, db.err
+	case <-ctx.Done():
+		return 0, ctx.Err()
+	}
 }
 
 func giving(load Loader[int, int], opts Options) LoaderWith[int, int] {

@@ -185,7 +185,11 @@ func (m *machine) drawAnswers(t *rapid.T, keys []int, method loadMethod) (map[in
 		if rapid.IntRange(0, 2).Draw(t, "fails") == 2 {
 			a.Err = failure
 		}
-		model[key], answers[key] = &loadedKey{answer: a}, a
+		model[key] = &loadedKey{answer: a}
+		if errors.Is(a.Err, ErrNotFound) && m.cfg.NotFound != nil {
+			a.Err = errNoRows // which must come to the same
+		}
+		answers[key] = a
 	}
 	return model, answers
 }
@@ -203,7 +207,7 @@ func (m *machine) lookUp(t *rapid.T, key int, k *loadedKey, method loadMethod) {
 		require.False(t, k.asked && r.within(-m.cfg.RefreshBefore), "key %d was reloaded too soon", key)
 	case r.within(m.cfg.StaleWhileRevalidate):
 		k.serve(r)
-		require.True(t, k.asked || failure.live(), "key %d is stale, and was not reloaded", key)
+		require.True(t, k.asked || failure.live() || time.Now().Before(r.paused), "key %d is stale, and was not reloaded", key)
 	case k.asked:
 		k.waits, k.fallback = true, r.within(m.cfg.StaleIfError)
 	default:
@@ -222,10 +226,13 @@ func (m *machine) land(t *rapid.T, pause *userPause, model map[int]*loadedKey, m
 	m.several = len(pause.keys) > 1
 	m.mayEvict = m.several && m.tight(len(pause.keys))
 
-	values := map[int]*record{}
+	values, failures := map[int]*record{}, map[int]*record{}
 	for _, key := range pause.keys {
 		k := model[key]
 		r := m.recordOf(k.answer, method)
+		if m.cfg.LearnCosts && (method.plain || r.cost == 0) {
+			r.cost = max(1, time.Since(m.pending.began)/time.Duration(len(pause.keys)))
+		}
 		if k.waits {
 			k.serve(r)
 			k.stale = false
@@ -237,10 +244,13 @@ func (m *machine) land(t *rapid.T, pause *userPause, model map[int]*loadedKey, m
 		case r.err == nil:
 			values[key] = r
 		default:
-			m.remember(key, r)
+			failures[key] = r
 		}
 	}
-	m.storeQuietly(t, values, rejections)
+	m.storeQuietly(t, values, rejections) // first, since a value may be refused before a "not found" makes room
+	for key, failure := range failures {
+		m.remember(key, failure)
+	}
 	m.checkDepartures(t)
 }
 
@@ -258,12 +268,17 @@ func (m *machine) recordOf(a Loaded[item], method loadMethod) *record {
 	if chosen && !r.within(-m.cfg.NegativeTTL) {
 		negative.deadline = r.deadline
 	}
+	if !method.plain {
+		negative.deadline = earlier(negative.deadline, r.notAfter)
+	}
 	return negative
 }
 
 func (m *machine) remember(key int, failure *record) {
 	if errors.Is(failure.err, ErrNotFound) {
 		m.drop(key, Deleted)
+	} else if r := m.records[key]; r != nil {
+		r.paused = failure.deadline
 	}
 	delete(m.failures, key)
 	// Under a cap of ten, failures use only free room.

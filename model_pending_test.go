@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
@@ -14,6 +15,7 @@ import (
 // A pendingCall is a load, a save or a Restore that is held up in user code, while other commands run.
 type pendingCall struct {
 	keys  []int
+	began time.Time
 	ended chan struct{}
 
 	mu     sync.Mutex
@@ -34,7 +36,7 @@ type userPause struct {
 // begin makes the call on another goroutine, and returns once it has ended or paused. The call's user
 // code pauses by calling pause with the keys that it was given.
 func (m *machine) begin(t *rapid.T, keys []int, call func(ctx context.Context, pause func(keys ...int))) *pendingCall {
-	p := &pendingCall{keys: keys, ended: make(chan struct{}), overruled: map[int]bool{}}
+	p := &pendingCall{keys: keys, began: time.Now(), ended: make(chan struct{}), overruled: map[int]bool{}}
 	ctx := t.Context() // its end frees the goroutines of a test that has failed
 	go func() {
 		defer close(p.ended)
@@ -55,7 +57,7 @@ func (m *machine) begin(t *rapid.T, keys []int, call func(ctx context.Context, p
 func (m *machine) meanwhile(t *rapid.T) {
 	commands := map[string]func(*rapid.T){
 		"Get": m.Get, "SetWith": m.SetWith, "SetIfAbsent": m.SetIfAbsent, "Update": m.Update, "Fill": m.Fill,
-		"Delete": m.Delete, "DeleteMany": m.DeleteMany, "InvalidateTag": m.invalidateTag, "Wait": m.Wait,
+		"Delete": m.Delete, "DeleteIf": m.DeleteIf, "DeleteMany": m.DeleteMany, "InvalidateTag": m.invalidateTag, "Wait": m.Wait,
 	}
 	names := rapid.SampledFrom(slices.Sorted(maps.Keys(commands)))
 	m.checkDepartures(t)

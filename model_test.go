@@ -27,15 +27,33 @@ type record struct {
 	deadline time.Time     // zero: never
 	ttl      time.Duration // its own, which a plain reload keeps; 0: Config.TTL
 	slide    time.Duration
+	notAfter time.Time // zero: none
+	cost     time.Duration
 	pinned   bool
 	tags     []string
-	used     int // the step that last used it
+	used     int       // the step that last used it
+	paused   time.Time // until when a failed load holds off reloads, even if that failure is evicted
 }
 
 func (r *record) live() bool { return r.within(0) }
 
 func (r *record) within(window time.Duration) bool {
-	return r != nil && (r.deadline.IsZero() || time.Now().Before(r.deadline.Add(window)))
+	return r.withinAt(time.Now(), window)
+}
+
+func (r *record) withinAt(at time.Time, window time.Duration) bool {
+	return r != nil && (r.deadline.IsZero() || at.Before(earlier(r.deadline.Add(window), r.notAfter)))
+}
+
+// setDeadline takes the zero time for never.
+func (r *record) setDeadline(deadline time.Time) { r.deadline = earlier(deadline, r.notAfter) }
+
+// earlier takes the zero time for never.
+func earlier(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
 }
 
 type departure struct {
@@ -47,8 +65,9 @@ type departure struct {
 // A machine drives a cache and its model. The model does not predict evictions and sweeps: it hears
 // of them from OnRemove, and checks that each was allowed.
 type machine struct {
-	cache *Cache[int, item]
-	cfg   modelConfig
+	cache    *Cache[int, item]
+	cfg      modelConfig
+	hashMask uint64
 
 	records  map[int]*record
 	failures map[int]*record // what the cache may remember
@@ -66,8 +85,8 @@ type machine struct {
 	mayEvict bool           // it may have needed room
 }
 
-func newMachine(t *rapid.T, cfg modelConfig) *machine {
-	m := &machine{records: map[int]*record{}, failures: map[int]*record{}, leaving: map[item]Cause{}, written: -1}
+func newMachine(t *rapid.T, cfg modelConfig, hashMask uint64) *machine {
+	m := &machine{hashMask: hashMask, records: map[int]*record{}, failures: map[int]*record{}, leaving: map[item]Cause{}, written: -1}
 	cfg.OnRemove = func(key int, value item, cause Cause) {
 		m.callbacks.Lock()
 		defer m.callbacks.Unlock()
@@ -83,6 +102,7 @@ func newMachine(t *rapid.T, cfg modelConfig) *machine {
 func (m *machine) open(t *rapid.T, cfg modelConfig) {
 	cache, err := New(cfg)
 	require.NoError(t, err)
+	cache.hashMask = m.hashMask
 	m.cache, m.cfg = cache, cache.Config()
 }
 
@@ -97,9 +117,13 @@ var (
 			Sliding: rapid.Bool().Draw(t, "Sliding"),
 			Pinned:  rapid.IntRange(0, 3).Draw(t, "Pinned") == 3,
 			Tags:    rapid.SliceOfN(anyTag, 0, 3).Draw(t, "Tags"),
+			Cost:    rapid.SampledFrom([]time.Duration{0, 0, time.Microsecond, time.Second}).Draw(t, "Cost"),
 		}
 		if rapid.IntRange(0, 4).Draw(t, "exact") == 4 {
 			opts.ExpiresAt = time.Now().Add(time.Duration(rapid.IntRange(-7, 7).Draw(t, "ExpiresAt")) * time.Second)
+		}
+		if rapid.IntRange(0, 3).Draw(t, "bounded") == 3 {
+			opts.NotAfter = time.Now().Add(time.Duration(rapid.IntRange(-1, 14).Draw(t, "NotAfter")) * time.Second)
 		}
 		return opts
 	})
@@ -124,8 +148,9 @@ func (m *machine) newItem(t *rapid.T) item {
 }
 
 func (m *machine) newRecord(value item, opts Options) *record {
-	r := &record{value: value, deadline: opts.ExpiresAt, pinned: opts.Pinned, tags: opts.Tags}
-	if r.deadline.IsZero() {
+	r := &record{value: value, notAfter: opts.NotAfter, cost: opts.Cost, pinned: opts.Pinned, tags: opts.Tags}
+	r.setDeadline(opts.ExpiresAt)
+	if opts.ExpiresAt.IsZero() {
 		m.startLife(r, opts.TTL, opts.Sliding || m.cfg.Sliding)
 	}
 	return r
@@ -137,9 +162,9 @@ func (m *machine) startLife(r *record, ttl time.Duration, sliding bool) {
 	if ttl == 0 {
 		ttl = m.cfg.TTL
 	}
-	r.deadline, r.slide = time.Time{}, 0
+	r.deadline, r.slide = r.notAfter, 0
 	if ttl != 0 && ttl != Forever {
-		r.deadline = time.Now().Add(max(0, ttl))
+		r.setDeadline(time.Now().Add(max(0, ttl)))
 		if sliding && ttl > 0 {
 			r.slide = ttl
 		}
@@ -152,7 +177,7 @@ func (m *machine) inherited(key int) Options {
 	if !m.servable(r) {
 		return Options{}
 	}
-	return Options{TTL: r.ttl, Sliding: r.slide != 0, Pinned: r.pinned, Tags: r.tags}
+	return Options{TTL: r.ttl, Sliding: r.slide != 0, Pinned: r.pinned, Tags: r.tags, Cost: r.cost, NotAfter: r.notAfter}
 }
 
 // retention is how long past its deadline a value may be served.
@@ -175,7 +200,7 @@ func (m *machine) tight(n int) bool {
 func (m *machine) use(r *record) {
 	r.used = m.step
 	if r.slide != 0 {
-		r.deadline = time.Now().Add(r.slide)
+		r.setDeadline(time.Now().Add(r.slide))
 	}
 }
 
@@ -243,12 +268,12 @@ func (m *machine) Check(t *rapid.T) {
 	}
 
 	for key, r := range m.records {
-		require.True(t, r.within(m.retention()+2*time.Second), "key %d was not swept", key)
+		require.True(t, r.withinAt(time.Now().Add(-2*time.Second), m.retention()), "key %d was not swept", key)
 	}
 	m.checkContents(t, m.cache)
 }
 
-// checkContents compares the live entries of a cache with the model's.
+// checkContents compares the entries of a cache with the model's.
 func (m *machine) checkContents(t *rapid.T, c *Cache[int, item]) {
 	want := map[int]item{}
 	for key, r := range m.records {
@@ -258,6 +283,13 @@ func (m *machine) checkContents(t *rapid.T, c *Cache[int, item]) {
 		}
 		if ok {
 			want[key] = r.value
+		}
+		e, ok = c.PeekStale(key)
+		if ok != m.servable(r) || ok && (e.Value != r.value || e.Stale == r.live()) {
+			t.Fatalf("PeekStale of key %d is %+v; want %+v until %v", key, e, r.value, r.deadline)
+		}
+		if cost := attrsIn(c, key).cost; cost != r.cost {
+			t.Fatalf("key %d costs %v; want %v", key, cost, r.cost)
 		}
 	}
 	if got := maps.Collect(c.All()); !maps.Equal(want, got) {

@@ -105,6 +105,21 @@ func (m *machine) Delete(t *rapid.T) {
 	m.pending.overrule(key)
 }
 
+func (m *machine) DeleteIf(t *rapid.T) {
+	key, matches := m.drawKey(t), rapid.Bool().Draw(t, "matches")
+	r := m.records[key]
+	value, deleted := m.cache.DeleteIf(key, func(value item) bool {
+		require.True(t, r.live() && value == r.value, "%v is not the live value", value)
+		return matches
+	})
+	require.Equal(t, matches && r.live(), deleted)
+	if deleted {
+		require.Equal(t, r.value, value)
+		m.drop(key, Deleted)
+		m.pending.overrule(key)
+	}
+}
+
 // DeleteMany is one command, so that the cache is not emptied too often.
 func (m *machine) DeleteMany(t *rapid.T) {
 	switch how := rapid.IntRange(0, 9).Draw(t, "how"); {

@@ -2,6 +2,7 @@ package defter
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -24,7 +26,7 @@ func TestStress(t *testing.T) {
 	oversubscribe(t)
 	eachSeed(t, func(t *testing.T, seed uint64) {
 		for policy, cfg := range []Config[int, stressValue]{
-			Adaptive:    {MaxBytes: 1 << 20, Shards: 4},
+			Adaptive:    {MaxBytes: 1 << 20, Shards: 4, LearnCosts: true},
 			LRU:         {MaxEntries: 200, Sliding: true},
 			LFU:         {MaxEntries: 200, Shards: 16, Jitter: 0.5},
 			VolatileLRU: {MaxEntries: 500, MaxBytes: 1 << 20, Shards: 2},
@@ -32,7 +34,9 @@ func TestStress(t *testing.T) {
 			NoEviction:  {MaxEntries: Unlimited},
 		} {
 			cfg.Policy = Policy(policy)
-			inBubble(t, cfg.Policy.String(), func(t *testing.T) { runStress(t, cfg, seed) })
+			t.Run(cfg.Policy.String(), func(t *testing.T) {
+				bothModes(t, func(t *testing.T) { synctest.Test(t, func(t *testing.T) { runStress(t, cfg, seed) }) })
+			})
 		}
 	})
 }
@@ -74,7 +78,7 @@ func runStress(t *testing.T, cfg Config[int, stressValue], seed uint64) {
 
 	together(stressClients, func(id int) {
 		random := rand.New(rand.NewPCG(seed, uint64(id)))
-		for range scaled(50) {
+		for range scaled(30) {
 			s.callShared(random)
 			s.callOwn(stressSharedKeys+id, random)
 			dawdle(random.IntN(100))
@@ -145,7 +149,7 @@ func (s *stressRun) save(_ context.Context, _ int, v stressValue) error {
 // callShared makes one call on a key that all clients use.
 func (s *stressRun) callShared(random *rand.Rand) {
 	c, ctx, key := s.cache, s.t.Context(), random.IntN(1+random.IntN(stressSharedKeys))
-	switch random.IntN(12) {
+	switch random.IntN(14) {
 	case 0:
 		if v, ok := c.Get(key); ok {
 			s.checkOwner(key, v)
@@ -187,8 +191,33 @@ func (s *stressRun) callShared(random *rand.Rand) {
 		s.checkLoad(key, v, err)
 	case 10:
 		assert.NoError(s.t, c.WriteThrough(ctx, key, s.newValue(key), s.save))
+	case 11:
+		v, deleted := c.DeleteIf(key, func(v stressValue) bool {
+			runtime.Gosched()
+			return v.Serial%2 == 0
+		})
+		_, left := s.left.Load(v)
+		if deleted && (v.Key != key || v.Serial%2 != 0 || !left) {
+			s.t.Errorf("DeleteIf of key %d returned %+v; OnRemove has run: %v", key, v, left)
+		}
+	case 12:
+		s.loadImpatiently(key)
 	default:
 		s.callWhole(random)
+	}
+}
+
+// loadImpatiently may leave in the middle of a load. No other caller may hear of that.
+func (s *stressRun) loadImpatiently(key int) {
+	deadline := time.Now().Add(100 * time.Millisecond)
+	ctx, cancel := context.WithDeadline(s.t.Context(), deadline)
+	defer cancel()
+	v, err := s.cache.GetOrLoad(ctx, key, func(ctx context.Context, key int) (stressValue, error) {
+		v, err := s.load(ctx, key)
+		return v, cmp.Or(ctx.Err(), err)
+	})
+	if time.Now().Before(deadline) {
+		s.checkLoad(key, v, err)
 	}
 }
 
