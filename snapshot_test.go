@@ -493,9 +493,8 @@ type jsonCodec struct{}
 func (jsonCodec) Marshal(v any) ([]byte, error)      { return json.Marshal(v) }
 func (jsonCodec) Unmarshal(data []byte, v any) error { return json.Unmarshal(data, v) }
 
-// The files were saved at the instant when a bubble's clock starts.
-func TestVersion1SnapshotsOpen(t *testing.T) {
-	values := map[string]*product{
+func savedProducts() map[string]*product {
+	return map[string]*product{
 		"plain": {
 			Name: "çay", Cents: -450, Weight: 0.25, InStock: true, Added: time.Date(1999, 12, 31, 23, 59, 59, 1, time.UTC),
 			Sizes: []uint16{1, 500}, Photo: []byte{0, 255}, Labels: map[string]string{"origin": "Rize"},
@@ -505,24 +504,56 @@ func TestVersion1SnapshotsOpen(t *testing.T) {
 		"session":  {Name: "basket"},
 		"":         nil,
 	}
+}
+
+// checkSnapshotFile compares a file of testdata, which was saved at the instant when a bubble's clock
+// starts, with the options that its entries were given.
+func checkSnapshotFile(t *testing.T, file string, with Codec, options map[string]Options, lost func(*attrs)) {
+	c := mustNew(t, Config[string, *product]{MaxEntries: 10, Codec: with})
+	require.NoError(t, c.RestoreFile(filepath.Join("testdata", file)))
+	require.Equal(t, savedProducts(), maps.Collect(c.All()))
+	for key := range savedProducts() {
+		opts := options[key]
+		var want attrs
+		(&moment{timing: &c.timing}).resolve(&want, &opts)
+		lost(&want)
+		assert.Equal(t, want, attrsIn(c, key), key)
+	}
+}
+
+func TestVersion1SnapshotsOpen(t *testing.T) {
 	options := map[string]Options{
 		"expiring": {TTL: time.Hour + 1, Tags: []string{"dairy", "fresh"}},
 		"session":  {TTL: time.Minute, Sliding: true, Pinned: true},
 	}
 	for file, with := range map[string]Codec{"v1.snapshot": nil, "v1-json.snapshot": jsonCodec{}} {
 		inBubble(t, file, func(t *testing.T) {
-			c := mustNew(t, Config[string, *product]{MaxEntries: 10, Codec: with})
-			require.NoError(t, c.RestoreFile(filepath.Join("testdata", file)))
-			require.Equal(t, values, maps.Collect(c.All()))
-			for key := range values {
-				opts := options[key]
-				var want attrs
-				(&moment{timing: &c.timing}).resolve(&want, &opts)
-				if !opts.Sliding {
-					want.ttl = 0 // version 1 did not keep it
+			checkSnapshotFile(t, file, with, options, func(a *attrs) {
+				if !a.sliding {
+					a.ttl = 0 // version 1 did not keep it
 				}
-				assert.Equal(t, want, attrsIn(c, key), key)
-			}
+			})
 		})
+	}
+}
+
+func version2Options() map[string]Options {
+	return map[string]Options{
+		"plain":    {TTL: Forever, Cost: 3 * time.Millisecond},
+		"expiring": {TTL: time.Hour + 1, Tags: []string{"dairy", "fresh"}, NotAfter: time.Now().Add(24 * time.Hour), Cost: time.Second},
+		"session":  {TTL: time.Minute, Sliding: true, Pinned: true, NotAfter: time.Now().Add(8*time.Hour + 1)},
+	}
+}
+
+func TestVersion2SnapshotsOpen(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) { checkSnapshotFile(t, "v2.snapshot", nil, version2Options(), func(*attrs) {}) })
+}
+
+func TestRestoreStopsWhenTooManyTagsAreInvalidated(t *testing.T) {
+	for n, wantErr := range map[int]error{65_536: nil, 70_000: errOvertaken} {
+		c := mustNew(t, Config[int, int]{MaxEntries: 10})
+		err := c.Restore(interrupted(snapshotOf(t, 1, Options{Tags: []string{"a"}}), func() { c.InvalidateTag(make([]string, n)...) }))
+		assert.ErrorIs(t, err, wantErr)
+		assert.Equal(t, wantErr == nil, has(c, 0))
 	}
 }
