@@ -190,3 +190,60 @@ func TestS5APanicInAnObserverIsLogged(t *testing.T) {
 		})
 	})
 }
+
+func TestL4ABatchWaitsOnceForHungQuickLoaders(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, keys := mustNew(t, Config[int, int]{MaxEntries: 100, LoadTimeout: time.Second}), []int{1, 2, 3, 4, 5}
+		hung, began := giving((&database{delay: time.Hour}).load, Options{}), time.Now()
+		for _, key := range keys {
+			go func() { _, _ = c.GetOrLoadVia(t.Context(), key, hung, hung) }()
+		}
+		synctest.Wait()
+		_, err := c.GetOrLoadMany(t.Context(), keys, bulkOf(seven))
+		assert.ErrorIs(t, err, context.DeadlineExceeded)
+		assert.Equal(t, time.Second, time.Since(began), "their timeouts run side by side")
+		pass(time.Hour)
+	})
+}
+
+func TestL6ALoadersBatchFreesAllThatItWaitsFor(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, keys := mustNew(t, Config[int, int]{MaxEntries: 100, MaxLoads: 1}), []int{1, 2, 3, 4, 5}
+		db, began := &database{row: 1, delay: time.Second}, time.Now()
+		outer := ask(func() (int, error) {
+			return c.GetOrLoad(t.Context(), 0, func(ctx context.Context, _ int) (int, error) {
+				time.Sleep(time.Second) // while the keys queue
+				values, err := c.GetOrLoadMany(ctx, keys, bulkOf(seven))
+				return len(values), err
+			})
+		})
+		together(len(keys), func(i int) { _, _ = c.GetOrLoad(t.Context(), keys[i], db.load) })
+		assert.Equal(t, reply{value: len(keys)}, <-outer)
+		assert.Equal(t, 2*time.Second, time.Since(began), "they load side by side")
+	})
+}
+
+func TestL6ABatchLoadsBeforeItReloads(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := mustNew(t, Config[int, int]{MaxEntries: 100, MaxLoads: 1, StaleWhileRevalidate: time.Hour})
+		db, began := &database{row: 7, delay: time.Second}, time.Now()
+		fill(t, c, 1, 2, Options{TTL: -1})
+		values, err := c.GetOrLoadMany(t.Context(), []int{1, 2}, bulkOf(db.load))
+		require.NoError(t, err)
+		assert.Equal(t, map[int]int{1: 1, 2: 7}, values)
+		assert.Equal(t, time.Second, time.Since(began), "the one slot goes to the key that the caller waits for")
+	})
+}
+
+// Package fmt reads the fields of a context that has no String method, which is a data race.
+func TestL3ALoadersContextMayBePrinted(t *testing.T) {
+	c := mustNew(t, Config[int, int]{MaxEntries: 100})
+	together(20, func(key int) {
+		_, err := c.GetOrLoad(t.Context(), key, func(ctx context.Context, _ int) (int, error) {
+			runtime.Gosched()
+			assert.NotContains(t, fmt.Sprint(ctx), "{")
+			return 0, nil
+		})
+		assert.NoError(t, err)
+	})
+}

@@ -190,3 +190,44 @@ func TestS1AKeyThatWasFoundIsFoundAgain(t *testing.T) {
 	}
 	raceFor(t, 500*time.Millisecond, write, read, read, read)
 }
+
+// All and Save go in the order of the hashes, so keys that are written back arrive one segment at a time.
+func TestS1KeysMayArriveInTheOrderOfAll(t *testing.T) {
+	const n = 10_000
+	for name, refill := range map[string]func(t *testing.T, c *Cache[int, int]){
+		"Restore after Clear": func(t *testing.T, c *Cache[int, int]) {
+			data := saved(t, c)
+			c.Clear()
+			require.NoError(t, c.Restore(data))
+		},
+		"Set after Clear": func(t *testing.T, c *Cache[int, int]) {
+			var keys []int
+			for key := range c.All() {
+				keys = append(keys, key)
+			}
+			c.Clear()
+			for _, key := range keys {
+				fill(t, c, key, key+1, Options{})
+			}
+		},
+		"Set after Delete": func(t *testing.T, c *Cache[int, int]) {
+			for key := range c.All() {
+				if c.Len() > n/15 {
+					c.Delete(key)
+				}
+			}
+			fill(t, c, 0, n, Options{})
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := mustNew(t, Config[int, int]{MaxEntries: 1 << 20, Shards: 1})
+			fill(t, c, 0, n, Options{})
+			refill(t, c)
+			require.NoError(t, c.checkInvariants())
+			assert.Equal(t, n, c.Len())
+			for key := range n {
+				require.True(t, has(c, key), key)
+			}
+		})
+	}
+}
