@@ -82,8 +82,22 @@ func (p *lfu[K, V]) victim(scope table.Scope[K, V]) (victim table.Slot[K, V]) {
 	}
 	if victim.Found() {
 		ghost, ghosts := p.values.Ghost(victim)
-		copy(ghosts[1:], ghosts[:]) // which drops the oldest
-		ghosts[0] = ghost
+		*leastWorth(ghosts, now) = ghost
 	}
 	return victim
+}
+
+// leastWorth returns the ghost to replace. If that were the oldest, keys that are too many for their set
+// and come in turn would push each other out, and none would ever build up a count.
+func leastWorth(ghosts *table.Ghosts, now uint32) *table.Word {
+	least := &ghosts[0]
+	for i, ghost := range ghosts {
+		if ghost == 0 {
+			return &ghosts[i]
+		}
+		if worth(ghost, now) < worth(*least, now) {
+			least = &ghosts[i]
+		}
+	}
+	return least
 }
