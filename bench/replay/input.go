@@ -54,17 +54,18 @@ func find(paths []string) ([]input, error) {
 }
 
 // rows has a row for each of the capacities asked for, or else the baseline's, or else the defaults.
-func (in input) rows(t trace.Trace, capacities []int) []row {
+// A baseline is in entries, so it is not for a trace with sizes.
+func (in input) rows(t trace.Trace, capacities []trace.Cap) []row {
 	var rows []row
 	points := in.baseline.Of(trace.Name(in.path))
-	if capacities == nil && len(points) > 0 {
+	if capacities == nil && t.Sizes == nil && len(points) > 0 {
 		for _, p := range points {
-			rows = append(rows, row{capacity: p.Capacity, peerNames: in.baseline.Peers, peers: p.Peers})
+			rows = append(rows, row{capacity: trace.Cap{Entries: p.Capacity}, peerNames: in.baseline.Peers, peers: p.Peers})
 		}
 		return rows
 	}
 	if capacities == nil {
-		capacities = defaultCapacities(t.Distinct)
+		capacities = defaultCapacities(t)
 	}
 	for _, capacity := range capacities {
 		rows = append(rows, row{capacity: capacity})
@@ -72,15 +73,29 @@ func (in input) rows(t trace.Trace, capacities []int) []row {
 	return rows
 }
 
-// defaultCapacities returns 1% to 50% of the keys, rounded down to two digits.
-func defaultCapacities(distinct int) []int {
-	var capacities []int
-	for _, divisor := range []int{100, 50, 20, 10, 4, 2} {
-		capacity, unit := max(distinct/divisor, 1), 1
-		for capacity/unit >= 100 {
-			unit *= 10
+// defaultCapacities returns 1% to 50% of the keys, or of their bytes if they have sizes. It rounds down
+// to two digits.
+func defaultCapacities(t trace.Trace) []trace.Cap {
+	var capacities []trace.Cap
+	bytes := t.Bytes()
+	for _, divisor := range []int64{100, 50, 20, 10, 4, 2} {
+		if t.Sizes == nil {
+			capacities = append(capacities, trace.Cap{Entries: int(twoDigits(int64(t.Distinct) / divisor))})
+			continue
 		}
-		capacities = append(capacities, capacity/unit*unit)
+		unit := int64(1)
+		for bytes/divisor/unit >= 10<<10 {
+			unit <<= 10
+		}
+		capacities = append(capacities, trace.Cap{Bytes: twoDigits(bytes/divisor/unit) * unit})
 	}
 	return slices.Compact(capacities)
+}
+
+func twoDigits(n int64) int64 {
+	unit := int64(1)
+	for n/unit >= 100 {
+		unit *= 10
+	}
+	return max(1, n/unit*unit)
 }

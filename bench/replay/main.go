@@ -27,7 +27,8 @@ const usage = `Usage: replay [flags] FILE-or-FOLDER...
 
 Prints hit ratios by policy and capacity, beside Belady's bound. A file has one key
 on each line, or little-endian uint64 keys if it is named NAME.u64; either may be
-gzipped. A folder's baseline.tsv chooses the capacities for its traces.
+gzipped. With -columns, a line may also give its value's size and the cost of a
+miss. A folder's baseline.tsv chooses the capacities for its traces.
 
 `
 
@@ -48,7 +49,8 @@ const policyNames = "adaptive, lru, lfu, otter, theine, ristretto or golang-lru"
 type options struct {
 	paths      []string
 	policies   []string
-	capacities []int // nil: chosen for each trace
+	capacities []trace.Cap // nil: chosen for each trace
+	layout     trace.Layout
 }
 
 func main() {
@@ -73,7 +75,7 @@ func run(args []string, stdout, stderr io.Writer) error {
 	var all []row
 	for _, in := range inputs {
 		progress.begin("reading "+in.path, 0)
-		t, err := trace.Read(in.path)
+		t, err := opts.layout.Read(in.path)
 		if err != nil {
 			return err
 		}
@@ -82,31 +84,33 @@ func run(args []string, stdout, stderr io.Writer) error {
 		if err := replay(t, rows, opts.policies, progress); err != nil {
 			return fmt.Errorf("%s: %w", in.path, err)
 		}
-		if _, err := io.WriteString(stdout, formatTrace(in.path, t, rows, opts.policies)); err != nil {
+		if _, err := io.WriteString(stdout, formatTrace(in.path, t, rows, opts)); err != nil {
 			return err
 		}
 		all = append(all, rows...)
 	}
 	if len(inputs) > 1 || all[0].peers != nil {
-		_, err = io.WriteString(stdout, formatMeans(all, opts.policies))
+		_, err = io.WriteString(stdout, formatMeans(all, opts))
 	}
 	return err
 }
 
-// replay fills in the rows' hit ratios. Each replay has one goroutine, and several run at once.
+// replay fills in the rows' scores. Each replay has one goroutine, and several run at once.
 func replay(t trace.Trace, rows []row, names []string, progress *progress) error {
 	var group errgroup.Group
 	group.SetLimit(runtime.GOMAXPROCS(0))
 	for i := range rows {
 		r := &rows[i]
-		r.ratios = make([]float64, len(names))
+		r.scores = make([]trace.Score, len(names))
 		for j, name := range names {
 			group.Go(func() (err error) {
-				r.ratios[j], err = t.HitRatio(policies[name], r.capacity, progress.advance)
+				r.scores[j], err = t.Score(policies[name], r.capacity, progress.advance)
 				return err
 			})
 		}
-		r.optimal = t.Optimal(r.capacity)
+		if r.capacity.Bytes == 0 {
+			r.optimal = t.Optimal(r.capacity.Entries)
+		}
 	}
 	return group.Wait()
 }
@@ -118,7 +122,9 @@ func parse(args []string) (options, error) {
 		flags.PrintDefaults()
 	}
 	names := flags.String("policies", "adaptive,lru,lfu", "a `list` of policies, or of other caches: "+policyNames)
-	capacities := flags.String("capacities", "", "a `list` of capacities in entries, such as 1000,50000 (default 1% to 50% of the keys)")
+	capacities := flags.String("capacities", "", "a `list` of capacities in entries or bytes, such as 1000,50000 or 64MiB,1GiB (default 1% to 50% of the keys)")
+	columns := flags.String("columns", "", "a `list` of the log's columns, such as time,key,size,cost; all but key, size and cost are skipped")
+	separator := flags.String("separator", "", "the `character` between columns (default a tab, semicolon, bar, comma or space, by the first line)")
 
 	var opts options
 	for len(args) > 0 { // flags may follow the files too
@@ -139,17 +145,53 @@ func parse(args []string) (options, error) {
 		}
 		opts.policies = append(opts.policies, name)
 	}
-	if *capacities == "" {
-		return opts, nil
+	var err error
+	opts.layout, err = parseLayout(*columns, *separator)
+	if err != nil {
+		return opts, err
 	}
-	for text := range strings.SplitSeq(*capacities, ",") {
-		text = strings.TrimSpace(text)
-		capacity, err := strconv.Atoi(text)
-		// A leading zero is the tail of a number such as 10,050.
-		if err != nil || capacity < 1 || text[0] == '0' {
-			return opts, fmt.Errorf("-capacities: %q is not a number of entries; write a list such as 1000,50000", text)
+	opts.capacities, err = parseCapacities(*capacities)
+	return opts, err
+}
+
+func parseLayout(columns, separator string) (layout trace.Layout, err error) {
+	if separator != "" {
+		runes := []rune(strings.ReplaceAll(separator, `\t`, "\t"))
+		if len(runes) != 1 || columns == "" {
+			return layout, errors.New("-separator takes one character, and needs -columns")
 		}
-		opts.capacities = append(opts.capacities, capacity)
+		layout.Separator = runes[0]
 	}
-	return opts, nil
+	if columns == "" {
+		return layout, nil
+	}
+	layout.Columns, err = trace.ParseColumns(columns)
+	if err != nil {
+		return layout, fmt.Errorf("-columns: %w", err)
+	}
+	return layout, nil
+}
+
+func parseCapacities(list string) (capacities []trace.Cap, err error) {
+	if list == "" {
+		return nil, nil
+	}
+	for text := range strings.SplitSeq(list, ",") {
+		text = strings.TrimSpace(text)
+		var c trace.Cap
+		if strings.HasSuffix(strings.ToLower(text), "b") {
+			c.Bytes, err = trace.ParseSize(text)
+		} else {
+			c.Entries, err = strconv.Atoi(text)
+		}
+		// A leading zero is the tail of a number such as 10,050.
+		if err != nil || c.Entries < 1 && c.Bytes < 1 || text[0] == '0' && text[1] != '.' {
+			return nil, fmt.Errorf("-capacities: %q is not a number of entries or bytes; write a list such as 1000,50000 or 64MiB,1GiB", text)
+		}
+		if len(capacities) > 0 && (c.Bytes == 0) != (capacities[0].Bytes == 0) {
+			return nil, errors.New("-capacities: give them all in entries, or all in bytes")
+		}
+		capacities = append(capacities, c)
+	}
+	return capacities, nil
 }

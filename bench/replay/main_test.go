@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -11,6 +12,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/defter/defter/bench/internal/trace"
 )
 
 var loop = strings.Repeat("a\nb\nc\nd\n", 25)
@@ -68,7 +71,7 @@ func TestBaselineChoosesCapacities(t *testing.T) {
 
 func TestErrorsNameTheirCause(t *testing.T) {
 	inFolder(t, map[string]string{
-		"keys.log": loop, "empty.log": "", "bare/README.md": "", "short/baseline.tsv": "trace\tcapacity\nweb\t1\n",
+		"keys.log": loop, "sized.log": "a 1\n", "empty.log": "", "bare/README.md": "", "short/baseline.tsv": "trace\tcapacity\nweb\t1\n",
 	})
 	for args, want := range map[string]string{
 		"":                            "name a file",
@@ -79,6 +82,14 @@ func TestErrorsNameTheirCause(t *testing.T) {
 		"-policies=fifo keys.log":     `"fifo" is not`,
 		"-capacities=0 keys.log":      `"0" is not`,
 		"-capacities=10,050 keys.log": `"050" is not`,
+
+		"-capacities=1MiB keys.log":                   "needs a log with a size column",
+		"-capacities=64M keys.log":                    `"64M" is not`,
+		"-capacities=1,5GiB keys.log":                 "all in entries, or all in bytes",
+		"-columns=url,size keys.log":                  "no column is named key",
+		"-columns=key,key keys.log":                   "key is named twice",
+		"-separator=: keys.log":                       "needs -columns",
+		"-columns=key,size -policies=otter sized.log": "otter is replayed only under a cap in entries",
 	} {
 		var out strings.Builder
 		assert.ErrorContains(t, run(strings.Fields(args), &out, io.Discard), want)
@@ -87,8 +98,22 @@ func TestErrorsNameTheirCause(t *testing.T) {
 }
 
 func TestDefaultCapacities(t *testing.T) {
-	assert.Equal(t, []int{1}, defaultCapacities(1))
-	assert.Equal(t, []int{1800, 3700, 9300, 18000, 46000, 93000}, defaultCapacities(186_880))
+	defaults := func(t trace.Trace) string { return fmt.Sprint(defaultCapacities(t)) }
+	assert.Equal(t, "[1]", defaults(trace.Trace{Distinct: 1}))
+	assert.Equal(t, "[1800 3700 9300 18000 46000 93000]", defaults(trace.Trace{Distinct: 186_880}))
+	assert.Equal(t, "[2000KiB 4000KiB 10MiB 20MiB 50MiB 100MiB]",
+		defaults(trace.Trace{Requests: []int32{0, 0, 1}, Sizes: []int64{100 << 20, 1, 100 << 20}}))
+}
+
+func TestSizesAndCosts(t *testing.T) {
+	// Under 1 MiB only the small value fits.
+	inFolder(t, map[string]string{"a.csv": "key,size,cost\n" + strings.Repeat("small,500kB,9\nlarge,1500kB,1\n", 10)})
+	assert.Equal(t, "a.csv: 20 requests, 2 distinct keys of 2000000 bytes; hits in % capacity lru 1MiB 45.00 4MiB 90.00 "+
+		"Bytes served from the cache, in % capacity lru 1MiB 22.50 4MiB 90.00 "+
+		"Cost saved, in % capacity lru 1MiB 81.00 4MiB 90.00",
+		output(t, "-policies=lru", "-columns=key,size,cost", "-capacities=1MiB,4mib", "a.csv"))
+	assert.Contains(t, output(t, "-policies=golang-lru", "-columns=key,-,cost", "-capacities=2", "a.csv", "a.csv"),
+		"golang-lru optimal mean 90.00 90.00 Cost saved, in % golang-lru mean 90.00")
 }
 
 func TestProgressShowsOnlyOnLongRuns(t *testing.T) {

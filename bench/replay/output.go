@@ -3,67 +3,100 @@ package main
 import (
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/defter/defter/bench/internal/trace"
 )
 
-// A row holds the hit ratios of a trace at one capacity, in per cent.
+// A row holds the scores of a trace at one capacity, in per cent.
 type row struct {
-	capacity  int
-	ratios    []float64 // by policy
-	optimal   float64
+	capacity  trace.Cap
+	scores    []trace.Score // by policy
+	optimal   float64       // hits, under a cap in entries
 	peerNames []string
-	peers     []float64 // as the baseline records them
+	peers     []float64 // hits, as the baseline records them
 }
 
-func formatTrace(path string, t trace.Trace, rows []row, policies []string) string {
-	text := fmt.Sprintf("%s: %d requests, %d distinct keys; hits in %%\n", path, len(t.Requests), t.Distinct)
-	text += header("capacity", policies, rows[0].peerNames)
-	for _, r := range rows {
-		text += r.format(strconv.Itoa(r.capacity))
+func formatTrace(path string, t trace.Trace, rows []row, opts options) string {
+	title := fmt.Sprintf("%s: %d requests, %d distinct keys", path, len(t.Requests), t.Distinct)
+	if t.Sizes != nil {
+		title += fmt.Sprintf(" of %d bytes", t.Bytes())
 	}
-	return text + "\n"
+	return title + "; hits in %\n" + formatTables("capacity", rows, func(r row) string { return r.capacity.String() }, opts) + "\n"
 }
 
 // formatMeans shows the peers only if every row has the same ones.
-func formatMeans(rows []row, policies []string) string {
-	mean := row{ratios: make([]float64, len(policies))}
+func formatMeans(rows []row, opts options) string {
+	mean := row{capacity: rows[0].capacity, scores: make([]trace.Score, len(opts.policies))}
 	if !slices.ContainsFunc(rows, func(r row) bool { return !slices.Equal(r.peerNames, rows[0].peerNames) }) {
 		mean.peerNames, mean.peers = rows[0].peerNames, make([]float64, len(rows[0].peers))
 	}
 	n := float64(len(rows))
 	for _, r := range rows {
 		mean.optimal += r.optimal / n
-		for i := range mean.ratios {
-			mean.ratios[i] += r.ratios[i] / n
+		for i, score := range r.scores {
+			mean.scores[i].Hits += score.Hits / n
+			mean.scores[i].Bytes += score.Bytes / n
+			mean.scores[i].Cost += score.Cost / n
 		}
 		for i := range mean.peers {
 			mean.peers[i] += r.peers[i] / n
 		}
 	}
-	text := fmt.Sprintf("Mean of the %d rows above\n", len(rows)) + header("", policies, mean.peerNames) + mean.format("mean")
+	text := fmt.Sprintf("Mean of the %d rows above\n", len(rows)) + formatTables("", []row{mean}, func(row) string { return "mean" }, opts)
 	if slices.ContainsFunc(rows, func(r row) bool { return r.peers != nil }) {
 		text += "\n* as recorded in " + trace.BaselineFile + "\n"
 	}
 	return text
 }
 
-func header(first string, policies, peers []string) string {
-	cells := slices.Concat([]string{first}, policies, []string{"optimal"})
-	for _, peer := range peers {
-		cells = append(cells, peer+"*")
+// formatTables returns a table of hits, and one each of bytes and costs if the log has them.
+func formatTables(corner string, rows []row, label func(row) string, opts options) string {
+	table := func(header []string, ratios func(row) []float64) string {
+		text := line(slices.Concat([]string{corner}, header))
+		for _, r := range rows {
+			cells := []string{label(r)}
+			for _, ratio := range ratios(r) {
+				cells = append(cells, fmt.Sprintf("%.2f", ratio))
+			}
+			text += line(cells)
+		}
+		return text
 	}
-	return line(cells)
+
+	header := slices.Clone(opts.policies)
+	if rows[0].capacity.Bytes == 0 {
+		header = append(header, "optimal")
+	}
+	for _, peer := range rows[0].peerNames {
+		header = append(header, peer+"*")
+	}
+	text := table(header, row.hits)
+	if slices.Contains(opts.layout.Columns, "size") {
+		text += "Bytes served from the cache, in %\n" + table(opts.policies, row.bytes)
+	}
+	if slices.Contains(opts.layout.Columns, "cost") {
+		text += "Cost saved, in %\n" + table(opts.policies, row.costs)
+	}
+	return text
 }
 
-func (r row) format(first string) string {
-	cells := []string{first}
-	for _, ratio := range slices.Concat(r.ratios, []float64{r.optimal}, r.peers) {
-		cells = append(cells, fmt.Sprintf("%.2f", ratio))
+func (r row) hits() []float64 {
+	ratios := r.byPolicy(func(s trace.Score) float64 { return s.Hits })
+	if r.capacity.Bytes == 0 {
+		ratios = append(ratios, r.optimal)
 	}
-	return line(cells)
+	return append(ratios, r.peers...)
+}
+
+func (r row) bytes() []float64 { return r.byPolicy(func(s trace.Score) float64 { return s.Bytes }) }
+func (r row) costs() []float64 { return r.byPolicy(func(s trace.Score) float64 { return s.Cost }) }
+
+func (r row) byPolicy(part func(trace.Score) float64) (ratios []float64) {
+	for _, score := range r.scores {
+		ratios = append(ratios, part(score))
+	}
+	return ratios
 }
 
 func line(cells []string) string {

@@ -4,6 +4,7 @@ package trace
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"encoding/binary"
 	"errors"
@@ -14,6 +15,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -30,6 +32,22 @@ const (
 type Trace struct {
 	Requests []int32
 	Distinct int
+	// One for each request, or nil if the log has no such column.
+	Sizes []int64
+	Costs []time.Duration
+}
+
+// Bytes returns the sum of the keys' sizes, as each first appears.
+func (t Trace) Bytes() int64 {
+	var bytes int64
+	next := int32(0)
+	for i, size := range t.Sizes {
+		if t.Requests[i] == next {
+			bytes = min(bytes+size, maxSize)
+			next++
+		}
+	}
+	return bytes
 }
 
 // Name returns the name of the trace in a file: oltp for traces/oltp.u64.gz.
@@ -40,15 +58,18 @@ func Name(path string) string {
 // Read reads a file, plain or gzipped. NAME.u64 and NAME.u64.gz hold little-endian uint64 keys. Any
 // other file has a key on each line; blank lines and the space around a key do not count.
 // An error names the file.
-func Read(path string) (Trace, error) {
-	t, err := read(path)
+func Read(path string) (Trace, error) { return Layout{}.Read(path) }
+
+// Read is the function Read, for a log whose lines have this layout.
+func (l Layout) Read(path string) (Trace, error) {
+	t, err := l.read(path)
 	if named := new(fs.PathError); err != nil && !errors.As(err, &named) {
 		err = fmt.Errorf("%s: %w", path, err)
 	}
 	return t, err
 }
 
-func read(path string) (Trace, error) {
+func (l Layout) read(path string) (Trace, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return Trace{}, err
@@ -65,10 +86,13 @@ func read(path string) (Trace, error) {
 		in = bufio.NewReader(unzipped)
 	}
 	var t Trace
-	if strings.HasSuffix(strings.TrimSuffix(path, ".gz"), ".u64") {
+	switch {
+	case !strings.HasSuffix(strings.TrimSuffix(path, ".gz"), ".u64"):
+		err = t.readLines(in, l)
+	case l.Columns != nil:
+		err = errors.New("a file of binary keys has no columns")
+	default:
 		err = t.readBinary(in)
-	} else {
-		err = t.readLines(in)
 	}
 	if err == nil && len(t.Requests) == 0 {
 		err = errors.New("the file holds no keys")
@@ -104,37 +128,52 @@ func (t *Trace) readBinary(in io.Reader) error {
 	}
 }
 
-func (t *Trace) readLines(in io.Reader) error {
-	numbers := map[string]int32{}
+func (t *Trace) readLines(in io.Reader, layout Layout) error {
+	numbers, columns := map[string]int32{}, newColumnReader(layout)
 	lines := bufio.NewScanner(transform.NewReader(in, unicode.BOMOverride(transform.Nop)))
-	lines.Buffer(nil, maxLine+1)
+	lines.Buffer(nil, maxLine+2)
 	lines.Split(splitLines())
-	for lines.Scan() {
-		key := bytes.TrimSpace(lines.Bytes())
-		if len(key) == 0 {
+	for line := 1; lines.Scan(); line++ {
+		if bytes.IndexByte(lines.Bytes(), 0) >= 0 {
+			return fmt.Errorf("line %d holds a zero byte: save a log as UTF-8, or name a file of binary keys NAME.u64", line)
+		}
+		r, err := columns.read(lines.Text())
+		if err != nil {
+			return cmp.Or(lines.Err(), fmt.Errorf("line %d: %w", line, err)) // a failed read ends in part of a line
+		}
+		if r.key == "" {
 			continue
 		}
-		if bytes.IndexByte(key, 0) >= 0 {
-			return fmt.Errorf("key %d holds a zero byte: save a log as UTF-8, or name a file of binary keys NAME.u64", len(t.Requests)+1)
-		}
-		if err := add(t, numbers, string(key)); err != nil {
+		if err := add(t, numbers, r.key); err != nil {
 			return err
+		}
+		if columns.size >= 0 {
+			t.Sizes = append(t.Sizes, r.size)
+		}
+		if columns.cost >= 0 {
+			t.Costs = append(t.Costs, r.cost)
 		}
 	}
 	return lines.Err()
 }
 
-// splitLines ends a line at CR or LF. The blank line that this finds within CRLF does no harm.
+// splitLines ends a line at LF, CRLF or CR.
 func splitLines() bufio.SplitFunc {
 	searched := 0 // a long line arrives in small pieces, and searching it anew for each would be quadratic
+	afterCR := false
 	return func(data []byte, atEOF bool) (advance int, line []byte, err error) {
+		start := 0
+		if afterCR && bytes.HasPrefix(data, []byte("\n")) {
+			start = 1
+		}
+		searched = max(searched, start)
 		if i := bytes.IndexAny(data[searched:], "\r\n"); i >= 0 {
 			end := searched + i
-			searched = 0
-			return end + 1, data[:end], nil
+			searched, afterCR = 0, data[end] == '\r'
+			return end + 1, data[start:end], nil
 		}
 		if atEOF {
-			return 0, data, bufio.ErrFinalToken
+			return 0, data[start:], bufio.ErrFinalToken
 		}
 		searched = len(data)
 		return 0, nil, nil

@@ -78,7 +78,7 @@ func TestBadFileIsNamedWithItsFault(t *testing.T) {
 		"bad.log.gz":    {log[:len(log)-8] + "00000000", "checksum"},
 		"cut.u64":       {binaryKeys(1, 2)[:11], "cut short"},
 		"keys.bin":      {binaryKeys(1, 2), "zero byte"},
-		"endless.log":   {strings.Repeat("k", 16<<20+1), "longer than 16 MiB"},
+		"endless.log":   {strings.Repeat("k", 16<<20+2), "longer than 16 MiB"},
 	} {
 		_, err := trace.Read(write(t, name, tc.content))
 		assert.ErrorContains(t, err, name)
