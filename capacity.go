@@ -24,12 +24,19 @@ type capacity struct {
 
 	awaited   atomic.Bool // a writer keeps its reservation while it waits for that of others
 	shardBits int         // fixed by New
+	aside     int64       // bytes of room that the forecast takes; fixed by New
 	resizing  sync.Mutex  // held while a cap changes
 }
 
 func (c *capacity) init(limit budget.Usage, shards int) {
 	c.setLimit(limit)
 	c.shardBits = bits.TrailingZeros(uint(shards))
+}
+
+// setAside takes bytes out of the room for good.
+func (c *capacity) setAside(bytes int64) {
+	c.aside = bytes
+	c.room.Used.Bytes.Add(bytes)
 }
 
 // tinyCap is the entry cap below which a tenth is nothing, so negative entries use only free room.
@@ -59,7 +66,7 @@ func (c *capacity) perShard() int {
 	limit := c.room.Limit.Load()
 	if limit.Bytes != budget.NoLimit {
 		used := c.room.Used.Load()
-		limit.Entries = min(limit.Entries, limit.Bytes/max(1, used.Bytes/max(1, used.Entries)))
+		limit.Entries = min(limit.Entries, (limit.Bytes-c.aside)/max(1, (used.Bytes-c.aside)/max(1, used.Entries)))
 	}
 	return int(max(1, min(limit.Entries>>c.shardBits, most)))
 }
@@ -204,14 +211,14 @@ func (st *storage[K, V]) leastUsage(added protection, growth int64) budget.Usage
 	if st.sizer != nil {
 		// The tables shrink as they empty, so only part of today's overhead need stay.
 		shrunk := stays.Entries*st.shards[0].values.MaxItemBytes() + c.protectedTagBytes.Load() + added.tagBytes
-		stays.Bytes += min(shrunk, c.overhead.Load()+growth)
+		stays.Bytes += c.aside + min(shrunk, c.overhead.Load()+growth)
 	}
 	return stays
 }
 
 // tooLarge reports whether the value would not fit in an empty cache.
 func (st *storage[K, V]) tooLarge(a *attrs) bool {
-	alone := a.bytes + st.shards[0].values.MaxItemBytes() + st.maxTagBytes(a.tags)
+	alone := st.capacity.aside + a.bytes + st.shards[0].values.MaxItemBytes() + st.maxTagBytes(a.tags)
 	return st.sizer != nil && alone > st.capacity.room.Limit.Bytes.Load()
 }
 

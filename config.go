@@ -29,6 +29,8 @@ type Config[K comparable, V any] struct {
 	// LearnCosts makes the time that a load took its entry's Cost, unless the loader names one. The keys
 	// of a bulk load share its time.
 	LearnCosts bool
+	// Forecast keeps the estimates that Cache.Forecast returns. Their memory counts toward MaxBytes.
+	Forecast bool
 	// Shards is the number of parts that have a lock each. It is a hint, except that 1 is obeyed; 0 chooses from the
 	// cap and GOMAXPROCS.
 	Shards int
