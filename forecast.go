@@ -33,6 +33,10 @@ func (c *Cache[K, V]) Forecast() []Estimate {
 	return estimates
 }
 
+// MaxBytes returns the present cap in bytes, which package autosize may be changing. It is 0 for a cache
+// that was made without one.
+func (c *Cache[K, V]) MaxBytes() int64 { return c.Config().MaxBytes }
+
 // A forecast passes a sample of a cache's traffic to package forecast. It is fixed by New.
 type forecast struct {
 	model    forecasting.Forecast
