@@ -42,6 +42,7 @@ var sections = []section{
 	{"loading", (*comparison).loading},
 	{"stampede", (*comparison).stampede},
 	{"features", (*comparison).features},
+	{"clock", (*comparison).shortTTLs},
 }
 
 // leastEntries leaves the probe of the section stalls a small part of the cache.
