@@ -123,8 +123,8 @@ func (a *attrs) flags() (label table.Label) {
 	return label
 }
 
-// storedDeadline is negative for a sliding entry. That is before every horizon, so the one test that
-// finds a deadline distant also finds that a hit has nothing more to do.
+// storedDeadline is negative for a sliding entry. That looks like a deadline that has passed, so the one test
+// that finds an entry live also finds that a hit has nothing more to do.
 func storedDeadline(deadline int64, sliding bool) int64 {
 	if sliding {
 		return ^deadline

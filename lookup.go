@@ -58,7 +58,7 @@ func (c *Cache[K, V]) probe(hash uint64, key K) (value V, deadline int64, found 
 	if !c.byRecency {
 		held, deadline, cell = s.values.Get(hash, key)
 	}
-	ok := cell != nil && c.clock.Distant(deadline)
+	ok := cell != nil && !c.clock.Reached(deadline)
 	if !ok {
 		held, deadline, ok = s.get(hash, key, held, deadline, cell)
 	} else if s.isNews(cell) {

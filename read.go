@@ -16,7 +16,7 @@ func (c *Cache[K, V]) Get(key K) (V, bool) {
 		return value, c.counted(hash, key, ok)
 	}
 	value, deadline, cell := s.values.Get(hash, key)
-	if cell == nil || !c.clock.Distant(deadline) {
+	if cell == nil || c.clock.Reached(deadline) {
 		value, _, ok := s.get(hash, key, value, deadline, cell)
 		return value, c.counted(hash, key, ok)
 	}

@@ -49,7 +49,13 @@ const readTries = 4
 // get returns the key's live value. It tells the policy of the hit, and renews a sliding deadline.
 //
 // It goes on from what table.Get has returned, or from table.Busy if that was not tried. Callers that are
-// in a hurry first deal with the usual case themselves: a hit with a distant deadline.
+// in a hurry first deal with the usual case themselves: a hit before its deadline.
+//
+// An entry is called expired only under the lock. Otherwise:
+//
+//  1. Touch, Update or a sliding hit finds the entry live, just before its deadline.
+//  2. The deadline passes, and a reader without the lock reports a miss.
+//  3. The first call moves the deadline, and the entry is back from the dead.
 func (s *shard[K, V]) get(hash uint64, key K, value V, deadline int64, cell *table.Cell) (V, int64, bool) {
 	if s.byRecency {
 		return s.getLocked(hash, key)
@@ -61,22 +67,12 @@ func (s *shard[K, V]) get(hash uint64, key K, value V, deadline int64, cell *tab
 	case cell == nil && deadline != table.Busy:
 		s.noteMiss(hash)
 		return value, 0, false
-	case cell == nil || !s.isLive(deadline):
+	case cell == nil || s.clock.Reached(deadline):
 		return s.getLocked(hash, key)
 	case s.isNews(cell):
 		s.policy.hit(cell)
 	}
 	return value, deadline, true
-}
-
-// isLive takes a stored deadline, and may be wrong only in returning false. An entry is called expired
-// only under the lock. Otherwise:
-//
-//  1. Touch, Update or a sliding hit finds the entry live, just before its deadline.
-//  2. The deadline passes, and a reader without the lock reports a miss.
-//  3. The first call moves the deadline, and the entry is back from the dead.
-func (s *shard[K, V]) isLive(stored int64) bool {
-	return s.clock.Distant(stored) || stored >= 0 && !s.clock.Reached(stored)
 }
 
 // isNews reports whether the policy must be told of a hit. It needs no lock.
@@ -86,7 +82,7 @@ func (s *shard[K, V]) getLocked(hash uint64, key K) (value V, deadline int64, ok
 	s.mu.Lock()
 	if slot := s.values.Find(hash, key); slot.Found() {
 		deadline = deadlineOf(slot)
-		ok = s.clock.Distant(deadline) || !s.clock.Reached(deadline)
+		ok = !s.clock.Reached(deadline)
 		if ok && isSliding(slot) {
 			deadline = s.slide(slot)
 		}
@@ -104,7 +100,7 @@ func (s *shard[K, V]) peek(hash uint64, key K, window time.Duration) (value V, d
 	switch value, deadline, cell := s.values.Get(hash, key); {
 	case cell == nil && deadline != table.Busy:
 		return value, 0, false
-	case cell != nil && s.isLive(deadline):
+	case cell != nil && !s.clock.Reached(deadline):
 		return value, deadline, true
 	}
 	s.mu.Lock()

@@ -67,11 +67,14 @@ func (c *Clock) Now() int64 { return int64(time.Since(c.zero)) }
 func (c *Clock) Distant(deadline int64) bool { return deadline > c.horizon.Load() }
 
 // Reached reports whether the deadline is now or has passed.
-func (c *Clock) Reached(deadline int64) bool {
-	horizon := c.horizon.Load()
-	if deadline > horizon {
-		return false
+func (c *Clock) Reached(deadline int64) bool { return !c.Distant(deadline) && c.check(deadline) }
+
+// check is Reached for a deadline before the horizon.
+func (c *Clock) check(deadline int64) bool {
+	if deadline <= 0 {
+		return true
 	}
+	horizon := c.horizon.Load()
 	published := horizon - far
 	if horizon != withdrawn && deadline > published+near && rand.Uint32()%checkEvery != 0 {
 		return false
