@@ -13,11 +13,12 @@ const (
 	highBits = 0x8080808080808080
 )
 
-// A bucket is one cache line. The owner's lock guards every write but Cell.Revise.
+// A bucket is one cache line. The owner's lock guards every write but Cell.Revise. Its fields are written
+// with atomic stores once readers can reach it, and with plain ones, which are far cheaper, before that.
 type bucket struct {
-	fingerprints atomic.Uint64 // a fingerprint for each slot; 0 where it is free
+	fingerprints uint64 // a fingerprint for each slot; 0 where it is free
 	sequence     atomic.Uint32
-	overflow     atomic.Uint32 // eight 4-bit counts, chosen by the fingerprint; one that reaches 15 stays there
+	overflow     uint32 // eight 4-bit counts, chosen by the fingerprint; one that reaches 15 stays there
 	cells        [slots]Cell
 	details      [slots]detail // read only under the lock
 }
@@ -33,33 +34,41 @@ func (s slotSet) rest() slotSet { return s & (s - 1) }
 
 // match returns the slots that have the fingerprint, and rarely one that differs in its lowest bit.
 func (b *bucket) match(fp uint8) slotSet {
-	x := b.fingerprints.Load() ^ lowBits*uint64(fp)
+	x := atomic.LoadUint64(&b.fingerprints) ^ lowBits*uint64(fp)
 	return slotSet((x - lowBits) &^ x & highBits)
 }
 
 // taken returns the slots that lead to an item.
 func (b *bucket) taken() slotSet {
-	x := b.fingerprints.Load()
+	x := atomic.LoadUint64(&b.fingerprints)
 	return slotSet((x&^highBits + (highBits - lowBits) | x) & highBits)
 }
 
-func (b *bucket) fingerprint(j uint) uint8 { return uint8(b.fingerprints.Load() >> (8 * j)) }
+// firstFree needs a free slot.
+func (b *bucket) firstFree() uint { return (b.taken() ^ highBits).first() }
+
+func (b *bucket) fingerprint(j uint) uint8 {
+	return uint8(atomic.LoadUint64(&b.fingerprints) >> (8 * j))
+}
 
 func (b *bucket) setFingerprint(j uint, fp uint8) {
-	b.fingerprints.Store(b.fingerprints.Load()&^(0xff<<(8*j)) | uint64(fp)<<(8*j))
+	atomic.StoreUint64(&b.fingerprints, b.fingerprints&^(0xff<<(8*j))|uint64(fp)<<(8*j))
 }
 
 // overflowShift returns the shift of the overflow count for the fingerprint.
 func overflowShift(fp uint8) uint8 { return fp % 8 * 4 }
 
 // passed reports whether an item with the fingerprint may lie beyond the bucket.
-func (b *bucket) passed(fp uint8) bool { return b.overflow.Load()>>overflowShift(fp)&15 != 0 }
+func (b *bucket) passed(fp uint8) bool {
+	return atomic.LoadUint32(&b.overflow)>>overflowShift(fp)&15 != 0
+}
 
-// countPassing adds +1 or -1 to the overflow count of the fingerprint.
-func (b *bucket) countPassing(fp uint8, by int32) {
-	if b.overflow.Load()>>overflowShift(fp)&15 != 15 {
-		b.overflow.Add(uint32(by << overflowShift(fp)))
+// countedPassing returns the overflow counts with +1 or -1 added to that of the fingerprint.
+func (b *bucket) countedPassing(fp uint8, by int32) uint32 {
+	if b.overflow>>overflowShift(fp)&15 == 15 {
+		return b.overflow
 	}
+	return b.overflow + uint32(by<<overflowShift(fp))
 }
 
 // A detail is what a slot says of its item to the writer alone. It holds, from the top, 4 more bits of

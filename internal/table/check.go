@@ -48,7 +48,7 @@ func (t *Table[K, V]) checkSegment(seg *segment[K, V]) error {
 	}
 	for i := range passed {
 		for j, want := range passed[i] {
-			if count := seg.buckets[i].overflow.Load() >> (4 * j) & 15; count != want && count != 15 {
+			if count := seg.buckets[i].overflow >> (4 * j) & 15; count != want && count != 15 {
 				return fmt.Errorf("bucket %d counts %d overflows of %d", i, count, want)
 			}
 		}

@@ -65,8 +65,7 @@ func (t *Table[K, V]) publish(seg *segment[K, V]) {
 	}
 }
 
-// hashes returns those of the segment's keys, by place. A loop that does nothing else lets the cache
-// misses overlap.
+// hashes returns those of the segment's keys, by place.
 func (t *Table[K, V]) hashes(seg *segment[K, V]) []uint64 {
 	hashes := make([]uint64, seg.places)
 	for slot := range seg.all() {
@@ -77,14 +76,12 @@ func (t *Table[K, V]) hashes(seg *segment[K, V]) []uint64 {
 
 // move copies an item to a segment that is not published yet.
 func (t *Table[K, V]) move(from Slot[K, V], hash uint64, seg *segment[K, V]) {
-	place := seg.takePlace()
-	seg.copyRecord(place, from)
-	to := seg.link(hash, place, from.Cell().Load(), from.Label())
+	to := seg.adopt(from, hash)
 	seg.present |= from.segment.present
 	for rest := from.segment.present; rest != 0; rest &= rest - 1 {
 		seg.columns[rest.first()][to.at] = from.Attr(rest.first())
 	}
-	if t.config.Due != nil {
+	if from.segment.due != Never {
 		to.Hasten(t.config.Due(to))
 	}
 	if t.Moved != nil {
@@ -97,9 +94,8 @@ func (t *Table[K, V]) rebuild(depth, places int, old ...*segment[K, V]) *segment
 	first, last := old[0], old[len(old)-1]
 	seg := t.newSegment(min(first.prefix, last.prefix), depth, places, first.allocated|last.allocated)
 	for _, from := range old {
-		hashes := t.hashes(from)
 		for slot := range from.all() {
-			t.move(slot, hashes[slot.place], seg)
+			t.move(slot, t.config.Hash(slot.Key()), seg)
 		}
 	}
 	t.publish(seg)

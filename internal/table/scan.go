@@ -58,15 +58,7 @@ func (t *Table[K, V]) Sweep(hash uint64, now int64, enough int, remove func(Slot
 	seg.due = Never
 	for g := range seg.dues {
 		if seg.dues[g] <= now && swept < enough {
-			seg.dues[g] = Never
-			for slot := range seg.each(g*groupBuckets, min((g+1)*groupBuckets, len(seg.buckets))) {
-				if due := t.config.Due(slot); due > now {
-					seg.dues[g] = min(seg.dues[g], due)
-					continue
-				}
-				remove(slot)
-				swept++
-			}
+			swept += t.sweepGroup(seg, g, now, remove)
 		}
 		seg.due = min(seg.due, seg.dues[g])
 	}
@@ -74,6 +66,24 @@ func (t *Table[K, V]) Sweep(hash uint64, now int64, enough int, remove func(Slot
 		t.shrink(seg)
 	}
 	return seg.end()
+}
+
+// sweepGroup reads all the group's items before it removes any, which lets the cache misses overlap.
+func (t *Table[K, V]) sweepGroup(seg *segment[K, V], g int, now int64, remove func(Slot[K, V])) (swept int) {
+	var overdue [groupBuckets * slots]Slot[K, V]
+	seg.dues[g] = Never
+	for slot := range seg.each(g*groupBuckets, min((g+1)*groupBuckets, len(seg.buckets))) {
+		if due := t.config.Due(slot); due > now {
+			seg.dues[g] = min(seg.dues[g], due)
+		} else {
+			overdue[swept] = slot
+			swept++
+		}
+	}
+	for _, slot := range overdue[:swept] {
+		remove(slot)
+	}
+	return swept
 }
 
 // Earliest returns a time no later than that at which any item is due.

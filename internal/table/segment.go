@@ -2,6 +2,7 @@ package table
 
 import (
 	"iter"
+	"sync/atomic"
 
 	"github.com/defter/defter/internal/words"
 )
@@ -78,18 +79,37 @@ func (s *segment[K, V]) freePlace(place uint32) {
 
 // link gives a slot to the item in the place. Readers find the item once its fingerprint is there, so
 // that is written last.
-func (s *segment[K, V]) link(hash uint64, place uint32, word Word, label Label) Slot[K, V] {
+func (s *segment[K, V]) link(hash uint64, place uint32, word Word) Slot[K, V] {
 	fp := fingerprint(hash)
 	i, distance := s.home(hash), uint(0)
-	for s.buckets[i].taken() == highBits {
-		s.buckets[i].countPassing(fp, +1)
+	for b := &s.buckets[i]; b.taken() == highBits; b = &s.buckets[i] {
+		atomic.StoreUint32(&b.overflow, b.countedPassing(fp, +1))
 		i, distance = s.next(i), distance+1
 	}
 	b := &s.buckets[i]
-	j := (b.taken() ^ highBits).first()
-	b.details[j] = newDetail(hash, distance, label)
-	b.cells[j].word.Store(uint32(word.under(place)))
+	j := b.firstFree()
+	b.details[j] = newDetail(hash, distance, 0)
+	atomic.StoreUint32(&b.cells[j].word, uint32(word.under(place)))
 	b.setFingerprint(j, fp)
+	s.len++
+	s.candidates += candidate(word)
+	return Slot[K, V]{s, uint32(i*slots + j), place}
+}
+
+// adopt copies an item into a segment that no reader can reach yet, and links it.
+func (s *segment[K, V]) adopt(from Slot[K, V], hash uint64) Slot[K, V] {
+	fp := fingerprint(hash)
+	i, distance := s.home(hash), uint(0)
+	for b := &s.buckets[i]; b.taken() == highBits; b = &s.buckets[i] {
+		b.overflow = b.countedPassing(fp, +1)
+		i, distance = s.next(i), distance+1
+	}
+	b, word, place := &s.buckets[i], from.Cell().Load(), s.takePlace()
+	j := b.firstFree()
+	b.details[j] = newDetail(hash, distance, from.Label())
+	b.cells[j].word = uint32(word.under(place))
+	b.fingerprints |= uint64(fp) << (8 * j)
+	s.copyRecord(place, from)
 	s.len++
 	s.candidates += candidate(word)
 	return Slot[K, V]{s, uint32(i*slots + j), place}
@@ -107,7 +127,7 @@ func (s *segment[K, V]) unlink(slot Slot[K, V], home uint) {
 	s.len--
 	s.candidates -= candidate(slot.Cell().Load())
 	for i := home; i != uint(slot.at/slots); i = s.next(i) {
-		s.buckets[i].countPassing(fp, -1)
+		atomic.StoreUint32(&s.buckets[i].overflow, s.buckets[i].countedPassing(fp, -1))
 	}
 }
 
@@ -116,7 +136,7 @@ func (s *segment[K, V]) slot(i, j uint) Slot[K, V] {
 	return Slot[K, V]{s, uint32(i*slots + j), s.buckets[i].cells[j].Load().place()}
 }
 
-// each yields the slots of the items in a range of buckets. The loop's body may remove its item.
+// each yields the slots of the items in a range of buckets.
 func (s *segment[K, V]) each(from, to int) iter.Seq[Slot[K, V]] {
 	return func(yield func(Slot[K, V]) bool) {
 		for i := from; i < to; i++ {

@@ -1,5 +1,7 @@
 package table
 
+import "sync/atomic"
+
 // A Slot leads to an item. It is valid until the next Insert or Trim. The zero Slot leads to none.
 type Slot[K comparable, V any] struct {
 	segment *segment[K, V]
@@ -40,7 +42,7 @@ func (s Slot[K, V]) SetLabel(label Label) {
 
 // SetWord sets the item's state and stamp to those of the word.
 func (s Slot[K, V]) SetWord(word Word) {
-	old := Word(s.Cell().word.Swap(uint32(word.under(s.place))))
+	old := Word(atomic.SwapUint32(&s.Cell().word, uint32(word.under(s.place))))
 	s.segment.candidates += candidate(word) - candidate(old)
 }
 

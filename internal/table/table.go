@@ -207,7 +207,7 @@ func (t *Table[K, V]) Insert(hash uint64, key K, value V, deadline int64, word W
 	}
 	place := seg.takePlace()
 	seg.store(place, key, value, deadline)
-	slot := seg.link(hash, place, word, 0)
+	slot := seg.link(hash, place, word)
 	t.newest = slot
 	t.len++
 	return slot

@@ -47,13 +47,13 @@ func (w Word) under(top uint32) Word { return Word(top)<<topShift | w%(1<<topShi
 func candidate(w Word) int { return int(w.State()+States-1) >> stateBits }
 
 // A Cell is where a slot's word lives.
-type Cell struct{ word atomic.Uint32 }
+type Cell struct{ word uint32 }
 
 // Load returns the word.
-func (c *Cell) Load() Word { return Word(c.word.Load()) }
+func (c *Cell) Load() Word { return Word(atomic.LoadUint32(&c.word)) }
 
 // Revise replaces the word if it is still old. It needs no lock. Neither word may be in state 0:
 // only Slot.SetWord moves an item in and out of that.
 func (c *Cell) Revise(old, revised Word) bool {
-	return c.word.CompareAndSwap(uint32(old), uint32(revised))
+	return atomic.CompareAndSwapUint32(&c.word, uint32(old), uint32(revised))
 }
