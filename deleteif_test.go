@@ -15,7 +15,7 @@ import (
 
 func equalTo(want int) func(int) bool { return func(value int) bool { return value == want } }
 
-func TestDeleteIfRemovesOnlyALiveMatch(t *testing.T) {
+func TestS8DeleteIfRemovesOnlyALiveMatch(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const live, stale, negative, absent = 1, 2, 3, 4
 		var causes []Cause
@@ -47,7 +47,7 @@ func TestDeleteIfRemovesOnlyALiveMatch(t *testing.T) {
 	})
 }
 
-func TestDeleteIfSparesAValueWrittenWhileItMatched(t *testing.T) {
+func TestS8DeleteIfSparesAValueWrittenWhileItMatched(t *testing.T) {
 	c := mustNew(t, Config[int, int]{MaxEntries: 10})
 	require.NoError(t, c.Set(0, 1))
 	var matched []int
@@ -61,7 +61,7 @@ func TestDeleteIfSparesAValueWrittenWhileItMatched(t *testing.T) {
 	assert.Equal(t, 2, valueOf(c, 0))
 }
 
-func TestDeleteIfDoesNotReturnAValueThatLeftWhileItMatched(t *testing.T) {
+func TestS8DeleteIfDoesNotReturnAValueThatLeftWhileItMatched(t *testing.T) {
 	for name, leave := range map[string]func(c *Cache[int, int]){
 		"deleted": func(c *Cache[int, int]) { c.Delete(0) },
 		"cleared": (*Cache[int, int]).Clear,
@@ -77,7 +77,7 @@ func TestDeleteIfDoesNotReturnAValueThatLeftWhileItMatched(t *testing.T) {
 	}
 }
 
-func TestWhatUpdateAddsIsTakenExactlyOnce(t *testing.T) {
+func TestS8WhatUpdateAddsIsTakenExactlyOnce(t *testing.T) {
 	const workers = 8
 	c, rounds := mustNew(t, Config[int, int]{MaxEntries: 10}), scaled(2000)
 	var taken atomic.Int64
@@ -94,7 +94,7 @@ func TestWhatUpdateAddsIsTakenExactlyOnce(t *testing.T) {
 	require.NoError(t, c.checkInvariants())
 }
 
-func TestFiftyCallersReplaceABadTokenWithOneLoad(t *testing.T) {
+func TestS8FiftyCallersReplaceABadTokenWithOneLoad(t *testing.T) {
 	const bad, good = 1, 2
 	bothModes(t, func(t *testing.T) {
 		eachWay(t, func(t *testing.T, get way) {
@@ -111,7 +111,7 @@ func TestFiftyCallersReplaceABadTokenWithOneLoad(t *testing.T) {
 	})
 }
 
-func TestOnlyAMatchSupersedesALoad(t *testing.T) {
+func TestS8OnlyAMatchSupersedesALoad(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c, db := mustNew(t, Config[int, int]{MaxEntries: 10}), &database{row: 7, delay: time.Second}
 		for key, matches := range []bool{false, true} {
@@ -125,7 +125,7 @@ func TestOnlyAMatchSupersedesALoad(t *testing.T) {
 	})
 }
 
-func TestAPanicInMatchChangesNothing(t *testing.T) {
+func TestS8APanicInMatchChangesNothing(t *testing.T) {
 	c := mustNew(t, Config[int, int]{MaxEntries: 10})
 	fill(t, c, 0, 1, Options{})
 	assert.PanicsWithValue(t, "boom", func() { c.DeleteIf(0, func(int) bool { panic("boom") }) })

@@ -27,7 +27,7 @@ func newInline(t *testing.T, cfg Config[int, int]) *Cache[int, int] {
 }
 
 // Those left out are of a caller who leaves a loader that ignores its context.
-func TestThePromisesOfLoadsHoldInline(t *testing.T) {
+func TestL7ThePromisesOfLoadsHoldInline(t *testing.T) {
 	for _, test := range []func(*testing.T){
 		TestL1ACallerThatJustMissedDoesNotLoadAgain, TestL1ASupersededLoadLeavesItsSuccessorAlone,
 		TestL2ALoadNeverUndoesALaterWrite, TestL2EvictionAndExpirySupersedeNothing,
@@ -55,7 +55,7 @@ func TestThePromisesOfLoadsHoldInline(t *testing.T) {
 	}
 }
 
-func TestOneLoadHoweverManyAsk(t *testing.T) {
+func TestL7OneLoadHoweverManyAsk(t *testing.T) {
 	eachWay(t, func(t *testing.T, get way) {
 		c, db := newInline(t, Config[int, int]{}), &database{row: 7, delay: time.Second}
 		together(500, func(int) {
@@ -66,7 +66,7 @@ func TestOneLoadHoweverManyAsk(t *testing.T) {
 	})
 }
 
-func TestTheLoaderHasItsCallersGoroutineAndContext(t *testing.T) {
+func TestL7TheLoaderHasItsCallersGoroutineAndContext(t *testing.T) {
 	type traceID struct{}
 	eachLoad(t, func(t *testing.T, get way) {
 		c, began := newInline(t, Config[int, int]{}), time.Now()
@@ -91,7 +91,7 @@ func TestTheLoaderHasItsCallersGoroutineAndContext(t *testing.T) {
 	})
 }
 
-func TestAWaitingCallerTakesOver(t *testing.T) {
+func TestL7AWaitingCallerTakesOver(t *testing.T) {
 	slow := &database{row: 1, delay: 30 * time.Second}
 	for name, load := range map[string]Loader[int, int]{"heeded": slow.loadUntilDone, "ignored": slow.load} {
 		t.Run(name, func(t *testing.T) {
@@ -117,7 +117,7 @@ func TestAWaitingCallerTakesOver(t *testing.T) {
 	}
 }
 
-func TestALoadThatOutlastsItsLoneCallerIsKept(t *testing.T) {
+func TestL7ALoadThatOutlastsItsLoneCallerIsKept(t *testing.T) {
 	eachLoad(t, func(t *testing.T, get way) {
 		c := newInline(t, Config[int, int]{})
 		value, err := get(c, withTimeout(t, time.Second), 0, (&database{row: 7, delay: 2 * time.Second}).load)
@@ -134,7 +134,7 @@ type lateContext struct {
 
 func (ctx lateContext) Deadline() (time.Time, bool) { return ctx.deadline, true }
 
-func TestACallersEndIsNotRemembered(t *testing.T) {
+func TestL7ACallersEndIsNotRemembered(t *testing.T) {
 	socket := func(ctx context.Context, _ int) (int, error) {
 		deadline, _ := ctx.Deadline()
 		time.Sleep(time.Until(deadline))
@@ -156,7 +156,7 @@ func TestACallersEndIsNotRemembered(t *testing.T) {
 	}
 }
 
-func TestACallerOutOfTimeGetsTheStaleValue(t *testing.T) {
+func TestL7ACallerOutOfTimeGetsTheStaleValue(t *testing.T) {
 	eachWay(t, func(t *testing.T, get way) {
 		c := newInline(t, Config[int, int]{StaleIfError: time.Hour})
 		fill(t, c, 7, 8, Options{TTL: -1})
@@ -166,7 +166,7 @@ func TestACallerOutOfTimeGetsTheStaleValue(t *testing.T) {
 	})
 }
 
-func TestAQueuedLoadIsTakenOver(t *testing.T) {
+func TestL7AQueuedLoadIsTakenOver(t *testing.T) {
 	eachWay(t, func(t *testing.T, get way) {
 		c, began := newInline(t, Config[int, int]{MaxLoads: 1}), time.Now()
 		ask(func() (int, error) { return get(c, t.Context(), 0, (&database{delay: 10 * time.Second}).load) })
@@ -182,7 +182,7 @@ func TestAQueuedLoadIsTakenOver(t *testing.T) {
 	})
 }
 
-func TestLoadTimeout(t *testing.T) {
+func TestL7LoadTimeout(t *testing.T) {
 	slow := &database{row: 1, delay: time.Hour}
 	for held, load := range map[time.Duration]Loader[int, int]{time.Minute: slow.loadUntilDone, time.Hour: slow.load} {
 		eachLoad(t, func(t *testing.T, get way) {
@@ -202,7 +202,7 @@ func TestLoadTimeout(t *testing.T) {
 	}
 }
 
-func TestCloseCancelsTheLoaderAndFreesTheRest(t *testing.T) {
+func TestL7CloseCancelsTheLoaderAndFreesTheRest(t *testing.T) {
 	eachWay(t, func(t *testing.T, get way) {
 		c, db, began := newInline(t, Config[int, int]{MaxLoads: 1}), &database{delay: time.Hour}, time.Now()
 		var replies []<-chan reply
@@ -218,7 +218,7 @@ func TestCloseCancelsTheLoaderAndFreesTheRest(t *testing.T) {
 	})
 }
 
-func TestAPanicIsAnErrorAndGoexitEndsItsOwnCaller(t *testing.T) {
+func TestL7APanicIsAnErrorAndGoexitEndsItsOwnCaller(t *testing.T) {
 	for ownCallerReturns, end := range map[bool]func(){true: func() { panic("boom") }, false: runtime.Goexit} {
 		eachLoad(t, func(t *testing.T, get way) {
 			c := newInline(t, Config[int, int]{MaxLoads: 1})
@@ -238,7 +238,7 @@ func TestAPanicIsAnErrorAndGoexitEndsItsOwnCaller(t *testing.T) {
 	}
 }
 
-func TestABatchWhoseCallerLeftKeepsWhatItLoaded(t *testing.T) {
+func TestL7ABatchWhoseCallerLeftKeepsWhatItLoaded(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := newInline(t, Config[int, int]{ErrorBackoff: time.Hour, NegativeTTL: time.Hour})
 		values, err := c.GetOrLoadMany(withTimeout(t, time.Second), []int{1, 2}, func(ctx context.Context, _ []int) (map[int]int, error) {
@@ -251,7 +251,7 @@ func TestABatchWhoseCallerLeftKeepsWhatItLoaded(t *testing.T) {
 	})
 }
 
-func TestBackgroundLoadsStayDetached(t *testing.T) {
+func TestL7BackgroundLoadsStayDetached(t *testing.T) {
 	load := func(ctx context.Context, key int) (int, error) {
 		assert.False(t, onTestGoroutine())
 		return (&database{row: 7, delay: 2 * time.Second}).loadUntilDone(ctx, key)
@@ -275,7 +275,7 @@ func TestBackgroundLoadsStayDetached(t *testing.T) {
 	})
 }
 
-func TestAMissAllocatesLittle(t *testing.T) {
+func TestL7AMissAllocatesLittle(t *testing.T) {
 	for inline, most := range map[bool]float64{true: 1, false: 5} {
 		c, key := mustNew(t, Config[int, int]{MaxEntries: 100, TTL: time.Hour, InlineLoads: inline}), 1000
 		fill(t, c, 0, key, Options{})

@@ -33,7 +33,7 @@ func assertGone(t *testing.T, c *Cache[int, int]) {
 	assert.ErrorIs(t, err, errDown, "it was served stale")
 }
 
-func TestNotAfterEndsAnyLife(t *testing.T) {
+func TestT5NotAfterEndsAnyLife(t *testing.T) {
 	const later = 2 * time.Hour
 	for name, cfg := range map[string]Config[int, int]{
 		"no TTL":        {},
@@ -62,7 +62,7 @@ func TestNotAfterEndsAnyLife(t *testing.T) {
 	}
 }
 
-func TestASessionEndsWhenIdleOrOld(t *testing.T) {
+func TestT5ASessionEndsWhenIdleOrOld(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const busy, idle = 0, 1
 		c, end := mustNew(t, Config[int, int]{MaxEntries: 10, TTL: 30 * time.Minute, Sliding: true}), time.Now().Add(8*time.Hour)
@@ -77,7 +77,7 @@ func TestASessionEndsWhenIdleOrOld(t *testing.T) {
 	})
 }
 
-func TestRenewalsStopAtNotAfter(t *testing.T) {
+func TestT5RenewalsStopAtNotAfter(t *testing.T) {
 	db, ctx := &database{row: 7}, context.Background()
 	for name, renew := range map[string]func(c *Cache[int, int]){
 		"Touch":         func(c *Cache[int, int]) { c.Touch(0, time.Hour) },
@@ -108,7 +108,7 @@ func TestRenewalsStopAtNotAfter(t *testing.T) {
 	}
 }
 
-func TestNewOptionsReplaceNotAfter(t *testing.T) {
+func TestT5NewOptionsReplaceNotAfter(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := mustNew(t, Config[int, int]{MaxEntries: 10})
 		fill(t, c, 0, 2, Options{NotAfter: time.Now().Add(time.Second)})
@@ -120,7 +120,7 @@ func TestNewOptionsReplaceNotAfter(t *testing.T) {
 	})
 }
 
-func TestAStaleWindowStopsAtNotAfter(t *testing.T) {
+func TestT5AStaleWindowStopsAtNotAfter(t *testing.T) {
 	for _, cfg := range []Config[int, int]{{StaleWhileRevalidate: time.Hour}, {StaleIfError: time.Hour}} {
 		eachWay(t, func(t *testing.T, get way) {
 			cfg.MaxEntries, cfg.TTL = 10, time.Second
@@ -138,7 +138,7 @@ func TestAStaleWindowStopsAtNotAfter(t *testing.T) {
 	}
 }
 
-func TestALoadThatEndsPastNotAfter(t *testing.T) {
+func TestT5ALoadThatEndsPastNotAfter(t *testing.T) {
 	for _, failure := range []error{nil, errDown} {
 		eachWay(t, func(t *testing.T, get way) {
 			c := mustNew(t, Config[int, int]{MaxEntries: 10, TTL: time.Hour, StaleIfError: time.Hour})
@@ -159,7 +159,7 @@ func TestALoadThatEndsPastNotAfter(t *testing.T) {
 	})
 }
 
-func TestALoaderSetsNotAfter(t *testing.T) {
+func TestT5ALoaderSetsNotAfter(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c, end := mustNew(t, Config[int, int]{MaxEntries: 10, StaleIfError: time.Hour}), time.Now().Add(time.Minute)
 		e, err := c.GetOrLoadWith(t.Context(), 0, giving(new(database).load, Options{NotAfter: end}))
@@ -169,7 +169,7 @@ func TestALoaderSetsNotAfter(t *testing.T) {
 	})
 }
 
-func TestANotAfterInThePastStoresNothing(t *testing.T) {
+func TestT5ANotAfterInThePastStoresNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := mustNew(t, Config[int, int]{MaxEntries: 10, StaleIfError: time.Hour})
 		for _, end := range []time.Time{time.Now(), time.Unix(0, 0), time.Time{}.Add(1)} {
@@ -181,7 +181,7 @@ func TestANotAfterInThePastStoresNothing(t *testing.T) {
 	})
 }
 
-func TestNotAfterEndsANegativeEntry(t *testing.T) {
+func TestT5NotAfterEndsANegativeEntry(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c, db := mustNew(t, Config[int, int]{MaxEntries: 100, NegativeTTL: time.Hour, Jitter: 1}), &database{err: ErrNotFound}
 		for key, ttl := range []time.Duration{0, time.Hour, Forever} {
@@ -197,7 +197,7 @@ func TestNotAfterEndsANegativeEntry(t *testing.T) {
 	})
 }
 
-func TestASnapshotKeepsNotAfter(t *testing.T) {
+func TestT5ASnapshotKeepsNotAfter(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		old, end := mustNew(t, Config[int, int]{MaxEntries: 10}), time.Now().Add(90*time.Second)
 		fill(t, old, 0, 1, Options{TTL: time.Minute, Sliding: true, NotAfter: end})
@@ -212,7 +212,7 @@ func TestASnapshotKeepsNotAfter(t *testing.T) {
 	})
 }
 
-func TestAnEntryIsSweptAtNotAfter(t *testing.T) {
+func TestT5AnEntryIsSweptAtNotAfter(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := mustNew(t, Config[int, int]{MaxEntries: 1000, StaleIfError: time.Hour, NegativeTTL: time.Hour})
 		end := time.Now().Add(time.Minute)

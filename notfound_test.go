@@ -30,7 +30,7 @@ func assertBothErrors(t *testing.T, err error) {
 	assert.EqualError(t, err, "row 0: no rows in result set")
 }
 
-func TestNotFoundRemovesTheValueAndIsRemembered(t *testing.T) {
+func TestL8NotFoundRemovesTheValueAndIsRemembered(t *testing.T) {
 	check := func(t *testing.T, load func(c *Cache[int, int])) {
 		c := newWithNotFound(t, Config[int, int]{StaleIfError: time.Hour, ErrorBackoff: time.Hour})
 		fill(t, c, 0, 1, Options{TTL: -1})
@@ -79,7 +79,7 @@ func TestNotFoundRemovesTheValueAndIsRemembered(t *testing.T) {
 	})
 }
 
-func TestEveryCallerCanMatchBothErrors(t *testing.T) {
+func TestL8EveryCallerCanMatchBothErrors(t *testing.T) {
 	bothModes(t, func(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			c := newWithNotFound(t, Config[int, int]{})
@@ -95,7 +95,7 @@ func TestEveryCallerCanMatchBothErrors(t *testing.T) {
 	})
 }
 
-func TestABackgroundReloadFindsTheRowGone(t *testing.T) {
+func TestL8ABackgroundReloadFindsTheRowGone(t *testing.T) {
 	eachWay(t, func(t *testing.T, get way) {
 		c := newWithNotFound(t, Config[int, int]{StaleWhileRevalidate: time.Hour})
 		fill(t, c, 0, 1, Options{TTL: -1})
@@ -107,7 +107,7 @@ func TestABackgroundReloadFindsTheRowGone(t *testing.T) {
 	})
 }
 
-func TestOtherErrorsAreStillFailures(t *testing.T) {
+func TestL8OtherErrorsAreStillFailures(t *testing.T) {
 	for name, tc := range map[string]struct {
 		notFound func(error) bool
 		load     Loader[int, int]
@@ -129,7 +129,7 @@ func TestOtherErrorsAreStillFailures(t *testing.T) {
 	}
 }
 
-func TestNotFoundIsAskedOnlyOfUnknownErrorsAndUnderNoLock(t *testing.T) {
+func TestL8NotFoundIsAskedOnlyOfUnknownErrorsAndUnderNoLock(t *testing.T) {
 	var c *Cache[int, int]
 	var asked []error
 	c = mustNew(t, Config[int, int]{MaxEntries: 10, NotFound: func(err error) bool {
