@@ -20,9 +20,8 @@ type Config[K comparable, V any] struct {
 	MaxEntries int
 	// MaxBytes caps the heap that the cache keeps alive, its own bookkeeping included.
 	MaxBytes int64
-	// Size reports the heap that key and value point to. It may be nil where they are built of
-	// numbers, strings, time.Time, slices, arrays, structs and pointers. With MaxBytes and a map,
-	// interface, channel, function or recursive type, New asks for it.
+	// Size reports the heap that key and value point to. If it is nil, the cache weighs them itself,
+	// whatever their types. docs/usage.md lists what that cannot see.
 	Size func(key K, value V) int64
 	// Policy chooses what to evict.
 	Policy Policy

@@ -21,6 +21,6 @@ package defter
 //	Eviction, expiry  evict, adaptive, lru, lfu, ttl                 reuse, list, clock
 //	Loading           load, lookup, singleflight, bulk, refresh,     sched
 //	                  negative
-//	Features          tags, writethrough, snapshot, forecast         tags, snapshot, codec
+//	Features          tags, writethrough, snapshot, forecast         tags, snapshot, codec, forecast
 //
 // Start with Get in read.go and Set in write.go, and then GetOrLoad in load.go.

@@ -115,6 +115,7 @@ func drawConfig(t *rapid.T, cfg modelConfig) modelConfig {
 	cfg.StaleIfError = offOr(5*time.Second, "StaleIfError")
 	cfg.NegativeTTL, cfg.ErrorBackoff = 3*time.Second, 4*time.Second
 	cfg.ExactClock = rapid.Bool().Draw(t, "ExactClock")
+	cfg.Forecast = rapid.IntRange(0, 3).Draw(t, "Forecast") == 3
 	cfg.InlineLoads = rapid.Bool().Draw(t, "InlineLoads")
 	cfg.LearnCosts = rapid.Bool().Draw(t, "LearnCosts")
 	if rapid.Bool().Draw(t, "NotFound") {
