@@ -27,9 +27,9 @@ func TestHotFunctionsAreInlined(t *testing.T) {
 		`table.\(\*Table\[go.shape.*\]\).Get$`:       `\.search\(`,
 		`table.\(\*Table\[go.shape.*\]\).Find$`:      `^$`,
 		`table.Slot\[go.shape.*\].Overwrite$`:        `\.Store\(`,
-		`defter.\(\*Cache\[go.shape.*\]\).probe$`:    `\.(Get|get|wantsRefresh|check|lookedUp)\(`,
+		`defter.\(\*Cache\[go.shape.*\]\).probe$`:    `\.(Get|get|wantsRefresh|check|[lL]ookedUp)\(`,
 		`defter.\(\*mutation\[go.shape.*\]\).apply$`: `\.(try|applyBlocked|lockSlow|unlockSlow)\(`,
-		`defter.\(\*Cache\[go.shape.*\]\).Get$`:      `\.(Get|get|getLocked|counted|check|lookedUp)\(`,
+		`defter.\(\*Cache\[go.shape.*\]\).Get$`:      `\.(Get|get|getLocked|counted|check|[lL]ookedUp)\(`,
 		`defter.\(\*moment\).startLife$`:             `\.(addJitter|Since|setDeadline)\(`,
 	} {
 		code, err := exec.Command("go", "tool", "objdump", "-s", caller, binary).Output()

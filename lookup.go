@@ -70,7 +70,10 @@ func (c *Cache[K, V]) probe(hash uint64, key K) (value V, deadline int64, found 
 	case c.refreshBefore != 0 && s.wantsRefresh(hash, key, deadline):
 		return value, 0, ageing
 	}
-	c.countLookup(hash, hit)
+	c.lookups.Add(hit) // countLookup is too long to be inlined
+	if c.forecast != nil {
+		c.forecast.lookedUp(hash, true)
+	}
 	return held, deadline, fresh
 }
 

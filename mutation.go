@@ -255,7 +255,11 @@ func (m *mutation[K, V]) commitStore(s *shard[K, V], ch *change[K, V], old table
 }
 
 func (m *mutation[K, V]) commitDelete(s *shard[K, V], ch *change[K, V], old table.Slot[K, V]) {
-	if s.forecast != nil {
+	switch {
+	case s.forecast == nil:
+	case ch.err == ErrFull: //nolint:errorlint // it is never wrapped
+		s.forecast.stored(ch.hash, &ch.attrs) // a larger cache may have had room
+	default:
 		s.forecast.deleted(ch.hash)
 	}
 	if ch.err != nil {

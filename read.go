@@ -23,7 +23,10 @@ func (c *Cache[K, V]) Get(key K) (V, bool) {
 	if s.isNews(cell) {
 		s.policy.hit(cell)
 	}
-	c.countLookup(hash, hit)
+	c.lookups.Add(hit) // countLookup is too long to be inlined
+	if c.forecast != nil {
+		c.forecast.lookedUp(hash, true)
+	}
 	return value, true
 }
 

@@ -86,7 +86,7 @@ const (
 
 func (c *Cache[K, V]) countLookup(hash uint64, kind int) {
 	c.lookups.Add(kind)
-	if c.forecast != nil {
+	if c.forecast != nil && kind != negativeHit && kind != errorHit { // those find no value under any cap
 		c.forecast.lookedUp(hash, kind != miss)
 	}
 }

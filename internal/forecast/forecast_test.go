@@ -203,6 +203,12 @@ func TestCapsShrinkAroundProtectedEntries(t *testing.T) {
 	expect(t, c, 0.25, 0.5, 1, 1, 1)
 }
 
+func TestALargerCacheWouldNotHaveRefused(t *testing.T) {
+	c := newCache(t, config{MaxEntries: 500, Policy: defter.NoEviction, Forecast: true})
+	uniform(c, 2000, 60_000)
+	expect(t, c, 1./16, 1./8, 1./4, 1./2, 1)
+}
+
 func TestS3WithAForecast(t *testing.T) {
 	liveHeap := func() float64 {
 		var stats runtime.MemStats
