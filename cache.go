@@ -40,6 +40,9 @@ func New[K comparable, V any](cfg Config[K, V]) (*Cache[K, V], error) {
 	c := &Cache[K, V]{lookups: newLookupCounter(&cfg), cloner: words.NewCloner[K](), closing: make(chan struct{})}
 	c.init(cfg)
 	c.loads = sched.New(c.clock, cfg.Shards, cfg.MaxLoads, cfg.LoadTimeout)
+	if cfg.Forecast {
+		c.startForecast()
+	}
 	return c, nil
 }
 
@@ -115,7 +118,6 @@ func (st *storage[K, V]) init(cfg Config[K, V]) {
 		s.due.Store(never)
 		setPolicy(s, i)
 	}
-	st.forecast = st.newForecast()
 }
 
 func (r *rules[K, V]) hash(key K) uint64 { return maphash.Comparable(r.seed, key) & r.hashMask }

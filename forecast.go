@@ -45,20 +45,10 @@ type forecast struct {
 	stale    time.Duration // how long past its deadline a value still makes a hit
 }
 
-// newForecast returns nil for a cache that keeps none. Cache.init starts it.
-func (st *storage[K, V]) newForecast() *forecast {
-	if !st.cfg.Forecast {
-		return nil
-	}
-	return &forecast{clock: st.clock, capacity: &st.capacity, stale: st.cfg.StaleWhileRevalidate}
-}
-
-// init sets up the storage, and then the forecast, which also needs the cache's count of lookups.
-func (c *Cache[K, V]) init(cfg Config[K, V]) {
-	c.storage.init(cfg)
-	if c.forecast == nil {
-		return
-	}
+// startForecast is for New, once the storage is ready.
+func (c *Cache[K, V]) startForecast() {
+	cfg := &c.cfg
+	c.forecast = &forecast{clock: c.clock, capacity: &c.capacity, stale: cfg.StaleWhileRevalidate}
 	model := forecasting.Config{
 		Room: &c.capacity.room,
 		New:  func() forecasting.Miniature { return newMiniature(cfg.Policy, cfg.MaxBytes != 0) },
