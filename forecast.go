@@ -110,7 +110,10 @@ type miniature struct {
 // magnify multiplies a miniature's sizes and its byte cap, so that its own table is as nothing beside them.
 const magnify = 256
 
-func newMiniature(policy Policy, countsBytes bool) miniature {
+// newMiniature hides its type from users' packages, each of which would otherwise compile it again.
+//
+//go:noinline
+func newMiniature(policy Policy, countsBytes bool) forecasting.Miniature {
 	cfg := Config[uint64, forecasting.Record]{MaxEntries: Unlimited, Policy: policy, Shards: 1, DisableStats: true}
 	if countsBytes {
 		cfg.MaxBytes = budget.NoLimit
