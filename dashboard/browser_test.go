@@ -303,3 +303,26 @@ func TestBrowserCountsNoRememberedErrorAsAHit(t *testing.T) {
 	assert.Contains(t, p.section("hits"), "<b>40%</b>")
 	assert.Contains(t, texts(p.dom, "detail"), "2 missed, 4 got a remembered error")
 }
+
+// foreseen is a cache with a fixed forecast.
+type foreseen struct{ *defter.Cache[string, string] }
+
+func (foreseen) Forecast() []defter.Estimate {
+	return []defter.Estimate{
+		{Scale: 0.25, HitRatio: 0.2}, {Scale: 0.5, HitRatio: 0.4}, {Scale: 1, HitRatio: 0.6}, {Scale: 2, HitRatio: 0.724}, {Scale: 4, HitRatio: 0.8},
+	}
+}
+
+func TestBrowserDrawsTheForecast(t *testing.T) {
+	needBrowser(t)
+	d := watch(t, foreseen{newCache(t, defter.Config[string, string]{MaxBytes: 64 << 20})}, Config[string]{})
+	p := open(t, serve(t, "/", withScript(d, `
+		const curve = (...points) => ({ MaxEntries: 1, Forecast: points.map(([Scale, HitRatio]) => ({ Scale, HitRatio })) });
+		document.body.dataset.verdicts = [curve([1, 1], [2, 1]), curve([1, 0], [4, 0.5]), curve([1, 0], [2, 0.997])].map(verdict);`)))
+	assert.Empty(t, p.console)
+	card := p.section("forecast")
+	assert.Contains(t, card, "Twice the memory would remove 31% of misses.")
+	assert.Regexp(t, `class="line first" d="M[\d.,]+(L[\d.,]+){4}"`, card)
+	assert.Regexp(t, ">16 MiB<.*>64 MiB<.*>256 MiB<.*>128 MiB: 72.4%<", card)
+	assert.Regexp(t, `Twice the entries would remove no misses\.,.* 25% of misses\.,.* 99\.7% of misses`, p.dom)
+}

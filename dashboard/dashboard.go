@@ -31,6 +31,8 @@ type Cache[K comparable, V any] interface {
 	Observe(defter.Observer[K]) (stop func())
 }
 
+type forecaster interface{ Forecast() []defter.Estimate }
+
 // Config describes a dashboard. The zero value works.
 type Config[K comparable] struct {
 	// Name is the page's title.
@@ -51,11 +53,12 @@ type Config[K comparable] struct {
 // Dashboard is an [http.Handler] that reports on one cache. Its memory is bounded, and it adds
 // no work to a hit.
 type Dashboard struct {
-	name     string
-	interval time.Duration
-	read     func() reading
-	recorder *recorder
-	detach   func()
+	name       string
+	interval   time.Duration
+	read       func() reading
+	forecaster forecaster // nil if the cache is not one
+	recorder   *recorder
+	detach     func()
 
 	mu    sync.Mutex
 	timer *time.Timer // nil once closed; guarded by mu
@@ -77,6 +80,7 @@ func New[K comparable, V any](cache Cache[K, V], cfg Config[K]) (*Dashboard, err
 	rec := newRecorder(read(), cfg.Group != nil)
 	detach := sync.OnceFunc(cache.Observe(observer(rec, cfg)))
 	d := &Dashboard{name: cfg.Name, interval: interval, read: read, recorder: rec, detach: detach}
+	d.forecaster, _ = cache.(forecaster)
 
 	// The timer holds the dashboard weakly, so one that is dropped without Close stops too.
 	ref := weak.Make(d)

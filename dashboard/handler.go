@@ -17,12 +17,14 @@ var (
 	textJS string
 	//go:embed page/charts.js
 	chartsJS string
+	//go:embed page/forecast.js
+	forecastJS string
 	//go:embed page/figures.js
 	figuresJS string
 	//go:embed page/app.js
 	appJS string
 
-	script = textJS + chartsJS + figuresJS + appJS
+	script = textJS + chartsJS + forecastJS + figuresJS + appJS
 )
 
 // policy lets the page run its own script and style, and ask its own origin for data. Requiring

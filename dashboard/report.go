@@ -14,6 +14,8 @@ type report struct {
 	Samples   []sample   // oldest first
 	SlowLoads []slowLoad // slowest first
 	Misses    *misses    // nil without Config.Group
+
+	Forecast []defter.Estimate `json:",omitempty"` // smallest cap first
 }
 
 // reading is the cache's state at one moment. A cap of 0 is no cap.
@@ -82,6 +84,9 @@ type group struct {
 func (d *Dashboard) report() report {
 	r := report{Name: d.name, Interval: d.interval, reading: d.read()}
 	r.Samples, r.SlowLoads, r.Misses = d.recorder.recent()
+	if d.forecaster != nil {
+		r.Forecast = d.forecaster.Forecast()
+	}
 	return r
 }
 

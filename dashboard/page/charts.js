@@ -93,6 +93,7 @@ function charts(report) {
       series: [{ name: "age", style: "first", value: (s) => s.Stats.OldestLoad || null }],
     },
     ...(report.Tier && { shared }),
+    ...(report.Forecast && { forecast: { title: "Hit ratio at other caps", draw: drawForecast } }),
   };
 }
 
@@ -117,7 +118,8 @@ function drawCharts(report) {
   for (const card of cards) {
     const chart = wanted[card.id];
     card.firstElementChild.textContent = card.lastElementChild.ariaLabel = chart.title;
-    drawChart(card, report, chart);
+    card.lastElementChild.replaceChildren();
+    (chart.draw ?? drawHistory)(card, report, chart);
   }
 }
 
@@ -131,13 +133,29 @@ function runs(points) {
   return all.filter((run) => run.length > 0);
 }
 
-function drawChart(card, report, { series, format, scale = linear(roundUp), empty = "Waiting for the first sample" }) {
-  const samples = report.Samples;
+// frameOf measures a card's plot. Its y maps a share of the height to a coordinate.
+function frameOf(card) {
   const [, legend, plot] = card.children;
-  plot.replaceChildren();
-
   const { width, height } = plot.getBoundingClientRect();
-  const [left, right, top, bottom] = [56, width - 2, 10, height - 20];
+  const [left, right, top, bottom] = [56, width - 4, 10, height - 20];
+  return { legend, plot, left, right, top, bottom, y: (share) => bottom - share * (bottom - top) };
+}
+
+// drawAxes labels the ends and the middle of each axis. A label is a function of the share of its length.
+function drawAxes({ plot, left, right, bottom, y }, yLabel, xLabel) {
+  for (const [share, anchor] of [[0, "start"], [0.5, "middle"], [1, "end"]]) {
+    plot.append(
+      svg("line", { class: "grid", x1: left, x2: right, y1: y(share), y2: y(share) }),
+      svg("text", { x: left - 8, y: y(share) + 4, "text-anchor": "end" }, yLabel(share)),
+      svg("text", { x: left + share * (right - left), y: bottom + 17, "text-anchor": anchor }, xLabel(share)),
+    );
+  }
+}
+
+function drawHistory(card, report, { series, format, scale = linear(roundUp), empty = "Waiting for the first sample" }) {
+  const samples = report.Samples;
+  const frame = frameOf(card);
+  const { legend, plot, left, right, top, bottom } = frame;
   const values = series.flatMap(({ value }) => samples.map(value)).filter((v) => v !== null);
   if (values.length === 0) {
     plot.append(svg("text", { x: "50%", y: "50%", "text-anchor": "middle" }, empty));
@@ -150,16 +168,9 @@ function drawChart(card, report, { series, format, scale = linear(roundUp), empt
   const end = Date.parse(samples.at(-1).Time);
   const span = Math.max(end - Date.parse(samples[0].Time), (10 * report.Interval) / 1e6);
   const x = (sample) => right - ((end - Date.parse(sample.Time)) / span) * (right - left);
-  const y = (value) => bottom - shareOf(value) * (bottom - top);
+  const y = (value) => frame.y(shareOf(value));
 
-  for (const [share, anchor] of [[0, "start"], [0.5, "middle"], [1, "end"]]) {
-    const level = y(valueAt(share));
-    plot.append(
-      svg("line", { class: "grid", x1: left, x2: right, y1: level, y2: level }),
-      svg("text", { x: left - 8, y: level + 4, "text-anchor": "end" }, format(valueAt(share))),
-      svg("text", { x: left + share * (right - left), y: height - 3, "text-anchor": anchor }, clock(end - span * (1 - share))),
-    );
-  }
+  drawAxes(frame, (share) => format(valueAt(share)), (share) => clock(end - span * (1 - share)));
   for (const { style, value } of series) {
     for (const run of runs(samples.map((s) => value(s) !== null && [x(s), y(value(s))]))) {
       const path = `M${run[0]}L${run.join("L")}`; // a lone point draws as a dot

@@ -25,6 +25,7 @@ const (
 	nameKey    = attribute.Key("defter.cache.name")
 	resultKey  = attribute.Key("defter.cache.lookup.result")
 	outcomeKey = attribute.Key("defter.cache.load.outcome")
+	scaleKey   = attribute.Key("defter.cache.forecast.scale")
 	errorKey   = attribute.Key("error.type")
 )
 

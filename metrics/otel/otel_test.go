@@ -43,7 +43,7 @@ func (b backend) collect(t *testing.T, cache string) map[string]float64 {
 				words := []string{strings.TrimPrefix(m.Name, "defter.cache.")}
 				for _, a := range attributes.ToSlice() {
 					if a.Key != "defter.cache.name" {
-						words = append(words, a.Value.AsString())
+						words = append(words, a.Value.String())
 					} else if a.Value.AsString() != cache {
 						return
 					}

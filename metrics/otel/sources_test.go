@@ -1,6 +1,7 @@
 package otel
 
 import (
+	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
 	"reflect"
@@ -9,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/defter/defter"
 	"github.com/defter/defter/pagecache"
 	"github.com/defter/defter/tier"
 )
@@ -61,4 +63,25 @@ func TestPageCache(t *testing.T) {
 	assert.Subset(t, b.collect(t, "pages"), map[string]float64{
 		"bypassed {request} counter": 1, "lookups miss {lookup} counter": 2, "loads {load} counter": 2, "memory.limit By updown": 1 << 20,
 	})
+}
+
+func TestForecast(t *testing.T) {
+	cache, err := defter.New(defter.Config[int, int]{MaxEntries: 500, Forecast: true})
+	require.NoError(t, err)
+	b := newBackend()
+	_, err = Register(b, "c", cache)
+	require.NoError(t, err)
+	before := b.collect(t, "c")
+
+	r := rand.New(rand.NewPCG(1, 1))
+	for range 100_000 {
+		key := r.IntN(4000)
+		if _, ok := cache.Get(key); !ok {
+			require.NoError(t, cache.Set(key, key))
+		}
+	}
+	got := b.collect(t, "c")
+	assert.GreaterOrEqual(t, len(got)-len(before), 5, "there is no forecast before there is traffic")
+	assert.InDelta(t, 0.125, got["forecast.hit_ratio 1 1 gauge"], 0.05)
+	assert.InDelta(t, 0.5, got["forecast.hit_ratio 4 1 gauge"], 0.1)
 }

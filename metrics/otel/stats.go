@@ -15,6 +15,7 @@ type reading struct {
 	maxEntries int
 	maxBytes   int64
 	bypassed   *uint64 // nil unless it is a page cache
+	forecast   []defter.Estimate
 }
 
 // read takes from cache what the Cache interface gives, and what only some caches add to it.
@@ -23,6 +24,9 @@ func read[K comparable, V any](cache Cache[K, V]) reading {
 	r := reading{Stats: cache.Stats(), maxEntries: cfg.MaxEntries, maxBytes: cfg.MaxBytes}
 	if pages, ok := cache.(interface{ Bypassed() uint64 }); ok {
 		r.bypassed = new(pages.Bypassed())
+	}
+	if forecaster, ok := cache.(interface{ Forecast() []defter.Estimate }); ok {
+		r.forecast = forecaster.Forecast()
 	}
 	return r
 }
@@ -49,6 +53,7 @@ func observeStats(meter metric.Meter, name string, read func() reading) (metric.
 		entryLimit  = in.level("defter.cache.entry.limit", "{entry}", "The cap on entries, if there is one.")
 		memory      = in.level("defter.cache.memory.usage", "By", "Heap kept alive; 0 unless MaxBytes or Size is set.")
 		memoryLimit = in.level("defter.cache.memory.limit", "By", "The cap on memory, if there is one.")
+		forecast    = in.gauge("defter.cache.forecast.hit_ratio", "1", "The estimated hit ratio at a multiple of the present cap.")
 	)
 	if in.err != nil {
 		return nil, in.err
@@ -82,6 +87,9 @@ func observeStats(meter metric.Meter, name string, read func() reading) (metric.
 		}
 		if r.maxBytes > 0 {
 			o.ObserveInt64(memoryLimit, r.maxBytes, cache)
+		}
+		for _, e := range r.forecast {
+			o.ObserveFloat64(forecast, e.HitRatio, cache, metric.WithAttributes(scaleKey.Float64(e.Scale)))
 		}
 		return nil
 	}, in.all...)

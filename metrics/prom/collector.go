@@ -1,6 +1,8 @@
 package prom
 
 import (
+	"strconv"
+
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/defter/defter"
@@ -15,6 +17,7 @@ type reading struct {
 	maxEntries int
 	maxBytes   int64
 	bypassed   *uint64 // nil unless it is a page cache
+	forecast   []defter.Estimate
 }
 
 // read takes from cache what the Cache interface gives, and what only some caches add to it.
@@ -23,6 +26,9 @@ func read[K comparable, V any](cache Cache[K, V]) reading {
 	r := reading{Stats: cache.Stats(), maxEntries: cfg.MaxEntries, maxBytes: cfg.MaxBytes}
 	if pages, ok := cache.(interface{ Bypassed() uint64 }); ok {
 		r.bypassed = new(pages.Bypassed())
+	}
+	if forecaster, ok := cache.(interface{ Forecast() []defter.Estimate }); ok {
+		r.forecast = forecaster.Forecast()
 	}
 	return r
 }
@@ -70,13 +76,16 @@ func (r reading) series() []series {
 
 // collector reports one cache.
 type collector struct {
-	read  func() reading
-	descs descs
-	loads *prometheus.HistogramVec
+	read     func() reading
+	descs    descs
+	forecast *prometheus.Desc
+	loads    *prometheus.HistogramVec
 }
 
 func newCollector(name string, read func() reading) *collector {
 	c := &collector{read: read, descs: newDescs(name, reading{}.series())}
+	c.forecast = prometheus.NewDesc("defter_forecast_hit_ratio", "The estimated hit ratio at a multiple of the present cap.",
+		[]string{"scale"}, prometheus.Labels{"cache": name})
 	c.loads = prometheus.NewHistogramVec(prometheus.HistogramOpts{
 		Name:        "defter_load_duration_seconds",
 		Help:        "The duration of loader calls, by outcome.",
@@ -88,11 +97,15 @@ func newCollector(name string, read func() reading) *collector {
 
 func (c *collector) Describe(ch chan<- *prometheus.Desc) {
 	c.descs.describe(ch)
+	ch <- c.forecast
 	c.loads.Describe(ch)
 }
 
 func (c *collector) Collect(ch chan<- prometheus.Metric) {
 	r := c.read()
 	c.descs.collect(ch, r.series())
+	for _, e := range r.forecast {
+		ch <- prometheus.MustNewConstMetric(c.forecast, prometheus.GaugeValue, e.HitRatio, strconv.FormatFloat(e.Scale, 'g', -1, 64))
+	}
 	c.loads.Collect(ch)
 }

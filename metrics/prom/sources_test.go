@@ -1,6 +1,7 @@
 package prom
 
 import (
+	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
 	"reflect"
@@ -80,5 +81,27 @@ func TestPageCache(t *testing.T) {
 		"defter_memory_bytes gauge":                      float64(pages.Bytes()),
 		"defter_max_memory_bytes gauge":                  1 << 20,
 	})
+	requireLintFree(t, registry)
+}
+
+func TestForecast(t *testing.T) {
+	cache, err := defter.New(defter.Config[int, int]{MaxEntries: 500, Forecast: true})
+	require.NoError(t, err)
+	registry := prometheus.NewPedanticRegistry()
+	_, err = Register(registry, "c", cache)
+	require.NoError(t, err)
+	before := scrape(t, registry, "c")
+
+	r := rand.New(rand.NewPCG(1, 1))
+	for range 100_000 {
+		key := r.IntN(4000)
+		if _, ok := cache.Get(key); !ok {
+			require.NoError(t, cache.Set(key, key))
+		}
+	}
+	got := scrape(t, registry, "c")
+	assert.GreaterOrEqual(t, len(got)-len(before), 5, "there is no forecast before there is traffic")
+	assert.InDelta(t, 0.125, got["defter_forecast_hit_ratio{scale=1} gauge"], 0.05)
+	assert.InDelta(t, 0.5, got["defter_forecast_hit_ratio{scale=4} gauge"], 0.1)
 	requireLintFree(t, registry)
 }
