@@ -7,10 +7,9 @@ import "math/bits"
 type Column uint8
 
 // The table gives a meaning to Order alone, and only if a Queue uses it. The owner names the others.
-const (
-	Order       Column = 0
-	columnCount        = 6
-)
+const Order Column = 0
+
+const columnCount = 6
 
 // Columns is a set of columns.
 type Columns uint8

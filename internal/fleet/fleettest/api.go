@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -82,6 +83,7 @@ func namespacesStayApart(t *testing.T, newFleet Maker) {
 
 func batchOfManyCalls(t *testing.T, newFleet Maker) {
 	f := newFleet(t)
+	f.LocalConfig.LoadTimeout = time.Hour // miniredis under the race detector can take most of the default
 	a, b := f.Join(), f.Join()
 	keys := make([]string, fleet.MaxBatch+1)
 	for i := range keys {
