@@ -62,6 +62,7 @@ type itemEntries = map[int]Entry[int, item]
 type loadMethod struct {
 	plain   bool // its loader gives no options, and it returns values alone
 	bulk    bool
+	via     bool // it has a quick loader, which Stats.Loading leaves out
 	refresh bool // it loads whatever the cache holds
 	call    func(ctx context.Context, keys []int, s script) (itemEntries, error)
 }
@@ -95,7 +96,7 @@ func (m *machine) GetOrLoad(t *rapid.T) {
 }
 
 func (m *machine) GetOrLoadVia(t *rapid.T) {
-	m.load(t, loadMethod{call: func(ctx context.Context, keys []int, s script) (itemEntries, error) {
+	m.load(t, loadMethod{via: true, call: func(ctx context.Context, keys []int, s script) (itemEntries, error) {
 		return entriesOf(m.cache.GetOrLoadVia(ctx, keys[0], s.quick, s.loadWith))
 	}})
 }
@@ -146,6 +147,7 @@ func (m *machine) load(t *rapid.T, method loadMethod) {
 	model, answers := m.drawAnswers(t, keys, method)
 	var got itemEntries
 	var err error
+	errorHits := m.cache.Stats().ErrorHits
 	p := m.begin(t, keys, func(ctx context.Context, pause func(...int)) {
 		got, err = method.call(ctx, keys, script{answers, pause})
 	})
@@ -157,7 +159,14 @@ func (m *machine) load(t *rapid.T, method loadMethod) {
 		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(model)) {
-		m.lookUp(t, key, model[key], method)
+		k := model[key]
+		m.lookUp(t, key, k, method)
+		if !k.waits && errors.Is(k.want.err, errDown) {
+			errorHits++
+		}
+	}
+	if !method.via {
+		require.Equal(t, len(p.pauses), m.cache.Stats().Loading, "loads under way")
 	}
 	if len(p.pauses) > 0 {
 		m.meanwhile(t)
@@ -172,6 +181,9 @@ func (m *machine) load(t *rapid.T, method loadMethod) {
 	}
 	m.end(t)
 	m.checkReplies(t, keys, model, method, got, err)
+	stats := m.cache.Stats()
+	require.Equal(t, errorHits, stats.ErrorHits, "lookups that a remembered error answered")
+	require.Zero(t, stats.Loading+stats.Queued, "loads that are left")
 }
 
 func (m *machine) drawAnswers(t *rapid.T, keys []int, method loadMethod) (map[int]*loadedKey, map[int]Loaded[item]) {

@@ -231,7 +231,7 @@ func (m *machine) store(key int, r *record) {
 // same step may have stored first.
 func (m *machine) refusals(key int, r *record, others ...*record) error {
 	var allowed []error
-	entries, bytes := 1, r.value.Bytes+entryOverhead
+	entries, bytes := 1, r.value.Bytes+entryOverhead+m.cache.capacity.aside // the forecast's room is not for entries
 	if m.cfg.MaxBytes != 0 && bytes > m.cfg.MaxBytes {
 		allowed = append(allowed, ErrTooLarge)
 	}

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func TestHitRatioFallsInAnOutage(t *testing.T) {
+func TestL6HitRatioFallsInAnOutage(t *testing.T) {
 	eachWay(t, func(t *testing.T, get way) {
 		c := mustNew(t, Config[int, int]{MaxEntries: 100, NegativeTTL: time.Hour, ErrorBackoff: time.Hour})
 		for key, err := range []error{nil, ErrNotFound} {
@@ -27,7 +27,7 @@ func TestHitRatioFallsInAnOutage(t *testing.T) {
 	})
 }
 
-func TestStatsShowTheLoadsUnderWay(t *testing.T) {
+func TestL6StatsShowTheLoadsUnderWay(t *testing.T) {
 	type loads struct {
 		loading, queued int
 		oldest          time.Duration
