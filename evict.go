@@ -59,7 +59,9 @@ func policySetter[K comparable, V any](p Policy, c *capacity, shards int) func(s
 	return func(s *shard[K, V], i int) {
 		switch p {
 		case Adaptive:
-			s.policy = &adaptive[K, V]{capacity: c, values: &s.values, model: model.NewShard(i, &s.tick)}
+			policy := &adaptive[K, V]{reuse.NewPolicy(model, i, &s.tick, &s.values), c}
+			policy.CostColumn = costColumn
+			s.policy = policy
 		case LFU:
 			s.policy = newLFU(c, &s.values, &s.tick)
 		case LRU, VolatileLRU:

@@ -3,7 +3,6 @@ package defter
 import (
 	"cmp"
 	"math"
-	"math/rand/v2"
 	"time"
 
 	"github.com/defter/defter/internal/budget"
@@ -57,15 +56,7 @@ func (t *timing) jittered(ttl time.Duration) time.Duration {
 	if t.jitter == 0 {
 		return ttl
 	}
-	return addJitter(ttl, t.jitter)
-}
-
-func addJitter(ttl time.Duration, jitter float64) time.Duration {
-	if ttl <= 0 {
-		return ttl
-	}
-	extra := time.Duration(float64(ttl) * jitter * rand.Float64())
-	return ttl + min(extra, Forever-ttl)
+	return clock.Jitter(ttl, t.jitter)
 }
 
 // bounded returns t, or notAfter if that is set and sooner.
@@ -177,9 +168,6 @@ func (m *moment) setDeadline(a *attrs, deadline int64) {
 	}
 }
 
-// sweepEvery is the grid on which sweeps run, so that entries due close together share one.
-const sweepEvery = 500 * time.Millisecond
-
 // sweepBy notes when an entry is due. It needs s.mu.
 func (m *mutation[K, V]) sweepBy(s *shard[K, V], slot table.Slot[K, V], due int64) {
 	slot.Hasten(due)
@@ -191,7 +179,7 @@ func (m *mutation[K, V]) sweepBy(s *shard[K, V], slot table.Slot[K, V], due int6
 // setDue needs s.mu.
 func (st *storage[K, V]) setDue(s *shard[K, V], due int64) {
 	s.due.Store(due)
-	st.sweeper.RingBy(clock.Add(due-due%int64(sweepEvery), sweepEvery))
+	st.sweeper.RingBy(clock.SweepAfter(due))
 }
 
 // sweep removes all that is due. It sets the alarm again before it runs the callbacks, so that a slow

@@ -110,6 +110,21 @@ func Add(t int64, d time.Duration) int64 {
 	return max(0, t+int64(d))
 }
 
+// Jitter lengthens a positive duration by a uniform part of up to that share of it. It saturates.
+func Jitter(d time.Duration, share float64) time.Duration {
+	if d <= 0 {
+		return d
+	}
+	extra := time.Duration(float64(d) * share * rand.Float64())
+	return d + min(extra, math.MaxInt64-d)
+}
+
+// SweepEvery is the grid on which sweeps run, so that entries due close together share one.
+const SweepEvery = 500 * time.Millisecond
+
+// SweepAfter returns the time of the sweep for what is due at t.
+func SweepAfter(t int64) int64 { return Add(t-t%int64(SweepEvery), SweepEvery) }
+
 // At returns the reading at which t comes, by today's wall clock.
 func (c *Clock) At(t time.Time) int64 { return max(0, int64(t.Sub(c.Align()))) }
 

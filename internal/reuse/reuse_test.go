@@ -78,7 +78,7 @@ func TestAGhostGivesItsKeyBackItsState(t *testing.T) {
 	s, _ := newShard()
 	var ghosts table.Ghosts
 	for n := range uint32(5) {
-		w := s.Admit(0xfeedface, &ghosts, 100)
+		w := s.Admit(0xfeedface, &ghosts, 100, 1)
 		assert.Equal(t, n, reusesOf(w))
 		assert.Zero(t, ghosts)
 		s.Evicted(w, &ghosts)
@@ -92,7 +92,7 @@ func TestStrangersAreSeldomTakenForGhosts(t *testing.T) {
 	var ghosts table.Ghosts
 	mistaken := 0
 	for range keys {
-		if w := s.Admit(random.Uint64(), &ghosts, 1000); isNewcomer(w) {
+		if w := s.Admit(random.Uint64(), &ghosts, 1000, 1); isNewcomer(w) {
 			s.Evicted(w, &ghosts)
 		} else {
 			mistaken++
@@ -106,7 +106,7 @@ func learner(hashes ...uint64) (*Shard, *table.Ghosts) {
 	s, _ := newShard()
 	ghosts := new(table.Ghosts)
 	for _, hash := range hashes {
-		w := s.Admit(hash, nil, 1000)
+		w := s.Admit(hash, nil, 1000, 1)
 		s.Victim([]table.Word{w}, alike, 0, 0)
 		s.Evicted(w, ghosts)
 	}
@@ -130,7 +130,7 @@ func TestMissesAndTheAdmitThatFollowsAreOneReuse(t *testing.T) {
 	assert.EqualValues(t, 1, unfoldedReuses(s))
 
 	s.advance(5 << 32) // the load is slow
-	w := s.Admit(hash, ghosts, 1000)
+	w := s.Admit(hash, ghosts, 1000, 1)
 	assert.EqualValues(t, 1, unfoldedReuses(s))
 	assert.EqualValues(t, 1, reusesOf(w))
 	assert.Zero(t, *ghosts)
@@ -143,7 +143,7 @@ func TestEveryMissIsWantedOnlyWhileMissedKeysAreNotStored(t *testing.T) {
 	for _, hash := range hashes {
 		require.True(t, s.WantsMiss(hash))
 		s.Miss(hash, ghosts)
-		s.Evicted(s.Admit(hash, ghosts, 1000), ghosts)
+		s.Evicted(s.Admit(hash, ghosts, 1000, 1), ghosts)
 		require.False(t, s.WantsMiss(unsampled))
 	}
 	for _, hash := range hashes {
@@ -168,7 +168,7 @@ func TestAFewReusesOverruleAPriorThatHasLostToLRU(t *testing.T) {
 
 func TestTheOldestGoesWhileLRUWouldDoBetter(t *testing.T) {
 	s, tick := newShard()
-	s.Admit(1, nil, 1000)
+	s.Admit(1, nil, 1000, 1)
 	tick.Store(10)
 	sample := []table.Word{newcomer(1, 10), reused(newcomer(2, 0), 0)}
 	victim := func() int { return s.Victim(sample, alike, 0, 0) }
@@ -207,7 +207,7 @@ func TestHitsAloneMoveTimeAndThenLeaveItStill(t *testing.T) {
 	s, tick := newShard()
 	cells := make([]*table.Cell, 500)
 	for i := range cells {
-		cells[i] = cellOf(s.Admit(rand.Uint64(), nil, 1000))
+		cells[i] = cellOf(s.Admit(rand.Uint64(), nil, 1000, 1))
 	}
 	readAll := func() (writes int) {
 		for _, cell := range cells {
@@ -258,7 +258,7 @@ var alike = make([]Penalty, 16)
 
 func TestVictim(t *testing.T) {
 	s, _ := newShard()
-	once := s.Admit(1, nil, 1000)
+	once := s.Admit(1, nil, 1000, 1)
 	twice := reused(once, 0)
 	assert.Equal(t, 1, s.Victim([]table.Word{twice, once, twice}, alike, twice, 0))
 	assert.Equal(t, -1, s.Victim([]table.Word{twice, once}, alike, once, 0), "of equals, the newest")
@@ -268,7 +268,7 @@ func TestVictim(t *testing.T) {
 
 func TestASampleStandsForMoreWhileNewcomersKeepLosing(t *testing.T) {
 	s, _ := newShard()
-	once := s.Admit(1, nil, 1000)
+	once := s.Admit(1, nil, 1000, 1)
 	twice := reused(once, 0)
 	waived := func() (n int) {
 		for s.Rejects(once, 0) {
@@ -305,7 +305,7 @@ func TestFewShardsLearnAndAllAreSmall(t *testing.T) {
 		m, learners := NewModel(64), 0
 		for i := range 64 {
 			s := m.NewShard(i, new(atomic.Uint32))
-			w := s.Admit(1, nil, capacity)
+			w := s.Admit(1, nil, capacity, 1)
 			require.Nil(t, s.evidence.Load())
 			s.Victim([]table.Word{w}, alike, 0, 0)
 			if s.evidence.Load() != nil {
@@ -333,7 +333,7 @@ func BenchmarkVictim(b *testing.B) {
 	for index, name := range []string{"learning", "other"} {
 		b.Run(name, func(b *testing.B) {
 			s := NewModel(2).NewShard(index, new(atomic.Uint32))
-			s.Admit(1, nil, learnFrom)
+			s.Admit(1, nil, learnFrom, 1)
 			words := randomWords(4096 + 17)
 			for i := 0; b.Loop(); i = (i + 17) % 4096 {
 				s.Victim(words[i:i+16], alike, words[i+16], 0)

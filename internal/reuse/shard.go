@@ -81,15 +81,16 @@ func (s *Shard) Hit(cell *table.Cell) {
 }
 
 // Admit returns the word of a new key. The ghosts are those of its hash, or nil; capacity is how many
-// entries the shard holds when the cache is full, and at least 1.
-func (s *Shard) Admit(hash uint64, ghosts *table.Ghosts, capacity int) table.Word {
+// entries the shard holds when the cache is full, and at least 1. The weight is how many average entries
+// the key takes the room of, so that time passes at the rate at which LRU would turn the cache over.
+func (s *Shard) Admit(hash uint64, ghosts *table.Ghosts, capacity int, weight float32) table.Word {
 	if capacity != s.capacity {
 		s.capacity = capacity
 		s.learners = min(s.model.shards, maxLearners, 1+(learnFrom-1)/capacity)
 		s.step.Store(turnover << 32 / uint64(capacity))
 	}
 	now := s.tick.Load() // from before the step, so that a small cache sees its newest entry's first hit
-	s.advance(s.step.Load())
+	s.advance(uint64(int64(float32(int64(s.step.Load())) * weight)))
 	word := newcomer(hash, now)
 	if ghost := ghostOf(word, ghosts); ghost != nil {
 		return s.revive(ghost, now)
