@@ -25,12 +25,12 @@ func TestHotFunctionsAreInlined(t *testing.T) {
 	// Each of these functions may call only those named, and the runtime.
 	for caller, allowed := range map[string]string{
 		`table.\(\*Table\[go.shape.*\]\).Get$`:       `\.search\(`,
-		`table.\(\*Table\[go.shape.*\]\).Find$`:      `^$`,
+		`table.\(\*Table\[go.shape.*\]\).FindFunc$`:  `^$`,
 		`table.Slot\[go.shape.*\].Overwrite$`:        `\.Store\(`,
 		`defter.\(\*Cache\[go.shape.*\]\).probe$`:    `\.(Get|get|wantsRefresh|check|[lL]ookedUp)\(`,
 		`defter.\(\*mutation\[go.shape.*\]\).apply$`: `\.(try|applyBlocked|lockSlow|unlockSlow)\(`,
 		`defter.\(\*Cache\[go.shape.*\]\).Get$`:      `\.(Get|get|getLocked|counted|check|[lL]ookedUp)\(`,
-		`defter.\(\*moment\).startLife$`:             `\.(addJitter|Since|setDeadline)\(`,
+		`defter.\(\*moment\).startLife$`:             `\.(Jitter|Since|setDeadline)\(`,
 	} {
 		code, err := exec.Command("go", "tool", "objdump", "-s", caller, binary).Output()
 		require.NoError(t, err)

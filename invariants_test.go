@@ -33,7 +33,7 @@ func (c *Cache[K, V]) checkInvariants() error {
 	c.eachShard(func(s *shard[K, V]) {
 		due := min(s.auditValues(&a), s.auditNegatives(&a))
 		a.expect(s.due.Load() <= due, "the shard would be swept late")
-		a.expect(due >= never-int64(sweepEvery) || c.sweeper.Next()-int64(sweepEvery) <= due, "no sweep is set in time")
+		a.expect(due >= never-int64(clock.SweepEvery) || c.sweeper.Next()-int64(clock.SweepEvery) <= due, "no sweep is set in time")
 		a.expect(s.flights.Len()+s.watches.Len()+len(s.journals) == 0, "a flight, watch or journal was left behind")
 	})
 	booked := &c.capacity
@@ -55,6 +55,7 @@ func (s *shard[K, V]) auditValues(a *audit) (due int64) {
 	due, tagged := never, 0
 	for slot := range s.values.All() {
 		attrs := s.attrsOf(slot)
+		a.expect(s.values.Find(s.hash(slot.Key()), slot.Key()) == slot, "%v is held twice", slot.Key())
 		a.expect(slot.Candidate() != s.protects(&attrs), "%v is wrongly protected", slot.Key())
 		a.agree("flags", attrs.flags(), slot.Label()&(pinnedFlag|taggedFlag))
 		values, protected = values.Plus(usageOf(slot)), protected.plus(s.protectionOf(slot))

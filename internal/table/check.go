@@ -34,7 +34,8 @@ func (t *Table[K, V]) checkSegment(seg *segment[K, V]) error {
 	for slot := range seg.all() {
 		key := slot.Key()
 		hash := t.config.Hash(key)
-		if t.Find(hash, key) != slot || t.homeOf(slot) != seg.home(hash) {
+		found := t.FindFunc(hash, key, func(other Slot[K, V]) bool { return other == slot })
+		if !found.Found() || t.homeOf(slot) != seg.home(hash) {
 			return fmt.Errorf("key %v is not found where it lies", key)
 		}
 		if due := seg.dues[slot.at/slots/groupBuckets]; t.config.Due != nil && due > t.config.Due(slot) || seg.due > due {

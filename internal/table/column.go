@@ -6,7 +6,8 @@ import "math/bits"
 // cost nothing in a segment where they are all 0.
 type Column uint8
 
-// The table gives a meaning to Order alone, and only if a Queue uses it. The owner names the others.
+// Order is the one column that has a meaning to the table, and only if a Queue or a Heap uses it. The owner
+// names the others.
 const Order Column = 0
 
 const columnCount = 6

@@ -9,7 +9,6 @@ const (
 
 func (t *Table[K, V]) newSegment(prefix uint64, depth, places int, columns Columns) *segment[K, V] {
 	seg := &segment[K, V]{
-		buckets:     make([]bucket, bucketsFor(places)),
 		layout:      t.shape.layout,
 		boxedLayout: t.shape.boxedLayout,
 		places:      places,
@@ -20,10 +19,9 @@ func (t *Table[K, V]) newSegment(prefix uint64, depth, places int, columns Colum
 		present:     columns & Order.Set(),
 		due:         Never,
 	}
-	if isBoxed[K, V]() {
-		seg.boxed = make([]record[*pair[K, V]], places)
-	} else {
-		seg.records = make([]record[pair[K, V]], places)
+	mapped := t.mapArrays(seg)
+	if !mapped {
+		seg.makeArrays()
 	}
 	seg.dues = make([]int64, groups(len(seg.buckets)))
 	for i := range seg.dues {
@@ -43,6 +41,15 @@ func (t *Table[K, V]) newSegment(prefix uint64, depth, places int, columns Colum
 	return seg
 }
 
+func (s *segment[K, V]) makeArrays() {
+	s.buckets = make([]bucket, bucketsFor(s.places))
+	if isBoxed[K, V]() {
+		s.boxed = make([]record[*pair[K, V]], s.places)
+	} else {
+		s.records = make([]record[pair[K, V]], s.places)
+	}
+}
+
 // retire forgets a segment whose items have been moved.
 func (t *Table[K, V]) retire(seg *segment[K, V]) {
 	t.segments[seg.id] = nil
@@ -51,6 +58,7 @@ func (t *Table[K, V]) retire(seg *segment[K, V]) {
 	if t.newest.segment == seg {
 		t.newest = Slot[K, V]{}
 	}
+	seg.unmap()
 }
 
 // publish makes the directory point to the segment.

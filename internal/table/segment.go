@@ -37,7 +37,7 @@ type segment[K comparable, V any] struct {
 	unused     uint32 // the first of the places that were never taken
 	hand       uint   // the bucket at which the next sample starts
 	due        int64  // no later than any of dues
-	_          [24]byte
+	mapping    []byte // of its arrays, if they are off the heap
 }
 
 const noPlace = maxPlaces

@@ -22,12 +22,13 @@
 // loads, and uses the copy only if the number is even and unchanged. An insert needs no such care: it
 // fills a place that no slot leads to, and writes the fingerprint last.
 //
-// A segment grows by a twelfth, rounded up to what the allocator gives,, and splits when it is at its
-// largest; it shrinks and merges likewise. So no write moves more than a few thousand items, and the bytes per item stay
-// level. Resizing builds new segments, and never writes to the old one again. A reader still in the
-// old one sees the table as it stood at a moment during its own call, which is all that it needs.
+// A segment grows by a twelfth, rounded up to what the allocator gives, and splits when it is at its
+// largest; it shrinks and merges likewise. So no write moves more than a few thousand items, and the
+// bytes per item stay level. Resizing builds new segments, and never writes to the old one again. A reader
+// still in the old one sees the table as it stood at a moment during its own call, which is all that it
+// needs.
 //
-// Get may be called at any time. Every other method needs the owner's lock.
+// Get may be called at any time, unless the table is OffHeap. Every other method needs the owner's lock.
 package table
 
 import (
@@ -59,6 +60,10 @@ type Config[K comparable, V any] struct {
 	Due     func(Slot[K, V]) int64 // when the item should leave; nil if none ever should
 	Columns Columns                // those that every segment has from the start
 	Ghosts  bool                   // keep Ghosts
+
+	// OffHeap keeps the segments outside the Go heap, if keys and values have no pointers. Readers must then
+	// take the lock, and the owner must call Clear before it drops the table.
+	OffHeap bool
 }
 
 // A Table is ready for use after Init.
@@ -175,16 +180,20 @@ func (s *segment[K, V]) search(hash uint64, key K) (value V, deadline int64, cel
 }
 
 // Find returns the slot of the key, or the zero Slot.
-func (t *Table[K, V]) Find(hash uint64, key K) Slot[K, V] {
+func (t *Table[K, V]) Find(hash uint64, key K) Slot[K, V] { return t.FindFunc(hash, key, nil) }
+
+// FindFunc is Find for a table whose keys are digests, which several items may share. It returns the first
+// that is accepted.
+func (t *Table[K, V]) FindFunc(hash uint64, key K, accept func(Slot[K, V]) bool) Slot[K, V] {
 	seg := t.segmentOf(hash)
 	fp := fingerprint(hash)
 	for i := seg.home(hash); ; {
 		b := &seg.buckets[i]
 		for found := b.match(fp); found != 0; found = found.rest() {
 			j := found.first()
-			place := b.cells[j].Load().place()
-			if seg.pair(place).key == key {
-				return Slot[K, V]{seg, uint32(i*slots + j), place}
+			slot := Slot[K, V]{seg, uint32(i*slots + j), b.cells[j].Load().place()}
+			if seg.pair(slot.place).key == key && (accept == nil || accept(slot)) {
+				return slot
 			}
 		}
 		i = seg.next(i)
@@ -197,8 +206,8 @@ func (t *Table[K, V]) Find(hash uint64, key K) Slot[K, V] {
 // Len returns the number of items.
 func (t *Table[K, V]) Len() int { return int(t.len) }
 
-// Insert adds an item whose key is absent, with the state and stamp of the word. Its attributes are 0.
-// The caller must pass its due time to Hasten.
+// Insert adds an item whose key is absent or a digest, with the state and stamp of the word. Its attributes
+// are 0. The caller must pass its due time to Hasten.
 func (t *Table[K, V]) Insert(hash uint64, key K, value V, deadline int64, word Word) Slot[K, V] {
 	seg := t.segmentOf(hash)
 	if seg.full() {
@@ -244,9 +253,12 @@ func (t *Table[K, V]) homeOf(slot Slot[K, V]) uint {
 }
 
 // Clear removes every item at once, whatever their number. It returns a sequence of their slots, which
-// needs no lock and is good for reading alone.
+// needs no lock and is good for reading alone. It lacks those that were off the heap.
 func (t *Table[K, V]) Clear() (removed iter.Seq[Slot[K, V]]) {
 	segments := t.segments
 	t.reset()
+	for _, seg := range segments {
+		seg.unmap()
+	}
 	return slotsOf(segments)
 }

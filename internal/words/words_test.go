@@ -13,7 +13,7 @@ type everyKind struct {
 	text   string
 	small  [3]byte
 	slice  []int
-	none   [0]*int
+	_      [0]*int
 	boxed  any
 	pairs  [2]struct {
 		n uint16

@@ -1,0 +1,33 @@
+//go:build unix
+
+package offheap
+
+import (
+	"os"
+	"syscall"
+)
+
+// headroom is left to the rest of the process, because the Go runtime dies when it is refused memory.
+const headroom = 16 << 20
+
+// Map returns zeroed memory, or the system's error.
+func Map(bytes int) ([]byte, error) {
+	trial, err := mmap(bytes + headroom)
+	if err != nil {
+		return nil, err
+	}
+	Unmap(trial)
+	return mmap(bytes)
+}
+
+func mmap(bytes int) ([]byte, error) {
+	block, err := syscall.Mmap(-1, 0, bytes, syscall.PROT_READ|syscall.PROT_WRITE, syscall.MAP_ANON|syscall.MAP_PRIVATE)
+	return block, os.NewSyscallError("mmap", err)
+}
+
+// Unmap gives back what Map returned.
+func Unmap(block []byte) {
+	// It fails only if the process has reached its limit on mappings. The block then stays mapped and
+	// unused, which is all that a caller could do about it.
+	_ = syscall.Munmap(block)
+}
