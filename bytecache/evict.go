@@ -1,0 +1,131 @@
+package bytecache
+
+import (
+	"runtime"
+
+	"github.com/defter/defter/internal/arena"
+	"github.com/defter/defter/internal/budget"
+	"github.com/defter/defter/internal/reuse"
+	"github.com/defter/defter/internal/table"
+)
+
+// All shards draw their chunks and the bytes of their indexes from one budget. Once that is spent, a writer
+// evicts in its own shard and reuses the space. It reclaims chunks from other shards only if its own has too
+// few entries, its value is large, or its index must grow. That is how memory moves between shards, and
+// between records and index.
+
+// book records what a step has done to the shard's memory. It needs s.mu.
+func (st *store) book(s *shard, room *budget.Reservation) {
+	records, index := s.records.Bytes()-s.booked.records, s.index.Bytes()-s.booked.index
+	room.Fill(budget.Usage{Bytes: records + index})
+	s.booked.records += records
+	s.booked.index += index
+	if index != 0 {
+		// The pool may still hold the chunk whose room the index has taken.
+		st.pool.Trim(st.room.Limit.Bytes.Load() - st.indexBytes.Add(index))
+	}
+
+	// Every writer reads the sum, so it must seldom change.
+	n, rough := int64(s.index.Len()), s.roughLen.Load()
+	if max(n-rough, rough-n) > rough/16 {
+		s.roughLen.Store(n)
+		st.roughLen.Add(n - rough)
+	}
+}
+
+// admit returns the policy's word for a new entry of so many bytes, whose record is stored. It needs s.mu.
+func (st *store) admit(s *shard, hash uint64, bytes int64) table.Word {
+	average := s.used()/int64(s.index.Len()+1) + 1
+	capacity := max(1, s.roughLen.Load(), st.maxBytes/int64(len(st.shards))/average)
+	word := s.policy.Admit(hash, int(capacity), float32(bytes)/float32(average))
+	s.policy.NoteSize(reuse.SizePenalty(bytes))
+	return word
+}
+
+// hasItsShare reports whether the shard has nearly as many entries as the average. It needs s.mu.
+func (st *store) hasItsShare(s *shard) bool {
+	return int64(s.index.Len())*int64(len(st.shards))*8 >= st.roughLen.Load()*7
+}
+
+// evictionsPerHold bounds the time for which a large value holds its shard's lock.
+const evictionsPerHold = 128
+
+// makeRoom reserves room for the change, and evicts for it as far as it should in its own shard. It returns
+// the key's slot, which that may have moved or removed. It needs s.mu.
+func (st *store) makeRoom(s *shard, ch *change, old slot) (_ slot, hasRoom bool) {
+	size, hash := arena.Size(ch.key, ch.value), spread(ch.digest)
+	for range evictionsPerHold {
+		chunks := s.records.Growth(size)
+		mayGrow := s.records.Bytes()+chunks <= arena.MaxChunks*int64(st.pool.ChunkBytes())
+		hasRoom = mayGrow && ch.room.CoverBytes(&st.room, chunks+s.index.Growth(hash, !old.Found(), 0).Bytes)
+		if hasRoom || chunks == 0 {
+			break
+		}
+
+		evicted := true
+		if old.Found() && chunks > int64(st.pool.ChunkBytes()) && s.records.SizeOf(old.Value()) > size/2 {
+			s.remove(old) // rather than evict much to hold both values for an instant
+		} else {
+			evicted = st.hasItsShare(s) && s.evict(hash, scope{Spare: old})
+		}
+		if !evicted {
+			break
+		}
+		st.book(s, &ch.room)
+		if old.Found() {
+			old = s.find(ch.digest, ch.key)
+		}
+	}
+	return old, hasRoom
+}
+
+// evict removes what has expired near the hash, or else the policy's victim. It reports whether it removed any.
+func (s *shard) evict(hash uint64, within scope) bool {
+	if before := s.index.Len(); s.clock.Reached(s.due) {
+		s.index.Sweep(hash, s.clock.Now(), 1, s.unlink)
+		if s.index.Len() < before {
+			return true
+		}
+	}
+	victim := s.policy.Victim(within, true)
+	if !victim.Found() {
+		return false
+	}
+	if s.isLive(victim) {
+		s.counts.evictions++
+	}
+	s.remove(victim)
+	return true
+}
+
+// applyReclaiming is apply for a change that its own shard has no room for. What it reclaims stays in its
+// reservation, so other writers cannot starve it; and they take turns, so two cannot each hold half.
+func (st *store) applyReclaiming(s *shard, ch *change) {
+	st.reclaiming.Lock()
+	defer st.reclaiming.Unlock()
+	defer ch.room.Refund(&st.room)
+	for done := st.try(s, ch); !done; done = st.try(s, ch) {
+		st.reclaim(ch)
+	}
+}
+
+// reclaim takes one chunk from the shard that has the most entries.
+func (st *store) reclaim(ch *change) {
+	s := &st.shards[0]
+	for i := range st.shards {
+		if other := &st.shards[i]; other.roughLen.Load() > s.roughLen.Load() {
+			s = other
+		}
+	}
+	defer runtime.Gosched() // for those who wait for the lock, or hold the last of the room
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for before := s.records.Bytes(); before > 0 && s.records.Bytes() == before; {
+		if s.records.CanShrink() {
+			s.records.Shrink(s.moved)
+		} else {
+			s.evict(spread(ch.digest), scope{})
+		}
+	}
+	st.book(s, &ch.room)
+}

@@ -1,0 +1,106 @@
+package bytecache
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/defter/defter"
+)
+
+func slowLoader(calls *atomic.Int64) Loader {
+	return func(_ context.Context, key []byte) ([]byte, error) {
+		calls.Add(1)
+		time.Sleep(time.Second)
+		return append(key, '!'), nil
+	}
+}
+
+func TestL1AKeyIsLoadedOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newCache(t, Config{MaxBytes: mebibyte})
+		var calls atomic.Int64
+		var wg sync.WaitGroup
+		for range 50 {
+			wg.Go(func() {
+				got, err := c.GetOrLoad(t.Context(), nil, []byte("k"), slowLoader(&calls))
+				assert.NoError(t, err)
+				assert.Equal(t, "k!", string(got))
+				clear(got) // each caller has its own
+			})
+		}
+		wg.Wait()
+
+		// This is a caller who missed just before that load ended.
+		got, err := c.fetch(t.Context(), nil, []byte("k"), nil)
+		require.NoError(t, err)
+		assert.Equal(t, "k!", string(got))
+		assert.True(t, has(c, []byte("k")))
+
+		stats := c.Stats()
+		assert.Equal(t, defter.Stats{Hits: 1, Misses: 51, Loads: 1, Coalesced: 49, LoadTime: time.Second, Entries: 1, Bytes: stats.Bytes}, stats)
+		assert.EqualValues(t, 1, calls.Load())
+		assert.Zero(t, c.loads.Len())
+	})
+}
+
+func TestL3TheLoadOutlivesItsCaller(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, key := newCache(t, Config{MaxBytes: mebibyte}), []byte("k")
+		ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
+		defer cancel()
+		got, err := c.GetOrLoad(ctx, []byte("dst"), key, slowLoader(new(atomic.Int64)))
+		require.ErrorIs(t, err, context.DeadlineExceeded)
+		assert.Equal(t, "dst", string(got))
+		clear(key)
+		time.Sleep(2 * time.Second)
+		got, _ = c.Get(nil, []byte("k"))
+		assert.Equal(t, "k!", string(got))
+	})
+}
+
+func TestL4NoLoaderWedgesAKey(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newCache(t, Config{MaxBytes: mebibyte, LoadTimeout: time.Millisecond, Shards: 1})
+		_, err := c.GetOrLoad(t.Context(), nil, nil, func(context.Context, []byte) ([]byte, error) { panic("boom") })
+		assert.ErrorAs(t, err, new(*defter.PanicError))
+
+		var askItself Loader
+		askItself = func(ctx context.Context, key []byte) ([]byte, error) { return c.GetOrLoad(ctx, nil, key, askItself) }
+		_, err = askItself(t.Context(), nil)
+		assert.ErrorIs(t, err, defter.ErrLoadCycle)
+
+		_, err = c.GetOrLoad(t.Context(), nil, nil, slowLoader(new(atomic.Int64)))
+		assert.ErrorIs(t, err, context.DeadlineExceeded)
+		time.Sleep(2 * time.Second)
+		synctest.Wait()
+		assert.False(t, has(c, nil), "a value that came too late was kept")
+		assert.Zero(t, c.shards[0].watches.Len())
+
+		_, err = c.GetOrLoad(t.Context(), nil, nil, nil)
+		assert.ErrorIs(t, err, errNilLoader)
+	})
+}
+
+func TestL5AbsentKeysEvictNoValue(t *testing.T) {
+	c := newCache(t, Config{MaxBytes: mebibyte, NegativeTTL: time.Hour, NotFound: func(err error) bool { return errors.Is(err, fs.ErrNotExist) }})
+	fill(t, c, 0, 1000, 2*mebibyte)
+	before := c.Stats()
+	for n := range 4000 {
+		_, err := c.GetOrLoad(t.Context(), nil, keyOf(-1-n/2), func(context.Context, []byte) ([]byte, error) { return nil, fs.ErrNotExist })
+		require.ErrorIs(t, err, ErrNotFound)
+		require.ErrorIs(t, err, fs.ErrNotExist)
+	}
+	after := c.Stats()
+	assert.Equal(t, before.Entries, after.Entries)
+	assert.EqualValues(t, 2000, after.NegativeHits)
+	assert.LessOrEqual(t, after.Bytes-before.Bytes, int64(mebibyte/negativesShare))
+}

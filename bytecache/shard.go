@@ -1,0 +1,96 @@
+package bytecache
+
+import (
+	"sync"
+	"sync/atomic"
+
+	"github.com/defter/defter/internal/arena"
+	"github.com/defter/defter/internal/clock"
+	"github.com/defter/defter/internal/registry"
+	"github.com/defter/defter/internal/reuse"
+	"github.com/defter/defter/internal/table"
+)
+
+// The index maps a digest, which is 32 bits of a key's hash, to the record that has the key itself. Several
+// keys may share a digest.
+type (
+	index = table.Table[uint32, arena.Ref]
+	slot  = table.Slot[uint32, arena.Ref]
+	scope = table.Scope[uint32, arena.Ref]
+)
+
+// spread turns a digest into a hash of which the index can use all parts.
+func spread(digest uint32) uint64 { return uint64(digest) * 0x9e3779b97f4a7c15 }
+
+var indexConfig = table.Config[uint32, arena.Ref]{Hash: spread, Due: slot.Deadline, Ghosts: true, OffHeap: true}
+
+// A shard holds everything about the keys whose hashes end in its number. Readers take its lock too, which
+// is what makes it safe to reuse and unmap memory. Its methods need the lock.
+type shard struct {
+	mu sync.Mutex
+	// Guarded by mu.
+	counts    struct{ hits, evictions, expirations, rejections uint64 }
+	tick      atomic.Uint32 // a hit on an entry with this stamp is no news to the policy
+	hasLoaded bool          // some key may have a flight or a negative entry
+	clock     *clock.Clock
+	index     index
+	policy    reuse.Policy[uint32, arena.Ref]
+	records   arena.Arena
+	watches   registry.Registry[string, watch]
+	due       int64 // no later than the next entry should be swept
+	booked    struct{ records, index int64 }
+
+	roughLen atomic.Int64 // written under mu; within a sixteenth of the number of entries
+	_        [64]byte
+}
+
+func (s *shard) find(digest uint32, key []byte) slot {
+	return s.index.FindFunc(spread(digest), digest, func(slot slot) bool { return s.records.HasKey(slot.Value(), key) })
+}
+
+// isLive accepts the zero slot.
+func (s *shard) isLive(slot slot) bool { return slot.Found() && !s.clock.Reached(slot.Deadline()) }
+
+// used returns the bytes of the index, and those that the records have taken.
+func (s *shard) used() int64 { return s.index.Bytes() + s.records.Used() }
+
+// get appends the key's live value to dst. It counts a hit, but not a miss.
+func (s *shard) get(dst []byte, digest uint32, key []byte) ([]byte, bool) {
+	slot := s.find(digest, key)
+	if s.isLive(slot) {
+		s.counts.hits++
+		s.noteUse(slot)
+		return s.records.AppendValue(dst, slot.Value()), true
+	}
+	if hash := spread(digest); !slot.Found() && s.policy.WantsMiss(hash) {
+		s.policy.Miss(hash)
+	}
+	return dst, false
+}
+
+func (s *shard) noteUse(slot slot) {
+	if cell := slot.Cell(); cell.Load().Stamp() != s.tick.Load() {
+		s.policy.Hit(cell)
+	}
+}
+
+// remove may shrink the index, after which no slot is valid.
+func (s *shard) remove(slot slot) {
+	s.unlink(slot)
+	s.index.Trim(slot)
+}
+
+// unlink is the part of remove that leaves other slots valid.
+func (s *shard) unlink(slot slot) {
+	if !s.isLive(slot) {
+		s.counts.expirations++
+	}
+	s.records.Remove(slot.Value())
+	s.index.Remove(slot)
+}
+
+// moved follows a record that its arena has moved.
+func (s *shard) moved(digest uint32, from, to arena.Ref) {
+	slot := s.index.FindFunc(spread(digest), digest, func(slot slot) bool { return slot.Value() == from })
+	slot.Overwrite(to, slot.Deadline())
+}

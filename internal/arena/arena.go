@@ -1,0 +1,150 @@
+// Package arena keeps records, each a key and a value, in memory outside the Go heap.
+//
+// # Terms
+//
+//   - A chunk is a block of memory from an offheap.Pool. An arena takes one when it needs room, and gives
+//     it back as soon as it is empty.
+//   - An extent is a run of bytes in a chunk. It is free, or it is a piece of a record.
+//   - A record is a chain of pieces. Nearly all have just one.
+//
+// There are no size classes. A record takes the smallest free extent that holds it, and an extent that is
+// freed joins its free neighbours. If no extent is large enough, the record is spread over the largest
+// ones. So all free memory serves records of any size, and nothing need be moved when sizes change.
+//
+// An Arena is not safe for concurrent use. No slice of its memory leaves this package.
+package arena
+
+import "github.com/defter/defter/internal/offheap"
+
+// slackShare is the part of an arena that must be free before a record is spread. Memory that is nearly
+// full has only small holes, and each piece costs a reader a cache miss.
+const slackShare = 16
+
+// An Arena is ready for use after Init.
+type Arena struct {
+	chunks     [][]byte // by number; nil for 0, and for the numbers in vacant
+	chunkBytes int
+	bytes      int64 // of the chunks
+	free       freeLists
+	vacant     []uint32
+	pool       *offheap.Pool
+}
+
+// Init makes the arena empty. The pool's chunks must be a power of two, and at most MaxChunkBytes.
+func (a *Arena) Init(pool *offheap.Pool) { *a = Arena{pool: pool, chunkBytes: pool.ChunkBytes()} }
+
+// FixedBytes returns the heap that an arena takes once it has a chunk.
+func FixedBytes(chunkBytes int) int64 { return int64(chunkBytes/unit) * 4 }
+
+// Bytes returns the size of the arena's chunks.
+func (a *Arena) Bytes() int64 { return a.bytes }
+
+// Used returns the part of Bytes that records could not be put in.
+func (a *Arena) Used() int64 { return a.bytes - a.free.room }
+
+// Growth returns what Add would add to Bytes for a record of the size.
+func (a *Arena) Growth(size int) int64 {
+	if a.holds(size) {
+		return 0
+	}
+	chunks, rest := size/(a.chunkBytes-headerBytes), size%(a.chunkBytes-headerBytes)
+	if rest > 0 && (chunks == 0 || !a.holds(rest)) {
+		chunks++
+	}
+	return int64(chunks) * int64(a.chunkBytes)
+}
+
+func (a *Arena) holds(size int) bool {
+	return a.free.largest() >= extentBytes(size) || a.free.room >= int64(size)+a.bytes/slackShare
+}
+
+// grow adds all of the bytes or none.
+func (a *Arena) grow(bytes int64) error {
+	if a.chunks == nil {
+		a.chunks = make([][]byte, 1)
+		a.free.heads = make([]Ref, a.chunkBytes/unit)
+	}
+	for range bytes / int64(a.chunkBytes) {
+		chunk, err := a.pool.Get()
+		if err != nil {
+			for a.free.largest() == a.chunkBytes {
+				empty := a.free.fitting(a.chunkBytes)
+				a.unlist(empty)
+				a.release(empty.chunk())
+			}
+			return err
+		}
+		a.list(a.adopt(chunk), a.chunkBytes)
+	}
+	return nil
+}
+
+// adopt gives the chunk a number, and returns its start.
+func (a *Arena) adopt(chunk []byte) Ref {
+	number := uint32(len(a.chunks))
+	if last := len(a.vacant) - 1; last >= 0 {
+		number, a.vacant = a.vacant[last], a.vacant[:last]
+		a.chunks[number] = chunk
+	} else {
+		a.chunks = append(a.chunks, chunk)
+	}
+	a.bytes += int64(a.chunkBytes)
+	return Ref(number << offsetBits)
+}
+
+func (a *Arena) release(number uint32) {
+	a.pool.Put(a.chunks[number])
+	a.chunks[number] = nil
+	a.vacant = append(a.vacant, number)
+	a.bytes -= int64(a.chunkBytes)
+}
+
+// Clear removes every record.
+func (a *Arena) Clear() {
+	for _, chunk := range a.chunks {
+		if chunk != nil {
+			a.pool.Put(chunk)
+		}
+	}
+	a.Init(a.pool)
+}
+
+// CanShrink reports whether the pieces of any one chunk would fit in the others. A piece that is split as
+// it moves takes less than half as much again.
+func (a *Arena) CanShrink() bool { return a.free.room >= int64(a.chunkBytes)*3/2 }
+
+// Shrink moves the pieces out of one chunk, and gives that back. It needs CanShrink. It tells moved of each
+// record whose Ref changes.
+func (a *Arena) Shrink(moved func(digest uint32, from, to Ref)) {
+	number := a.free.fitting(a.free.largest()).chunk() // likely to be among the emptiest
+	for ref, e := range a.extentsOf(number) {
+		if e.is(freeFlag) {
+			a.unlist(ref)
+		}
+	}
+	for ref, e := range a.extentsOf(number) {
+		if e.is(freeFlag) {
+			continue
+		}
+		to := a.move(e)
+		if !e.is(laterFlag) {
+			moved(uint32(e.prev()), ref, to)
+		}
+	}
+	a.release(number)
+}
+
+// move puts a copy of the piece in its place in the chain.
+func (a *Arena) move(piece extent) Ref {
+	first, last := a.allocate(len(piece.data()), piece.prev(), piece.flags()&laterFlag)
+	to := a.open(first)
+	to.write(piece.data())
+	if piece.is(laterFlag) {
+		a.at(piece.prev()).setNext(first)
+	}
+	if next := piece.next(); next != 0 {
+		a.at(last).setNext(next)
+		a.at(next).setPrev(last)
+	}
+	return first
+}

@@ -1,0 +1,115 @@
+package arena
+
+import (
+	"bytes"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/defter/defter/internal/offheap"
+)
+
+const testChunk = 4096
+
+func newArena(t *testing.T) *Arena {
+	a, pool := new(Arena), offheap.NewPool(testChunk)
+	a.Init(pool)
+	t.Cleanup(func() {
+		a.Clear()
+		pool.Trim(0)
+		assert.Zero(t, pool.Mapped(), "a chunk was lost")
+	})
+	return a
+}
+
+type held struct {
+	ref        Ref
+	key, value []byte
+}
+
+func TestAgainstAModel(t *testing.T) {
+	for seed := range uint64(3) {
+		source := rand.NewChaCha8([32]byte{byte(seed)})
+		random, a := rand.New(source), newArena(t)
+		draw := func(longest int) []byte {
+			b := make([]byte, random.IntN(1+random.IntN(longest)))
+			_, _ = source.Read(b)
+			return b
+		}
+		var model []held
+		shrinks, spread := 0, 0
+		for step := range 1500 {
+			longest := [...]int{20, 3 * testChunk, 300}[step/100%3]
+			switch i := random.IntN(max(1, len(model))); {
+			case len(model) == 0 || random.IntN(200) > len(model):
+				h := held{key: draw(longest), value: draw(longest)}
+				want := a.Bytes() + a.Growth(Size(h.key, h.value))
+				var err error
+				h.ref, err = a.Add(uint32(len(h.key)), h.key, h.value)
+				require.NoError(t, err)
+				require.Equal(t, want, a.Bytes())
+				model = append(model, h)
+			case step%8 == 0 && a.CanShrink():
+				want := a.Bytes() - testChunk
+				a.Shrink(func(digest uint32, from, to Ref) {
+					h := &model[slices.IndexFunc(model, func(h held) bool { return h.ref == from })]
+					require.EqualValues(t, len(h.key), digest)
+					h.ref = to
+				})
+				require.Equal(t, want, a.Bytes())
+				shrinks++
+			default:
+				if value := draw(longest); a.Fits(model[i].ref, model[i].key, value) {
+					a.Replace(model[i].ref, model[i].key, value)
+					model[i].value = value
+					break
+				}
+				a.Remove(model[i].ref)
+				model = slices.Delete(model, i, i+1)
+			}
+
+			require.NoError(t, a.Check(len(model)), "seed %d, step %d", seed, step)
+			for _, h := range model {
+				if !a.HasKey(h.ref, h.key) || !bytes.Equal(h.value, a.AppendValue(nil, h.ref)) || a.SizeOf(h.ref) != Size(h.key, h.value) {
+					t.Fatalf("seed %d, step %d: record %#x has changed", seed, step, h.ref)
+				}
+				if len(h.key) > a.at(h.ref).length() {
+					spread++
+				}
+			}
+		}
+		assert.Positive(t, shrinks)
+		assert.Positive(t, spread, "no key lay in several pieces")
+	}
+}
+
+func TestKeysAreComparedInFull(t *testing.T) {
+	a, key := newArena(t), make([]byte, 3*testChunk)
+	ref, err := a.Add(0, key, []byte{0})
+	require.NoError(t, err)
+	assert.False(t, a.HasKey(ref, key[1:]))
+	assert.False(t, a.HasKey(ref, append(key, 0)))
+	for i := range key {
+		key[i]++
+		require.False(t, a.HasKey(ref, key), "byte %d", i)
+		key[i]--
+	}
+	assert.True(t, a.HasKey(ref, key))
+}
+
+func TestSmallHolesServeALargeRecord(t *testing.T) {
+	a := newArena(t)
+	var refs []Ref
+	for range 1000 {
+		ref, err := a.Add(0, nil, make([]byte, 100))
+		require.NoError(t, err)
+		refs = append(refs, ref)
+	}
+	for i := 0; i < len(refs); i += 2 {
+		a.Remove(refs[i])
+	}
+	assert.Zero(t, a.Growth(40_000))
+}
