@@ -43,16 +43,20 @@ var sections = []section{
 	{"stampede", (*comparison).stampede},
 	{"features", (*comparison).features},
 	{"clock", (*comparison).shortTTLs},
+	{"bytecache", (*comparison).byteCaches},
 }
 
 // leastEntries leaves the probe of the section stalls a small part of the cache.
 const leastEntries = 100_000
 
+// leastMebibytes is ten times the least cap that fastcache obeys.
+const leastMebibytes = 320
+
 // A comparison is one run of the command.
 type comparison struct {
 	sections, workloads, contenders selection
 	duration                        time.Duration
-	rounds, entries                 int
+	rounds, entries, mebibytes      int
 	traces, docs                    string
 
 	progress io.Writer
@@ -117,14 +121,14 @@ func (c *comparison) parse(args []string) error {
 	for _, s := range sections {
 		c.sections.known = append(c.sections.known, s.name)
 	}
-	for _, w := range workload.All {
+	for _, w := range slices.Concat(workload.All, workload.OfBytes) {
 		c.workloads.known = append(c.workloads.known, w.Name)
 	}
 	for _, u := range upheavals {
 		c.workloads.known = append(c.workloads.known, u.name)
 	}
 	lrus := []contender.Contender{contender.DefterLRU, contender.CompatLRU}
-	for _, who := range slices.Concat(workload.ChurnTTL.Contenders(), lrus, workload.Loaders, featureContenders) {
+	for _, who := range slices.Concat(workload.ChurnTTL.Contenders(), lrus, workload.Loaders, featureContenders, contender.ByteCaches) {
 		if !slices.Contains(c.contenders.known, who.Name) {
 			c.contenders.known = append(c.contenders.known, who.Name)
 		}
@@ -137,6 +141,7 @@ func (c *comparison) parse(args []string) error {
 	flags.DurationVar(&c.duration, "duration", 250*time.Millisecond, "the length of a timed turn")
 	flags.IntVar(&c.rounds, "rounds", 5, "the timed turns that each contender takes")
 	flags.IntVar(&c.entries, "entries", 10*million, "the size of the cache in growth and stalls; collection has half as many")
+	flags.IntVar(&c.mebibytes, "mebibytes", 2560, "the larger cap at which bytecache's memory is measured; the other is a tenth of it")
 	flags.StringVar(&c.traces, "traces", "", "a `folder` of traces with a baseline.tsv; without it, none is replayed")
 	flags.StringVar(&c.docs, "write", "", "write the measured sections to benchmarks.md in this `folder`, and keep its others")
 	if err := flags.Parse(args); err != nil {
@@ -150,6 +155,8 @@ func (c *comparison) parse(args []string) error {
 		return errors.New("-rounds and -duration must be positive")
 	case c.entries < leastEntries:
 		return fmt.Errorf("-entries must be at least %d", leastEntries)
+	case c.mebibytes < leastMebibytes:
+		return fmt.Errorf("-mebibytes must be at least %d", leastMebibytes)
 	case c.docs != "" && len(c.workloads.chosen)+len(c.contenders.chosen) > 0:
 		return errors.New("-write needs whole sections: leave out -workloads and -contenders")
 	case c.traces != "":

@@ -30,6 +30,7 @@ type turn struct {
 	Duration time.Duration
 	Traces   string
 	Entries  int
+	MaxBytes int
 	Procs    int // GOMAXPROCS; 0 leaves it alone
 }
 
@@ -48,6 +49,10 @@ var measures = map[string]func(turn) (figures, error){
 	"collection": measureCollection,
 	"loading":    measureLoading,
 	"stampede":   measureStampede,
+
+	"byte-speed":  measureByteSpeed,
+	"byte-traces": measureByteTraces,
+	"byte-memory": measureByteMemory,
 }
 
 // takeTurn is the child's side of play.

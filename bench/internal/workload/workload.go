@@ -60,11 +60,17 @@ const KeyBytes = 25
 
 // Key returns a fresh copy of the key with the number n.
 func Key(n int) string {
-	key := [KeyBytes]byte([]byte("catalog:item:000000000000"))
+	var key [KeyBytes]byte
+	return string(PutKey(key[:], n))
+}
+
+// PutKey writes the key with the number n over KeyBytes bytes, and returns them.
+func PutKey(key []byte, n int) []byte {
+	copy(key, "catalog:item:000000000000")
 	for i := KeyBytes - 1; n > 0; i, n = i-1, n/10 {
 		key[i] += byte(n % 10)
 	}
-	return string(key[:])
+	return key
 }
 
 // The lengths of the values under MaxBytes.
@@ -81,8 +87,11 @@ func (w *Workload) value(key string) string {
 	if w.MaxBytes == 0 {
 		return key
 	}
-	hash := binary.LittleEndian.Uint64([]byte(key[KeyBytes-8:])) * 0x9e3779b97f4a7c15
-	return longestValue[:ShortestValue+(hash>>32)%(LongestValue-ShortestValue+1)]
+	return longestValue[:valueLength(binary.LittleEndian.Uint64([]byte(key[KeyBytes-8:])), LongestValue)]
+}
+
+func valueLength(keyEnd uint64, longest int) int {
+	return ShortestValue + int(uint32(keyEnd*0x9e3779b97f4a7c15>>32)%uint32(longest-ShortestValue+1))
 }
 
 // A Stream is a workload's requests, drawn in advance. Every request has its own copy of its key, so
