@@ -110,6 +110,15 @@ func (j *job[K, V]) launch(quick LoaderWith[K, V]) (submitted bool) {
 // Run implements sched.Runner.
 func (j *job[K, V]) Run() { j.call(&j.Job, j.source, false) }
 
+// Registered reports whether the job's first flight has neither ended nor been superseded. It is for
+// package bytecache, whose loaders store their values themselves.
+func (j *job[K, V]) Registered() bool {
+	s := j.cache.shardOf(j.first.hash)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.flights.Get(j.first.key) == &j.first
+}
+
 // Abort implements sched.Runner.
 func (j *job[K, V]) Abort(reason error) {
 	if errors.Is(reason, context.DeadlineExceeded) {

@@ -41,7 +41,7 @@ func New(cfg Config) (*Cache, error) {
 	}
 	c := &Cache{store: newStore(&cfg), loads: loads}
 	// Closing is safe beside any call. Methods keep c alive only so that the last one still finds its entry.
-	runtime.AddCleanup(c, func(st *store) { st.close(nil) }, c.store)
+	runtime.AddCleanup(c, (*store).close, c.store)
 	return c, nil
 }
 
@@ -67,8 +67,8 @@ func (c *Cache) Set(key, value []byte) error { return c.SetWith(key, value, Opti
 
 // SetWith is Set with options.
 func (c *Cache) SetWith(key, value []byte, opts Options) error {
-	ch := change{key: key, value: value, loads: c.loads}
-	c.put(&ch, &opts)
+	ch := change{loads: c.loads}
+	c.put(&ch, &pair{key, value}, &opts)
 	runtime.KeepAlive(c)
 	return ch.err
 }
@@ -76,8 +76,8 @@ func (c *Cache) SetWith(key, value []byte, opts Options) error {
 // Delete removes the key, and reports whether it had a live value. It also forgets a negative entry, and a
 // load of the key that is under way will not be cached.
 func (c *Cache) Delete(key []byte) bool {
-	ch := change{key: key, remove: true, loads: c.loads}
-	c.apply(&ch)
+	ch := change{remove: true, loads: c.loads}
+	c.apply(&ch, &pair{key: key})
 	runtime.KeepAlive(c)
 	return ch.wasLive
 }
@@ -85,8 +85,8 @@ func (c *Cache) Delete(key []byte) bool {
 // Clear removes everything that was stored before it, supersedes every load under way, and gives the memory
 // back to the system.
 func (c *Cache) Clear() {
-	c.clear(c.loads)
-	c.loads.Clear()
+	c.loads.Clear() // first, or an older load could store in a shard that has been cleared
+	c.clear()
 }
 
 // Len returns the number of values held, including expired ones that are not yet swept.
@@ -104,6 +104,6 @@ func (c *Cache) Len() (n int) {
 func (c *Cache) Close() error {
 	err := c.loads.Close()
 	c.sweeper.Stop()
-	c.close(c.loads)
+	c.close()
 	return err
 }

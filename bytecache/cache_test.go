@@ -2,7 +2,6 @@ package bytecache
 
 import (
 	"context"
-	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -44,6 +43,12 @@ func TestNoSliceIsShared(t *testing.T) {
 	c.Get(nil, key)
 	clear(key)
 	assert.Equal(t, "absent", missed)
+
+	value = []byte("loaded")
+	c.Observe(defter.Observer[string]{Load: func([]string, time.Duration, error) { clear(value) }}) // before callers are answered
+	got, err := c.GetOrLoad(t.Context(), nil, nil, func(context.Context, []byte) ([]byte, error) { return value, nil })
+	require.NoError(t, err)
+	assert.Equal(t, "loaded", string(got))
 }
 
 func TestSetAndGetDoNotAllocate(t *testing.T) {
@@ -53,9 +58,10 @@ func TestSetAndGetDoNotAllocate(t *testing.T) {
 		require.ErrorIs(t, err, ErrNotFound)
 	}
 	fill(t, c, 100, 1000, 8*mebibyte)
-	key, value, buf, n := []byte(strings.Repeat("k", 100)), make([]byte, 2000), make([]byte, 0, 2000), 0
+	n := 0
 	load := func(context.Context, []byte) ([]byte, error) { return nil, nil }
 	assert.Zero(t, testing.AllocsPerRun(5000, func() {
+		key, value, buf := make([]byte, 100), make([]byte, 2000), make([]byte, 0, 2000) // none may escape
 		n++
 		key[0], key[1] = byte(n), byte(n>>8)
 		c.Get(buf, key)
@@ -162,7 +168,7 @@ func TestT3ExpiredEntriesGiveTheirMemoryBack(t *testing.T) {
 		n := fill(t, c, 0, 100, 2*mebibyte)
 		time.Sleep(time.Minute + 2*time.Second)
 		assert.Equal(t, defter.Stats{Expirations: uint64(n)}, c.Stats())
-		assert.Zero(t, c.pool.Mapped())
+		assert.Zero(t, c.pool.Resident())
 	})
 }
 

@@ -52,28 +52,26 @@ const evictionsPerHold = 128
 
 // makeRoom reserves room for the change, and evicts for it as far as it should in its own shard. It returns
 // the key's slot, which that may have moved or removed. It needs s.mu.
-func (st *store) makeRoom(s *shard, ch *change, old slot) (_ slot, hasRoom bool) {
-	size, hash := arena.Size(ch.key, ch.value), spread(ch.digest)
+func (st *store) makeRoom(s *shard, ch *change, p *pair, old slot) (_ slot, hasRoom bool) {
+	size, hash := arena.Size(p.key, p.value), spread(ch.digest)
 	for range evictionsPerHold {
-		chunks := s.records.Growth(size)
+		chunks := s.records.Growth(recordOf(old), size)
+		need := chunks
+		if !old.Found() {
+			need += s.index.Growth(hash, true, 0).Bytes
+		}
 		mayGrow := s.records.Bytes()+chunks <= arena.MaxChunks*int64(st.pool.ChunkBytes())
-		hasRoom = mayGrow && ch.room.CoverBytes(&st.room, chunks+s.index.Growth(hash, !old.Found(), 0).Bytes)
-		if hasRoom || chunks == 0 {
+		hasRoom = mayGrow && ch.room.CoverBytes(&st.room, need)
+		if hasRoom || chunks == 0 || !st.hasItsShare(s) {
 			break
 		}
-
-		evicted := true
-		if old.Found() && chunks > int64(st.pool.ChunkBytes()) && s.records.SizeOf(old.Value()) > size/2 {
-			s.remove(old) // rather than evict much to hold both values for an instant
-		} else {
-			evicted = st.hasItsShare(s) && s.evict(hash, scope{Spare: old})
-		}
+		evicted := s.evict(hash, scope{Spare: old})
 		if !evicted {
 			break
 		}
 		st.book(s, &ch.room)
 		if old.Found() {
-			old = s.find(ch.digest, ch.key)
+			old = s.find(ch.digest, p.key)
 		}
 	}
 	return old, hasRoom
@@ -100,11 +98,11 @@ func (s *shard) evict(hash uint64, within scope) bool {
 
 // applyReclaiming is apply for a change that its own shard has no room for. What it reclaims stays in its
 // reservation, so other writers cannot starve it; and they take turns, so two cannot each hold half.
-func (st *store) applyReclaiming(s *shard, ch *change) {
+func (st *store) applyReclaiming(s *shard, ch *change, p *pair) {
 	st.reclaiming.Lock()
 	defer st.reclaiming.Unlock()
 	defer ch.room.Refund(&st.room)
-	for done := st.try(s, ch); !done; done = st.try(s, ch) {
+	for done := st.try(s, ch, p); !done; done = st.try(s, ch, p) {
 		st.reclaim(ch)
 	}
 }

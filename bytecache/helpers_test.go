@@ -35,7 +35,7 @@ func newCache(t testing.TB, cfg Config) *Cache {
 	t.Cleanup(func() {
 		audit(t, c)
 		assert.NoError(t, c.Close())
-		assert.Zero(t, c.pool.Mapped())
+		assert.Zero(t, c.pool.Resident())
 	})
 	return c
 }
@@ -51,8 +51,8 @@ func audit(t testing.TB, c *Cache) {
 		index += s.index.Bytes()
 	})
 	require.Equal(t, records+index, c.room.Used.Bytes.Load())
-	require.LessOrEqual(t, records, c.pool.Mapped())
-	require.LessOrEqual(t, c.pool.Mapped()+index, c.room.Limit.Bytes.Load())
+	require.LessOrEqual(t, records, c.pool.Resident())
+	require.LessOrEqual(t, c.pool.Resident()+index, c.room.Limit.Bytes.Load())
 }
 
 func keyOf(n int) []byte { return strconv.AppendInt([]byte("key:"), int64(n), 10) }

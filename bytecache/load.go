@@ -6,6 +6,7 @@ import (
 	"errors"
 
 	"github.com/defter/defter"
+	"github.com/defter/defter/internal/sched"
 	"github.com/defter/defter/internal/words"
 )
 
@@ -24,12 +25,8 @@ var errNilLoader = errors.New("bytecache: loader is nil")
 // write, which supersedes the very flight that loaded it. That flight still answers those who wait.
 type loads = defter.Cache[string, []byte]
 
-// A watch follows the writes to a key, for the loaders that are running for it. The shard's lock guards it.
-type watch struct {
-	key     string
-	loaders int
-	writes  uint64
-}
+// A flight is the load of one key by loads. It may store its value for as long as it is registered there.
+type flight interface{ Registered() bool }
 
 // GetOrLoad appends the key's value to dst, and loads it on a miss: once, however many ask. With an error it
 // returns dst as it was. Everything that [defter.Cache.GetOrLoad] says holds here.
@@ -79,61 +76,44 @@ func (c *Cache) fetch(ctx context.Context, dst, key []byte, load LoaderWith) ([]
 
 // run is the body of a flight. It stores the loader's value, unless the key is written first.
 func (c *Cache) run(ctx context.Context, key string, load LoaderWith) ([]byte, Options, error) {
-	ch := change{key: []byte(key), loads: c.loads}
-	stored, ok := c.startWatch(&ch, key)
-	if ok { // its caller missed just before a write, or before another flight ended
+	ownKey := []byte(key)
+	stored, ok := c.lookAgain(ownKey)
+	if ok {
 		c.needless.Add(1)
 		return stored, Options{}, nil
 	}
-	defer c.endWatch(&ch)
-
 	value, opts, err := load(ctx, []byte(key))
 	if err != nil {
 		return nil, opts, err
 	}
-	ch.value = bytes.Clone(value)
-	if ctx.Err() == nil { // or the callers have been told that it failed
-		c.put(&ch, &opts)
-	}
-	return ch.value, opts, nil
+	value = bytes.Clone(value)
+	ch := change{loads: c.loads, flight: sched.Of(ctx).Runner().(flight)}
+	c.put(&ch, &pair{ownKey, value}, &opts)
+	return value, opts, nil
 }
 
-// startWatch makes the change depend on there being no write from now on. If the key has a live value, it
-// returns that instead.
-func (st *store) startWatch(ch *change, key string) (stored []byte, ok bool) {
-	s, digest := st.locate(ch.key)
+// lookAgain is for a flight whose caller may have missed just before a write, or before another flight ended.
+func (c *Cache) lookAgain(key []byte) (stored []byte, ok bool) {
+	s, digest := c.locate(key)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if slot := s.find(digest, ch.key); s.isLive(slot) {
-		ch.loads.Delete(key)
-		return s.records.AppendValue(nil, slot.Value()), true
+	slot := s.find(digest, key)
+	if !s.isLive(slot) {
+		return nil, false
 	}
-	w := s.watches.Get(key)
-	if w == nil {
-		w = &watch{key: key}
-		s.watches.Add(&w.key, w)
-	}
-	w.loaders++
-	ch.watch, ch.writes = w, w.writes
-	return nil, false
+	s.supersede(c.loads, key)
+	return s.records.AppendValue(nil, slot.Value()), true
 }
 
-func (st *store) endWatch(ch *change) {
-	s, _ := st.locate(ch.key)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	ch.watch.loaders--
-	if ch.watch.loaders == 0 {
-		s.watches.Remove(ch.watch.key)
-	}
-}
+// longestKeptKey bounds the memory that a shard keeps for supersede.
+const longestKeptKey = 4 << 10
 
 // supersede keeps the key's load from being cached or joined, and forgets its negative entry. It needs s.mu,
 // which makes that one step with the write. The locks of loads are never held while s.mu is taken.
 func (s *shard) supersede(loads *loads, key []byte) {
-	name := words.View(key)
-	if w := s.watches.Get(name); w != nil {
-		w.writes++
+	name := append(s.keyCopy[:0], key...) //nolint:gocritic // passing the key on would move every caller's to the heap
+	loads.Delete(words.View(name))
+	if len(name) <= longestKeptKey {
+		s.keyCopy = name
 	}
-	loads.Delete(name)
 }

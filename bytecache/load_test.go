@@ -52,6 +52,25 @@ func TestL1AKeyIsLoadedOnce(t *testing.T) {
 	})
 }
 
+func TestL2AWriteSupersedesALoadThatIsQueued(t *testing.T) {
+	for _, write := range []func(*Cache){(*Cache).Clear, func(c *Cache) { c.Delete(keyOf(1)) }} {
+		synctest.Test(t, func(t *testing.T) {
+			c := newCache(t, Config{MaxBytes: mebibyte, MaxLoads: 1})
+			var wg sync.WaitGroup
+			for n := range 2 {
+				wg.Go(func() {
+					_, err := c.GetOrLoad(t.Context(), nil, keyOf(n), slowLoader(new(atomic.Int64)))
+					assert.NoError(t, err)
+				})
+				synctest.Wait()
+			}
+			write(c)
+			wg.Wait()
+			assert.False(t, has(c, keyOf(1)))
+		})
+	}
+}
+
 func TestL3TheLoadOutlivesItsCaller(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c, key := newCache(t, Config{MaxBytes: mebibyte}), []byte("k")
@@ -69,7 +88,7 @@ func TestL3TheLoadOutlivesItsCaller(t *testing.T) {
 
 func TestL4NoLoaderWedgesAKey(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		c := newCache(t, Config{MaxBytes: mebibyte, LoadTimeout: time.Millisecond, Shards: 1})
+		c := newCache(t, Config{MaxBytes: mebibyte, LoadTimeout: time.Millisecond})
 		_, err := c.GetOrLoad(t.Context(), nil, nil, func(context.Context, []byte) ([]byte, error) { panic("boom") })
 		assert.ErrorAs(t, err, new(*defter.PanicError))
 
@@ -83,7 +102,6 @@ func TestL4NoLoaderWedgesAKey(t *testing.T) {
 		time.Sleep(2 * time.Second)
 		synctest.Wait()
 		assert.False(t, has(c, nil), "a value that came too late was kept")
-		assert.Zero(t, c.shards[0].watches.Len())
 
 		_, err = c.GetOrLoad(t.Context(), nil, nil, nil)
 		assert.ErrorIs(t, err, errNilLoader)

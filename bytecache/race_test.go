@@ -148,9 +148,9 @@ func TestS6ADroppedCacheReturnsItsMemory(t *testing.T) {
 	require.NoError(t, err)
 	fill(t, c, 0, 1000, mebibyte)
 	pool := c.pool
-	require.Positive(t, pool.Mapped())
+	require.Positive(t, pool.Resident())
 	assert.Eventually(t, func() bool {
 		runtime.GC()
-		return pool.Mapped() == 0
+		return pool.Resident() == 0
 	}, time.Minute, time.Millisecond)
 }

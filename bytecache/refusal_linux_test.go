@@ -35,7 +35,7 @@ func TestSetReportsThatTheSystemRefusesMemory(t *testing.T) {
 	require.NoError(t, syscall.Setrlimit(syscall.RLIMIT_AS, &syscall.Rlimit{Cur: limit, Max: limit}))
 
 	require.ErrorIs(t, c.Set([]byte("k"), large), syscall.ENOMEM)
-	assert.Less(t, c.pool.Mapped(), int64(mebibyte), "it kept what the rest of the process needs")
+	assert.Less(t, c.pool.Resident(), int64(mebibyte), "it kept what the rest of the process needs")
 	assert.False(t, has(c, []byte("k")))
 	assert.True(t, has(c, []byte("other")))
 	assert.NoError(t, c.Set([]byte("k"), large[:mebibyte]))

@@ -6,7 +6,6 @@ import (
 
 	"github.com/defter/defter/internal/arena"
 	"github.com/defter/defter/internal/clock"
-	"github.com/defter/defter/internal/registry"
 	"github.com/defter/defter/internal/reuse"
 	"github.com/defter/defter/internal/table"
 )
@@ -36,8 +35,8 @@ type shard struct {
 	index     index
 	policy    reuse.Policy[uint32, arena.Ref]
 	records   arena.Arena
-	watches   registry.Registry[string, watch]
-	due       int64 // no later than the next entry should be swept
+	keyCopy   []byte // for supersede
+	due       int64  // no later than the next entry should be swept
 	booked    struct{ records, index int64 }
 
 	roughLen atomic.Int64 // written under mu; within a sixteenth of the number of entries
@@ -72,6 +71,24 @@ func (s *shard) noteUse(slot slot) {
 	if cell := slot.Cell(); cell.Load().Stamp() != s.tick.Load() {
 		s.policy.Hit(cell)
 	}
+}
+
+// recordOf returns the zero Ref for the zero slot.
+func recordOf(slot slot) arena.Ref {
+	if !slot.Found() {
+		return 0
+	}
+	return slot.Value()
+}
+
+func (s *shard) overwrite(slot slot, record arena.Ref, deadline int64) {
+	if !s.isLive(slot) {
+		s.counts.expirations++
+	}
+	if slot.Value() != record || slot.Deadline() != deadline {
+		slot.Overwrite(record, deadline)
+	}
+	s.noteUse(slot)
 }
 
 // remove may shrink the index, after which no slot is valid.

@@ -85,17 +85,16 @@ func (st *store) eachShard(visit func(*shard)) {
 	}
 }
 
-// A change is what a caller wants done to one key.
-type change struct {
-	key, value []byte
-	deadline   int64
-	remove     bool // the key's entry; the value is not stored
-	expired    bool // which is why
-	loads      *loads
+// A pair is kept out of its change, with whose pointers the compiler would move the caller's bytes to the heap.
+type pair struct{ key, value []byte }
 
-	// A load's change is made only if its watch has seen no more than so many writes.
-	watch  *watch
-	writes uint64
+// A change is what a caller wants done to the key of a pair.
+type change struct {
+	deadline int64
+	remove   bool // the key's entry; the value is not stored
+	expired  bool // which is why
+	loads    *loads
+	flight   flight // if set, only while it is registered
 
 	digest uint32
 	room   budget.Reservation
@@ -106,7 +105,7 @@ type change struct {
 }
 
 // put applies a change that is to store its value with the options.
-func (st *store) put(ch *change, opts *Options) {
+func (st *store) put(ch *change, p *pair, opts *Options) {
 	ch.deadline = clock.Never
 	if !opts.ExpiresAt.IsZero() {
 		ch.deadline = st.clock.At(opts.ExpiresAt)
@@ -115,62 +114,60 @@ func (st *store) put(ch *change, opts *Options) {
 	}
 
 	switch {
-	case int64(len(ch.key))+int64(len(ch.value)) > st.maxEntry:
+	case int64(len(p.key))+int64(len(p.value)) > st.maxEntry:
 		ch.remove, ch.err = true, ErrTooLarge
 	case st.clock.Reached(ch.deadline):
 		ch.remove, ch.expired = true, true
 	}
-	st.apply(ch)
+	st.apply(ch, p)
 }
 
 // apply is the one path by which a key's entry changes, apart from eviction and expiry.
-func (st *store) apply(ch *change) {
+func (st *store) apply(ch *change, p *pair) {
 	var s *shard
-	s, ch.digest = st.locate(ch.key)
-	done := st.try(s, ch)
-	ch.room.Refund(&st.room)
+	s, ch.digest = st.locate(p.key)
+	done := st.try(s, ch, p)
+	if !ch.room.Empty() {
+		ch.room.Refund(&st.room)
+	}
 	if !done {
-		st.applyReclaiming(s, ch)
+		st.applyReclaiming(s, ch, p)
 	}
 }
 
 // try is apply for as far as it can go within the shard.
-func (st *store) try(s *shard, ch *change) (done bool) {
+func (st *store) try(s *shard, ch *change, p *pair) (done bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if st.closed.Load() {
 		ch.err = ErrClosed
 		return true
 	}
-	if ch.watch != nil && ch.watch.writes != ch.writes {
+	if ch.flight != nil && !ch.flight.Registered() {
 		return true
 	}
 
-	old := s.find(ch.digest, ch.key)
-	ch.wasLive = s.isLive(old)
-	switch {
-	case ch.remove:
-		s.refuse(ch, old)
-	case old.Found() && s.records.Fits(old.Value(), ch.key, ch.value):
-		s.records.Replace(old.Value(), ch.key, ch.value)
-		st.link(s, ch, old, old.Value())
-	default:
+	old := s.find(ch.digest, p.key)
+	if ch.remove {
+		ch.wasLive = s.isLive(old)
+		s.discard(ch, old)
+	} else {
 		var hasRoom bool
-		old, hasRoom = st.makeRoom(s, ch, old)
+		old, hasRoom = st.makeRoom(s, ch, p, old)
 		if !hasRoom {
 			return false
 		}
-		st.add(s, ch, old)
+		st.commit(s, ch, p, old)
 	}
 	st.book(s, &ch.room)
 	if s.hasLoaded {
-		s.supersede(ch.loads, ch.key)
+		s.supersede(ch.loads, p.key)
 	}
 	return true
 }
 
-// refuse makes a change that stores nothing.
-func (s *shard) refuse(ch *change, old slot) {
+// discard makes a change that stores nothing.
+func (s *shard) discard(ch *change, old slot) {
 	if old.Found() {
 		s.remove(old)
 	}
@@ -182,33 +179,21 @@ func (s *shard) refuse(ch *change, old slot) {
 	}
 }
 
-// add stores a new record, whose room is reserved. It needs s.mu.
-func (st *store) add(s *shard, ch *change, old slot) {
-	record, err := s.records.Add(ch.digest, ch.key, ch.value)
+// commit stores a pair whose room is reserved. The slot is the key's, or the zero slot. It needs s.mu.
+func (st *store) commit(s *shard, ch *change, p *pair, slot slot) {
+	record, err := s.records.Put(recordOf(slot), ch.digest, p.key, p.value)
+	if slot.Found() {
+		s.overwrite(slot, record, ch.deadline)
+	}
 	if err != nil {
-		st.pool.Trim(0)
+		st.pool.Drain()
 		ch.err = fmt.Errorf("bytecache: the system refused memory: %w", err)
-		s.refuse(ch, old)
+		s.discard(ch, slot)
 		return
 	}
-	if old.Found() {
-		s.records.Remove(old.Value())
-	}
-	st.link(s, ch, old, record)
-}
 
-// link points the key's slot, or a new one, at its record. It needs s.mu.
-func (st *store) link(s *shard, ch *change, slot slot, record arena.Ref) {
-	bytes := int64(arena.Size(ch.key, ch.value)) + s.index.MaxItemBytes()
-	if slot.Found() {
-		if !ch.wasLive {
-			s.counts.expirations++
-		}
-		if slot.Value() != record || slot.Deadline() != ch.deadline {
-			slot.Overwrite(record, ch.deadline)
-		}
-		s.noteUse(slot)
-	} else {
+	bytes := int64(arena.Size(p.key, p.value)) + s.index.MaxItemBytes()
+	if !slot.Found() {
 		hash := spread(ch.digest)
 		slot = s.index.Insert(hash, ch.digest, record, ch.deadline, st.admit(s, hash, bytes))
 	}
@@ -252,24 +237,18 @@ func (st *store) sweepSegment(s *shard, from uint64) (next uint64) {
 	return 0
 }
 
-// clear supersedes the loads under way, unless loads is nil.
-func (st *store) clear(loads *loads) {
+func (st *store) clear() {
 	st.eachShard(func(s *shard) {
-		if loads != nil {
-			for key := range s.watches.All {
-				s.supersede(loads, []byte(key))
-			}
-		}
 		s.index.Clear()
 		s.records.Clear()
 		var freed budget.Reservation
 		st.book(s, &freed)
 		freed.Refund(&st.room)
 	})
-	st.pool.Trim(0)
+	st.pool.Drain()
 }
 
-func (st *store) close(loads *loads) {
+func (st *store) close() {
 	st.closed.Store(true)
-	st.clear(loads)
+	st.clear()
 }

@@ -42,8 +42,27 @@ func (a *Arena) Bytes() int64 { return a.bytes }
 // Used returns the part of Bytes that records could not be put in.
 func (a *Arena) Used() int64 { return a.bytes - a.free.room }
 
-// Growth returns what Add would add to Bytes for a record of the size.
-func (a *Arena) Growth(size int) int64 {
+// Growth returns the most that Put would add to Bytes, for a record of the size.
+func (a *Arena) Growth(old Ref, size int) int64 {
+	if a.fitsIn(old, size) {
+		return 0
+	}
+	growth := a.shortfall(size)
+	for ; growth > 0 && old != 0; old = a.at(old).next() {
+		if a.at(old).size() == a.chunkBytes {
+			growth -= int64(a.chunkBytes)
+		}
+	}
+	return growth
+}
+
+// fitsIn reports whether a record of the size could take the very place of the old one.
+func (a *Arena) fitsIn(old Ref, size int) bool {
+	return old != 0 && a.at(old).next() == 0 && a.at(old).size() == extentBytes(size)
+}
+
+// shortfall returns the bytes of the chunks to add for a record of the size.
+func (a *Arena) shortfall(size int) int64 {
 	if a.holds(size) {
 		return 0
 	}

@@ -19,8 +19,8 @@ func newArena(t *testing.T) *Arena {
 	a.Init(pool)
 	t.Cleanup(func() {
 		a.Clear()
-		pool.Trim(0)
-		assert.Zero(t, pool.Mapped(), "a chunk was lost")
+		pool.Drain()
+		assert.Zero(t, pool.Resident(), "a chunk was lost")
 	})
 	return a
 }
@@ -46,13 +46,13 @@ func TestAgainstAModel(t *testing.T) {
 			switch i := random.IntN(max(1, len(model))); {
 			case len(model) == 0 || random.IntN(200) > len(model):
 				h := held{key: draw(longest), value: draw(longest)}
-				want := a.Bytes() + a.Growth(Size(h.key, h.value))
+				want := a.Bytes() + a.Growth(0, Size(h.key, h.value))
 				var err error
-				h.ref, err = a.Add(uint32(len(h.key)), h.key, h.value)
+				h.ref, err = a.Put(0, uint32(len(h.key)), h.key, h.value)
 				require.NoError(t, err)
 				require.Equal(t, want, a.Bytes())
 				model = append(model, h)
-			case step%8 == 0 && a.CanShrink():
+			case step%8 == 1 && a.CanShrink():
 				want := a.Bytes() - testChunk
 				a.Shrink(func(digest uint32, from, to Ref) {
 					h := &model[slices.IndexFunc(model, func(h held) bool { return h.ref == from })]
@@ -61,19 +61,22 @@ func TestAgainstAModel(t *testing.T) {
 				})
 				require.Equal(t, want, a.Bytes())
 				shrinks++
+			case step%2 == 0:
+				h := &model[i]
+				h.value = draw(longest)
+				most := a.Bytes() + a.Growth(h.ref, Size(h.key, h.value))
+				var err error
+				h.ref, err = a.Put(h.ref, uint32(len(h.key)), h.key, h.value)
+				require.NoError(t, err)
+				require.LessOrEqual(t, a.Bytes(), most)
 			default:
-				if value := draw(longest); a.Fits(model[i].ref, model[i].key, value) {
-					a.Replace(model[i].ref, model[i].key, value)
-					model[i].value = value
-					break
-				}
 				a.Remove(model[i].ref)
 				model = slices.Delete(model, i, i+1)
 			}
 
 			require.NoError(t, a.Check(len(model)), "seed %d, step %d", seed, step)
 			for _, h := range model {
-				if !a.HasKey(h.ref, h.key) || !bytes.Equal(h.value, a.AppendValue(nil, h.ref)) || a.SizeOf(h.ref) != Size(h.key, h.value) {
+				if !a.HasKey(h.ref, h.key) || !bytes.Equal(h.value, a.AppendValue(nil, h.ref)) || a.sizeOf(h.ref) != Size(h.key, h.value) {
 					t.Fatalf("seed %d, step %d: record %#x has changed", seed, step, h.ref)
 				}
 				if len(h.key) > a.at(h.ref).length() {
@@ -88,7 +91,7 @@ func TestAgainstAModel(t *testing.T) {
 
 func TestKeysAreComparedInFull(t *testing.T) {
 	a, key := newArena(t), make([]byte, 3*testChunk)
-	ref, err := a.Add(0, key, []byte{0})
+	ref, err := a.Put(0, 0, key, []byte{0})
 	require.NoError(t, err)
 	assert.False(t, a.HasKey(ref, key[1:]))
 	assert.False(t, a.HasKey(ref, append(key, 0)))
@@ -104,12 +107,12 @@ func TestSmallHolesServeALargeRecord(t *testing.T) {
 	a := newArena(t)
 	var refs []Ref
 	for range 1000 {
-		ref, err := a.Add(0, nil, make([]byte, 100))
+		ref, err := a.Put(0, 0, nil, make([]byte, 100))
 		require.NoError(t, err)
 		refs = append(refs, ref)
 	}
 	for i := 0; i < len(refs); i += 2 {
 		a.Remove(refs[i])
 	}
-	assert.Zero(t, a.Growth(40_000))
+	assert.Zero(t, a.Growth(0, 40_000))
 }

@@ -13,12 +13,22 @@ const keyLengthBytes = unit - headerBytes
 // Size returns the size of a record.
 func Size(key, value []byte) int { return keyLengthBytes + len(key) + len(value) }
 
-// Add stores a record, or returns the system's error if that refuses memory. The digest is the owner's,
-// for finding the record when Shrink moves it.
-func (a *Arena) Add(digest uint32, key, value []byte) (Ref, error) {
+// Put stores a record in place of an old one with the same key, which may be the zero Ref. The digest is the
+// owner's, for finding the record when Shrink moves it. If the system refuses memory, Put returns its error,
+// and the old record is gone all the same.
+func (a *Arena) Put(old Ref, digest uint32, key, value []byte) (Ref, error) {
 	size := Size(key, value)
-	if growth := a.Growth(size); growth > 0 {
-		if err := a.grow(growth); err != nil {
+	if a.fitsIn(old, size) {
+		e := a.at(old)
+		e.setHeader(size, e.flags(), 0, e.prev())
+		copy(e.data()[keyLengthBytes+len(key):], value)
+		return old, nil
+	}
+
+	most := a.bytes + a.Growth(old, size)
+	a.Remove(old)
+	if most > a.bytes {
+		if err := a.grow(min(a.shortfall(size), most-a.bytes)); err != nil {
 			return 0, err
 		}
 	}
@@ -28,19 +38,6 @@ func (a *Arena) Add(digest uint32, key, value []byte) (Ref, error) {
 	to.write(key)
 	to.write(value)
 	return ref, nil
-}
-
-// Fits reports whether a record's new value could take the place of its old one.
-func (a *Arena) Fits(ref Ref, key, value []byte) bool {
-	e := a.at(ref)
-	return e.next() == 0 && e.size() == extentBytes(Size(key, value))
-}
-
-// Replace changes a record's value to one that Fits.
-func (a *Arena) Replace(ref Ref, key, value []byte) {
-	e := a.at(ref)
-	e.setHeader(Size(key, value), e.flags(), 0, e.prev())
-	copy(e.data()[keyLengthBytes+len(key):], value)
 }
 
 // Remove frees a record.
@@ -75,7 +72,7 @@ func (a *Arena) AppendValue(dst []byte, ref Ref) []byte {
 		skip -= len(from.take(skip))
 	}
 	if from.next != 0 {
-		dst = slices.Grow(dst, len(from.data)+a.SizeOf(from.next))
+		dst = slices.Grow(dst, len(from.data)+a.sizeOf(from.next))
 	}
 	dst = append(dst, from.data...)
 	for from.next != 0 {
@@ -85,8 +82,8 @@ func (a *Arena) AppendValue(dst []byte, ref Ref) []byte {
 	return dst
 }
 
-// SizeOf returns the size of a stored record.
-func (a *Arena) SizeOf(ref Ref) (size int) {
+// sizeOf returns the data in a piece and those after it.
+func (a *Arena) sizeOf(ref Ref) (size int) {
 	for ; ref != 0; ref = a.at(ref).next() {
 		size += a.at(ref).length()
 	}

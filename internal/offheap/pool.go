@@ -5,16 +5,21 @@
 // counts it, but still does not scan it.
 package offheap
 
-import "sync"
+import (
+	"cmp"
+	"reflect"
+	"slices"
+	"sync"
+)
 
-// A Pool hands out chunks of one size. It keeps those that come back until Trim, because mapping a chunk
-// anew costs more than filling it. It is safe for concurrent use.
+// A Pool hands out chunks of one size. It is safe for concurrent use.
 type Pool struct {
 	chunkBytes int
 
-	mu     sync.Mutex // guards the rest
-	spare  [][]byte
-	mapped int64 // the bytes of all chunks, spare or not
+	mu       sync.Mutex // guards the rest
+	spare    [][]byte   // kept until Trim, because faulting a chunk in costs more than filling it
+	blank    [][]byte   // mapped, but not resident
+	resident int64      // the bytes of the chunks that are in use or spare
 }
 
 // NewPool returns a pool that has mapped nothing.
@@ -23,22 +28,26 @@ func NewPool(chunkBytes int) *Pool { return &Pool{chunkBytes: chunkBytes} }
 // ChunkBytes returns the size of a chunk.
 func (p *Pool) ChunkBytes() int { return p.chunkBytes }
 
-// Mapped returns the bytes of all chunks, spare or not.
-func (p *Pool) Mapped() int64 {
+// Resident returns the bytes of the chunks that are in use or spare.
+func (p *Pool) Resident() int64 {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.mapped
+	return p.resident
 }
 
 // Get returns a chunk with any contents, or the system's error.
-func (p *Pool) Get() ([]byte, error) {
+func (p *Pool) Get() (chunk []byte, err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if len(p.spare) > 0 {
-		return p.pop(), nil
+	switch {
+	case len(p.spare) > 0:
+		return pop(&p.spare), nil
+	case len(p.blank) > 0:
+		chunk = pop(&p.blank)
+	default:
+		chunk, err = Map(p.chunkBytes)
 	}
-	chunk, err := Map(p.chunkBytes)
-	p.mapped += int64(len(chunk))
+	p.resident += int64(len(chunk))
 	return chunk, err
 }
 
@@ -49,31 +58,48 @@ func (p *Pool) Put(chunk []byte) {
 	p.spare = append(p.spare, chunk)
 }
 
-// Trim unmaps spare chunks until at most limit bytes are mapped, or none is spare.
+// Trim gives the system the memory of spare chunks, until at most limit bytes are resident or none is spare.
 func (p *Pool) Trim(limit int64) {
-	for chunk := p.surplus(limit); chunk != nil; chunk = p.surplus(limit) {
+	for more := true; more; {
+		more = p.trimOne(limit)
+	}
+}
+
+func (p *Pool) trimOne(limit int64) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if len(p.spare) == 0 || p.resident <= limit {
+		return false
+	}
+	chunk := pop(&p.spare)
+	p.resident -= int64(len(chunk))
+	stillMapped := discard(chunk)
+	if stillMapped {
+		p.blank = append(p.blank, chunk)
+	}
+	return true
+}
+
+// Drain unmaps every chunk that is not in use. It goes by address, since each hole in a run of chunks would
+// count toward the system's limit on mappings.
+func (p *Pool) Drain() {
+	p.mu.Lock()
+	chunks := append(p.spare, p.blank...) //nolint:gocritic // it takes over both
+	p.resident -= int64(len(p.spare)) * int64(p.chunkBytes)
+	p.spare, p.blank = nil, nil
+	p.mu.Unlock()
+
+	slices.SortFunc(chunks, func(a, b []byte) int { return cmp.Compare(addressOf(a), addressOf(b)) })
+	for _, chunk := range chunks {
 		Unmap(chunk)
 	}
 }
 
-func (p *Pool) surplus(limit int64) []byte {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if len(p.spare) == 0 {
-		p.spare = nil
-		return nil
-	}
-	if p.mapped <= limit {
-		return nil
-	}
-	p.mapped -= int64(p.chunkBytes)
-	return p.pop()
-}
+func addressOf(chunk []byte) uintptr { return reflect.ValueOf(&chunk[0]).Pointer() }
 
-func (p *Pool) pop() []byte {
-	last := len(p.spare) - 1
-	chunk := p.spare[last]
-	p.spare[last] = nil
-	p.spare = p.spare[:last]
+func pop(chunks *[][]byte) []byte {
+	last := len(*chunks) - 1
+	chunk := (*chunks)[last]
+	*chunks = slices.Delete(*chunks, last, last+1)
 	return chunk
 }
