@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"runtime/debug"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -47,6 +48,8 @@ type pool struct {
 	*autosize.Pool
 	t      *testing.T
 	budget int64
+
+	mu     sync.Mutex // for the pool's goroutine to read caches
 	caches []*cache
 }
 
@@ -72,12 +75,20 @@ func (p *pool) add(cfg config, next func() int) *cache {
 	remove, err := p.Add(c)
 	require.NoError(p.t, err)
 	c.remove, c.next = remove, next
-	p.caches = append(p.caches, c)
+	p.keep(append(p.caches, c)...)
 	require.LessOrEqual(p.t, p.total(), p.budget)
 	return c
 }
 
+func (p *pool) keep(caches ...*cache) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.caches = caches
+}
+
 func (p *pool) total() (bytes int64) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	for _, c := range p.caches {
 		bytes += c.MaxBytes()
 	}
@@ -174,7 +185,7 @@ func TestACacheWithoutAForecastKeepsItsShare(t *testing.T) {
 
 		// What the taker won goes back to the giver, and its own share to all.
 		taker.remove()
-		p.caches = []*cache{plain, uncounted, giver}
+		p.keep(plain, uncounted, giver)
 		p.run(1)
 		assert.InDeltaSlice(t, []float64{32. / 3, 14, 32. / 3}, []float64{plain.mib(), taker.mib(), giver.mib()}, 0.01)
 	})
@@ -184,7 +195,7 @@ func TestAClosedCacheLeaves(t *testing.T) {
 	inPool(t, func(t *testing.T, p *pool) {
 		a, b := p.add(half, nil), p.add(half, nil)
 		require.NoError(t, b.Close())
-		p.caches = []*cache{a}
+		p.keep(a)
 		p.run(2)
 		assert.EqualValues(t, 32*mib, a.MaxBytes())
 	})
