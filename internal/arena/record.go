@@ -51,6 +51,14 @@ func (a *Arena) Remove(ref Ref) {
 
 // HasKey reports whether the record's key is this one.
 func (a *Arena) HasKey(ref Ref, key []byte) bool {
+	const start = headerBytes + keyLengthBytes
+	if e := a.at(ref); e.next() == 0 {
+		return int(e.field(headerBytes)) == len(key) && bytes.Equal(e[start:start+len(key)], key)
+	}
+	return a.hasKeyInPieces(ref, key)
+}
+
+func (a *Arena) hasKeyInPieces(ref Ref, key []byte) bool {
 	from := a.open(ref)
 	if int(binary.LittleEndian.Uint32(from.take(keyLengthBytes))) != len(key) {
 		return false
@@ -67,14 +75,18 @@ func (a *Arena) HasKey(ref Ref, key []byte) bool {
 
 // AppendValue appends the record's value to dst.
 func (a *Arena) AppendValue(dst []byte, ref Ref) []byte {
+	if e := a.at(ref); e.next() == 0 {
+		return append(dst, e.data()[keyLengthBytes+e.field(headerBytes):]...)
+	}
+	return a.appendPieces(dst, ref)
+}
+
+func (a *Arena) appendPieces(dst []byte, ref Ref) []byte {
 	from := a.open(ref)
 	for skip := keyLengthBytes + int(binary.LittleEndian.Uint32(from.data)); skip > 0; {
 		skip -= len(from.take(skip))
 	}
-	if from.next != 0 {
-		dst = slices.Grow(dst, len(from.data)+a.sizeOf(from.next))
-	}
-	dst = append(dst, from.data...)
+	dst = append(slices.Grow(dst, len(from.data)+a.sizeOf(from.next)), from.data...)
 	for from.next != 0 {
 		from = a.open(from.next)
 		dst = append(dst, from.data...)
