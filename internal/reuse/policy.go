@@ -11,8 +11,10 @@ import (
 // A Policy joins a Shard to its table, whose labels hold the penalties for size. Every method but Hit and
 // WantsMiss needs the shard's lock.
 type Policy[K comparable, V any] struct {
-	shard *Shard
-	table *table.Table[K, V]
+	shard   *Shard
+	table   *table.Table[K, V]
+	weighed bool // the table's newest item has been, against a sample
+	recent  recent
 
 	Sizes      *Sizes // nil unless the owner calls NoteSize
 	Costs      Costs
@@ -29,6 +31,13 @@ const leastTurnover = 1024
 
 // Admit returns the word of a new key. The capacity and weight are as for Shard.Admit.
 func (p *Policy[K, V]) Admit(hash uint64, capacity int, weight float32) table.Word {
+	if !p.weighed {
+		if last := p.table.Newest(table.Scope[K, V]{}); last.Found() {
+			p.recent.push(last.Ref())
+		}
+	}
+	p.weighed = false
+
 	ghosts := p.table.Ghosts(hash)
 	soon := max(2<<bits.Len(uint(p.table.Len())), leastTurnover)
 	if capacity <= soon {
@@ -66,7 +75,7 @@ func (p *Policy[K, V]) Victim(scope table.Scope[K, V], bySize bool) table.Slot[K
 func (p *Policy[K, V]) choose(scope table.Scope[K, V], bySize bool) table.Slot[K, V] {
 	var word table.Word
 	var penalty Penalty
-	newest := p.table.Newest(scope)
+	newest := p.newcomer(scope)
 	if newest.Found() {
 		word = newest.Cell().Load()
 		if bySize {
@@ -101,6 +110,15 @@ func (p *Policy[K, V]) choose(scope table.Scope[K, V], bySize bool) table.Slot[K
 		return newest
 	}
 	return sample.Slot(i)
+}
+
+// newcomer returns the latest that has not been weighed yet, or the zero Slot.
+func (p *Policy[K, V]) newcomer(scope table.Scope[K, V]) table.Slot[K, V] {
+	if newest := p.table.Newest(scope); newest.Found() && !p.weighed {
+		p.weighed = true
+		return newest
+	}
+	return p.table.Within(scope, p.recent.pop())
 }
 
 // withCost adds the item's cost to the penalty for its size. A label could not hold that, because it

@@ -40,8 +40,22 @@ func (t *Table[K, V]) Near(hash uint64) Scope[K, V] { return Scope[K, V]{within:
 
 // Newest returns the slot of the item inserted last, if it is still there, and is a candidate within
 // the scope.
-func (t *Table[K, V]) Newest(scope Scope[K, V]) Slot[K, V] {
-	slot := t.newest
+func (t *Table[K, V]) Newest(scope Scope[K, V]) Slot[K, V] { return scope.filter(t.newest) }
+
+// Within is At for a Ref that may be out of date, and so lead to another item or to none. It returns only
+// a candidate within the scope.
+func (t *Table[K, V]) Within(scope Scope[K, V], r Ref) Slot[K, V] {
+	if r == 0 || int(r>>positionBits) > len(t.segments) {
+		return Slot[K, V]{}
+	}
+	seg, at := t.resolve(r)
+	if seg == nil || at/slots >= uint(len(seg.buckets)) || seg.buckets[at/slots].fingerprint(at%slots) == 0 {
+		return Slot[K, V]{}
+	}
+	return scope.filter(seg.slot(at/slots, at%slots))
+}
+
+func (scope Scope[K, V]) filter(slot Slot[K, V]) Slot[K, V] {
 	if slot == scope.Spare || !slot.Found() || !slot.Candidate() || scope.within != nil && slot.segment != scope.within {
 		return Slot[K, V]{}
 	}
