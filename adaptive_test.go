@@ -8,15 +8,15 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/defter/defter/internal/race"
 )
 
 // The workloads here are seeded, but a cache's hash is not, so each floor leaves room for chance.
 
 // eachShape runs a subtest on an empty adaptive cache of one shard, and on one of many.
 func eachShape(t *testing.T, test func(t *testing.T, c *Cache[int, int], capacity int, random *rand.Rand)) {
-	if raceEnabled {
-		t.Skip("one goroutine has no races, and the detector makes it slow")
-	}
+	race.Skip(t)
 	for _, shape := range []struct{ capacity, shards int }{{1000, 1}, {4096, 16}} {
 		t.Run(fmt.Sprintf("%d in %d", shape.capacity, shape.shards), func(t *testing.T) {
 			c := mustNew(t, Config[int, int]{MaxEntries: shape.capacity, Shards: shape.shards})

@@ -9,6 +9,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/defter/defter/internal/race"
 )
 
 // storedCost returns that of a key that is present.
@@ -34,9 +36,7 @@ func oneInTwentyIsDear(key int) time.Duration {
 // zipfMisses stores each key that misses with the cost that named gives it. It returns the number of
 // misses, and what they cost by oneInTwentyIsDear.
 func zipfMisses(t *testing.T, cfg Config[int, int], named func(key int) time.Duration) (n int, cost time.Duration) {
-	if raceEnabled {
-		t.Skip("one goroutine has no races, and the detector makes it slow")
-	}
+	race.Skip(t)
 	c, keys := mustNew(t, cfg), zipfKeys(rand.New(rand.NewPCG(1, 2)), 20_000)
 	for i := range 150_000 {
 		key := keys(i)

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/defter/defter/internal/race"
 )
 
 var (
@@ -83,7 +85,7 @@ func liveHeap() int64 {
 
 // scaled returns n, or a tenth of it under the race detector, which looks for other faults.
 func scaled(n int) int {
-	if raceEnabled {
+	if race.Enabled {
 		return n / 10
 	}
 	return n

@@ -10,11 +10,13 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/defter/defter/internal/race"
 )
 
 // A user's package compiles its own copy of the engine, so that is where inlining must be checked.
 func TestHotFunctionsAreInlined(t *testing.T) {
-	if runtime.GOARCH != "amd64" || raceEnabled {
+	if runtime.GOARCH != "amd64" || race.Enabled {
 		t.Skip("costs differ by platform and with the race detector")
 	}
 	binary := filepath.Join(t.TempDir(), "user")

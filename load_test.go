@@ -11,6 +11,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/defter/defter/internal/race"
 )
 
 // The tests of promises L1 to L6. docs/guarantees.md states them.
@@ -18,7 +20,7 @@ import (
 func TestL1OneLoadHoweverManyAsk(t *testing.T) {
 	eachWay(t, func(t *testing.T, get way) {
 		callers := 100_000
-		if raceEnabled {
+		if race.Enabled {
 			callers = 2000
 		}
 		c, db := mustNew(t, Config[int, int]{MaxEntries: 10}), &database{row: 7, delay: time.Second}

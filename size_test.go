@@ -12,12 +12,14 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/defter/defter/internal/race"
 )
 
 // keepsItsCap fills a cache twice over, and checks its live heap against S3.
 func keepsItsCap[V any](t *testing.T, name string, build func(i int) V) {
 	t.Run(name, func(t *testing.T) {
-		if raceEnabled {
+		if race.Enabled {
 			t.Skip("the race detector changes how small objects are allocated")
 		}
 		const limit = 2 << 20

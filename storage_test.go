@@ -18,6 +18,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/defter/defter/internal/race"
 )
 
 // The tests of promises S1 to S7. docs/guarantees.md states them.
@@ -155,7 +157,7 @@ func TestS2CapsCanChange(t *testing.T) {
 }
 
 func TestS3MaxBytesIsReal(t *testing.T) {
-	if raceEnabled {
+	if race.Enabled {
 		t.Skip("the race detector changes how small objects are allocated")
 	}
 	type workload struct {

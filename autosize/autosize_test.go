@@ -16,6 +16,7 @@ import (
 
 	"github.com/defter/defter"
 	"github.com/defter/defter/autosize"
+	"github.com/defter/defter/internal/race"
 )
 
 const (
@@ -132,6 +133,7 @@ func scan() func() int {
 var half = config{MaxBytes: 16 * mib, Forecast: true}
 
 func TestMemoryGoesWhereItGainsAndComesBack(t *testing.T) {
+	race.Skip(t)
 	inPool(t, func(t *testing.T, p *pool) {
 		a, b := p.add(half, workingSet(28)), p.add(half, scan())
 		p.run(15)
@@ -145,6 +147,7 @@ func TestMemoryGoesWhereItGainsAndComesBack(t *testing.T) {
 }
 
 func TestALoopGetsRoomThoughALittleWouldNotHelp(t *testing.T) {
+	race.Skip(t)
 	inPool(t, func(t *testing.T, p *pool) {
 		a := p.add(config{MaxBytes: 8 * mib, Policy: defter.LRU, Forecast: true}, loop(19))
 		p.add(config{MaxBytes: 24 * mib, Forecast: true}, scan())
@@ -154,6 +157,7 @@ func TestALoopGetsRoomThoughALittleWouldNotHelp(t *testing.T) {
 }
 
 func TestSteadyTrafficGivesSteadyCaps(t *testing.T) {
+	race.Skip(t)
 	for name, traffic := range map[string][2]func() int{
 		"equals":   {workingSet(28), workingSet(28)},
 		"unequals": {workingSet(8), workingSet(60)},

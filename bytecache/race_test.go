@@ -30,7 +30,7 @@ func TestS6RacingReadersWritersClearAndClose(t *testing.T) {
 						if step == 7000 {
 							assert.NoError(t, c.Close())
 						}
-						race(t, c, random)
+						randomCall(t, c, random)
 					}
 				})
 			}
@@ -40,7 +40,7 @@ func TestS6RacingReadersWritersClearAndClose(t *testing.T) {
 	})
 }
 
-func race(t *testing.T, c *Cache, random *rand.Rand) {
+func randomCall(t *testing.T, c *Cache, random *rand.Rand) {
 	n, size := random.IntN(1+random.IntN(3000)), random.IntN(6000)
 	if random.IntN(400) == 0 {
 		size = random.IntN(3 * mebibyte)

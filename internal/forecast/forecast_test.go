@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/defter/defter"
+	"github.com/defter/defter/internal/race"
 )
 
 type (
@@ -54,6 +55,7 @@ func expect(t *testing.T, c *cache, want ...float64) {
 }
 
 func TestAgreesWithRealCaches(t *testing.T) {
+	race.Skip(t)
 	size := func(key, _ uint64) int64 { return 4000 + int64(key%7)*1000 }
 	for name, cfg := range map[string]config{
 		"Adaptive":     {MaxEntries: 2000},
@@ -117,6 +119,7 @@ func TestFewKeysUnderALargeCap(t *testing.T) {
 }
 
 func TestFollowsTheTraffic(t *testing.T) {
+	race.Skip(t)
 	c := newCache(t, config{MaxEntries: 2000, Policy: defter.LRU, Forecast: true})
 	uniform(c, 400, 200_000)
 	expect(t, c, 1, 1, 1, 1, 1)
@@ -125,6 +128,7 @@ func TestFollowsTheTraffic(t *testing.T) {
 }
 
 func TestFollowsTheCap(t *testing.T) {
+	race.Skip(t)
 	const entry = 8 << 10
 	for name, c := range map[string]struct {
 		cfg    config
@@ -154,6 +158,7 @@ func TestFollowsTheCap(t *testing.T) {
 }
 
 func TestACapGivenLater(t *testing.T) {
+	race.Skip(t)
 	c := newCache(t, config{MaxEntries: defter.Unlimited, Policy: defter.LRU, Forecast: true})
 	uniform(c, 8000, 20_000)
 	require.NoError(t, c.SetMaxEntries(1000))
@@ -163,6 +168,7 @@ func TestACapGivenLater(t *testing.T) {
 
 // Each round reads 3,000 keys, which only the two larger caps could hold, and then ends their lives.
 func TestRoomIsNoUseToEntriesThatEnd(t *testing.T) {
+	race.Skip(t)
 	const keys = 3000
 	for name, c := range map[string]struct {
 		ttl    time.Duration
@@ -210,6 +216,7 @@ func TestALargerCacheWouldNotHaveRefused(t *testing.T) {
 }
 
 func TestS3WithAForecast(t *testing.T) {
+	race.Skip(t)
 	liveHeap := func() float64 {
 		var stats runtime.MemStats
 		runtime.GC()

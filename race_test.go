@@ -1,5 +1,0 @@
-//go:build race
-
-package defter
-
-const raceEnabled = true
