@@ -3,6 +3,7 @@ package defter
 import (
 	"time"
 
+	"github.com/defter/defter/internal/budget"
 	"github.com/defter/defter/internal/reuse"
 	"github.com/defter/defter/internal/table"
 )
@@ -14,9 +15,15 @@ type adaptive[K comparable, V any] struct {
 	capacity *capacity
 }
 
-func (p *adaptive[K, V]) admit(hash uint64) table.Word {
-	return p.Admit(hash, p.capacity.perShard(), 1)
+func (p *adaptive[K, V]) admit(hash uint64, bytes int64) table.Word {
+	weight := float32(1)
+	if p.capacity.room.Limit.Bytes.Load() != budget.NoLimit && !p.capacity.fullOfEntries() {
+		weight = p.capacity.weightOf(bytes)
+		p.NoteSize(reuse.SizePenalty(bytes))
+	}
+	return p.Admit(hash, p.capacity.perShard(), weight)
 }
+
 func (p *adaptive[K, V]) hit(cell *table.Cell) { p.Hit(cell) }
 
 // victim lets sizes count only if it is bytes that the cache is short of.

@@ -180,3 +180,22 @@ func TestAdaptiveHearsOfMissesBesideWriters(t *testing.T) {
 	})
 	assert.Zero(t, wrong.Load())
 }
+
+func TestAWorkingSetOfLargerValuesTakesOver(t *testing.T) {
+	race.Skip(t)
+	const maxBytes = 8 << 20
+	c := mustNew(t, Config[int, int]{MaxBytes: maxBytes, Size: func(_, size int) int64 { return int64(size) }})
+	random := rand.New(rand.NewPCG(1, 2))
+	for phase, size := range []int{100, 5000, 600} {
+		keys, hits := maxBytes/(size+70)*7/10, 0
+		for range 10 * keys {
+			key := phase<<24 + random.IntN(keys)
+			if _, ok := c.Get(key); ok {
+				hits++
+			} else {
+				require.NoError(t, c.Set(key, size))
+			}
+		}
+		assert.Greater(t, 10*hits/keys, 78, "values of %d bytes; LRU has 90", size)
+	}
+}

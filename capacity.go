@@ -71,6 +71,12 @@ func (c *capacity) perShard() int {
 	return int(max(1, min(limit.Entries>>c.shardBits, most)))
 }
 
+// weightOf returns how many average entries would fit in the room of one that points to so many bytes.
+func (c *capacity) weightOf(bytes int64) float32 {
+	used := c.room.Used.Load()
+	return (float32(bytes)*float32(used.Entries) + float32(c.overhead.Load()+1)) / float32(used.Bytes-c.aside+1)
+}
+
 // fullOfEntries reports whether MaxEntries is the cap that binds.
 func (c *capacity) fullOfEntries() bool {
 	limit := c.room.Limit.Entries.Load()

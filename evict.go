@@ -10,8 +10,8 @@ import (
 // A policy ranks one shard's evictable entries; it never sees a protected one. Its methods run under
 // the shard's lock, except as hit says.
 type policy[K comparable, V any] interface {
-	// admit returns the word of a new entry. Its state is not 0.
-	admit(hash uint64) table.Word
+	// admit returns the word of a new entry, whose key and value point to so many bytes. Its state is not 0.
+	admit(hash uint64, bytes int64) table.Word
 	// hit notes a use of an entry whose stamp is not the shard's tick. It is also called without the
 	// lock, and the word may then be in state 0.
 	hit(cell *table.Cell)
@@ -32,8 +32,8 @@ type order[K comparable, V any] interface {
 // unranked is the part of an order that has no use for words. Their stamp, like the tick, stays 0.
 type unranked struct{}
 
-func (unranked) admit(uint64) table.Word { return table.Unranked }
-func (unranked) hit(*table.Cell)         {}
+func (unranked) admit(uint64, int64) table.Word { return table.Unranked }
+func (unranked) hit(*table.Cell)                {}
 
 // nearestDeadline is VolatileTTL: it evicts the entry that would expire first.
 type nearestDeadline[K comparable, V any] struct {

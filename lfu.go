@@ -42,7 +42,7 @@ func worth(w table.Word, now uint32) uint32 {
 	return w.State()<<8>>(age/lfuHalfLife)<<16 | (table.StampMask - age)
 }
 
-func (p *lfu[K, V]) admit(hash uint64) table.Word {
+func (p *lfu[K, V]) admit(hash uint64, _ int64) table.Word {
 	p.progress += lfuTicksPerTurnover
 	if capacity := p.capacity.perShard(); p.progress >= capacity {
 		p.now.Add(uint32(min(p.progress/capacity, lfuTicksPerTurnover)))

@@ -177,7 +177,7 @@ func (s *shard[K, V]) insert(m *mutation[K, V], ch *change[K, V]) {
 	protected := s.protects(a)
 	var word table.Word
 	if !protected {
-		word = s.policy.admit(ch.hash)
+		word = s.policy.admit(ch.hash, a.bytes)
 	}
 	slot := s.values.Insert(ch.hash, ch.key, ch.value, storedDeadline(a.deadline, a.sliding), word)
 	s.setAttrs(slot, ch)
@@ -262,7 +262,7 @@ func (s *shard[K, V]) setProtected(slot table.Slot[K, V], hash uint64, protected
 		slot.SetWord(0)
 		return
 	}
-	slot.SetWord(s.policy.admit(hash))
+	slot.SetWord(s.policy.admit(hash, slot.Attr(bytesColumn)))
 	if s.order != nil {
 		s.order.add(slot)
 	}

@@ -37,9 +37,8 @@ func (st *store) book(s *shard, room *budget.Reservation) {
 func (st *store) admit(s *shard, hash uint64, bytes int64) table.Word {
 	average := s.used()/int64(s.index.Len()+1) + 1
 	capacity := max(1, s.roughLen.Load(), st.maxBytes/int64(len(st.shards))/average)
-	word := s.policy.Admit(hash, int(capacity), float32(bytes)/float32(average))
 	s.policy.NoteSize(reuse.SizePenalty(bytes))
-	return word
+	return s.policy.Admit(hash, int(capacity), float32(bytes)/float32(average))
 }
 
 // hasItsShare reports whether the shard has nearly as many entries as the average. It needs s.mu.

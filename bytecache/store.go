@@ -65,7 +65,6 @@ func newStore(cfg *Config) *store {
 		s.index.Init(&indexConfig)
 		s.records.Init(st.pool)
 		s.policy = reuse.NewPolicy(model, i, &s.tick, &s.index)
-		s.policy.Sizes = new(reuse.Sizes)
 	}
 	return st
 }

@@ -33,14 +33,16 @@ const (
 	priorWeight = 2   // the prior counts as this many reuses
 	halfLife    = 64  // of evidence, in turnovers
 	trendLife   = 0.5 // the half-life of the trend; long enough not to take a pause for a scan
+	strays      = 10  // so many recent reuses of newcomers may be strangers that were taken for ghosts
 	alarm       = 0.4 // how much faster a surprise makes evidence fade
 )
 
 // A Model is what the shards of one cache have learned.
 type Model struct {
-	ranks  grid[atomic.Uint32] // the bits of a positive float32, which order as it does
-	byAge  atomic.Bool         // the ranks are set aside, because LRU would be doing better
-	shards int
+	ranks     grid[atomic.Uint32] // the bits of a positive float32, which order as it does
+	byAge     atomic.Bool         // the ranks are set aside, because LRU would be doing better
+	returning atomic.Bool         // newcomers are being reused, so this is no scan
+	shards    int
 
 	mu        sync.Mutex // guards the rest; a shard that finds it held goes on without it
 	reuses    grid[float32]
@@ -130,6 +132,9 @@ func (m *Model) fold(e *evidence, class int, turnovers float64) {
 	if class == newcomers {
 		keep = float32(math.Exp2(-turnovers / trendLife))
 		m.trend = trend{fade(m.trend.seen, keep, latest.seen), fade(m.trend.expected, keep, latest.expected)}
+		if returning := m.trend.seen > strays; returning != m.returning.Load() {
+			m.returning.Store(returning)
+		}
 		m.score(&e.rivalry, turnovers)
 	}
 	m.rank(class)

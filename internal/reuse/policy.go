@@ -16,7 +16,8 @@ type Policy[K comparable, V any] struct {
 	weighed bool // the table's newest item has been, against a sample
 	recent  recent
 
-	Sizes      *Sizes // nil unless the owner calls NoteSize
+	sizes *sizes // nil until NoteSize
+
 	Costs      Costs
 	CostColumn table.Column // of each item's cost; read only once Costs has noted one
 }
@@ -49,8 +50,13 @@ func (p *Policy[K, V]) Admit(hash uint64, capacity int, weight float32) table.Wo
 	return word.With(word.State(), word.Stamp()-1)
 }
 
-// NoteSize is told the penalty for the size of each new key.
-func (p *Policy[K, V]) NoteSize(size Penalty) { p.Sizes.note(size, p.shard.tick.Load()) }
+// NoteSize is told the penalty for the size of each new key, where it is bytes that are capped.
+func (p *Policy[K, V]) NoteSize(size Penalty) {
+	if p.sizes == nil {
+		p.sizes = new(sizes)
+	}
+	p.sizes.note(size, p.shard.tick.Load())
+}
 
 // Hit notes a use of the cell's item.
 func (p *Policy[K, V]) Hit(cell *table.Cell) { p.shard.Hit(cell) }
@@ -97,8 +103,8 @@ func (p *Policy[K, V]) choose(scope table.Scope[K, V], bySize bool) table.Slot[K
 	if !bySize {
 		clear(sample.Labels())
 	}
-	if p.Sizes != nil {
-		p.Sizes.demote(sample.Words(), sample.Labels(), p.shard.tick.Load())
+	if bySize && p.sizes != nil {
+		p.sizes.demote(sample.Words(), sample.Labels(), p.shard.tick.Load(), p.shard.model.returning.Load())
 	}
 	if p.Costs.Any() {
 		for i, size := range sample.Labels() {

@@ -90,7 +90,7 @@ func (s *Shard) Admit(hash uint64, ghosts *table.Ghosts, capacity int, weight fl
 		s.step.Store(turnover << 32 / uint64(capacity))
 	}
 	now := s.tick.Load() // from before the step, so that a small cache sees its newest entry's first hit
-	s.advance(uint64(int64(float32(int64(s.step.Load())) * weight)))
+	s.advance(uint64(int64(float32(int64(s.step.Load())) * min(weight, float32(capacity)))))
 	word := newcomer(hash, now)
 	if ghost := ghostOf(word, ghosts); ghost != nil {
 		return s.revive(ghost, now)
