@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/defter/defter/internal/budget"
+	"github.com/defter/defter/internal/clock"
 	"github.com/defter/defter/internal/table"
 )
 

@@ -83,10 +83,11 @@ func TestAgreesWithAMapAndKeepsItsWordOnBytes(t *testing.T) {
 
 func TestBytesPerItemStayLevel(t *testing.T) {
 	tab := newTable(goodHash)
+	record := tab.shape.recordBytes
 	for key := range 200_000 {
 		tab.add(key, 1, Never)
 		if key > 1000 {
-			if perItem := tab.Bytes() / int64(tab.Len()); perItem < 40 || perItem > 54 {
+			if perItem := tab.Bytes() / int64(tab.Len()); perItem < record+16 || perItem > record+30 {
 				require.Failf(t, "not level", "%d bytes for each of %d items", perItem, tab.Len())
 			}
 		}
