@@ -7,8 +7,13 @@ import (
 	"syscall"
 )
 
-// headroom is left to the rest of the process, because the Go runtime dies when it is refused memory.
-const headroom = 16 << 20
+const (
+	// headroom is left to the rest of the process, because the Go runtime dies when it is refused memory.
+	headroom = 16 << 20
+	// granule divides the size of every mapping, so that the next one can fill any hole. The system limits
+	// the number of holes, and pages that are never touched cost nothing.
+	granule = 64 << 10
+)
 
 // Map returns zeroed memory, or the system's error.
 func Map(bytes int) ([]byte, error) {
@@ -17,7 +22,12 @@ func Map(bytes int) ([]byte, error) {
 		return nil, err
 	}
 	Unmap(trial)
-	return mmap(bytes)
+	block, err := mmap((bytes + granule - 1) / granule * granule)
+	if err != nil {
+		return nil, err
+	}
+	keepPagesSmall(block)
+	return block[:bytes], nil
 }
 
 func mmap(bytes int) ([]byte, error) {
@@ -29,5 +39,5 @@ func mmap(bytes int) ([]byte, error) {
 func Unmap(block []byte) {
 	// It fails only if the process has reached its limit on mappings. The block then stays mapped and
 	// unused, which is all that a caller could do about it.
-	_ = syscall.Munmap(block)
+	_ = syscall.Munmap(block[:cap(block)])
 }

@@ -39,3 +39,24 @@ func TestTrimGivesMemoryBackWithoutSplittingMappings(t *testing.T) {
 	pool.Drain()
 	assert.Zero(t, pool.Resident())
 }
+
+func TestBlocksOfManySizesLeaveFewHoles(t *testing.T) {
+	before := mappings(t)
+	grown := make([][]byte, 300)
+	for step := range 3000 {
+		block, err := Map(20<<10 + step*37)
+		require.NoError(t, err)
+		old := grown[step*7%len(grown)]
+		grown[step*7%len(grown)] = block
+		if old != nil {
+			Unmap(old)
+		}
+		chunk, err := Map(granule)
+		require.NoError(t, err)
+		defer Unmap(chunk)
+	}
+	assert.Less(t, mappings(t), before+100)
+	for _, block := range grown {
+		Unmap(block)
+	}
+}

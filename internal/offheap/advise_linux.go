@@ -11,3 +11,8 @@ func discard(block []byte) (stillMapped bool) {
 	}
 	return err == nil
 }
+
+// keepPagesSmall stops transparent huge pages from making resident what was discarded or never touched.
+func keepPagesSmall(block []byte) {
+	_ = syscall.Madvise(block, syscall.MADV_NOHUGEPAGE) // it fails on a kernel that has none
+}

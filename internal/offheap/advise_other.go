@@ -7,3 +7,5 @@ func discard(block []byte) (stillMapped bool) {
 	Unmap(block)
 	return false
 }
+
+func keepPagesSmall([]byte) {}
