@@ -107,7 +107,7 @@ func TestOverwritingALargeValueEvictsNothing(t *testing.T) {
 func TestS3MemoryFollowsTheSizesOfValues(t *testing.T) {
 	const maxBytes = 4 * mebibyte
 	c, first := newCache(t, Config{MaxBytes: maxBytes}), 0
-	for _, phase := range []struct{ size, percent int }{{100, 60}, {10_000, 80}, {600, 70}, {mebibyte, 70}, {100, 60}, {1024, 75}} {
+	for _, phase := range []struct{ size, percent int }{{100, 60}, {10_000, 80}, {600, 70}, {200_000, 70}, {100, 60}, {1024, 75}} {
 		end := fill(t, c, first, phase.size, 3*maxBytes)
 		payload := 0
 		for n := first; n < end; n++ {

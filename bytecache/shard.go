@@ -55,20 +55,28 @@ func (s *shard) used() int64 { return s.index.Bytes() + s.records.Used() }
 
 // get appends the key's live value to dst. It counts a hit, but not a miss.
 func (s *shard) get(dst []byte, digest uint32, key []byte) ([]byte, bool) {
-	slot := s.find(digest, key)
-	if s.isLive(slot) {
-		s.counts.hits++
-		s.noteUse(slot)
-		return s.records.AppendValue(dst, slot.Value()), true
+	hash := spread(digest)
+	record, deadline, cell := s.index.Get(hash, digest)
+	if cell != nil && !s.records.HasKey(record, key) {
+		slot := s.find(digest, key) // it may be the next with that digest
+		if !slot.Found() {
+			return dst, false
+		}
+		record, deadline, cell = slot.Value(), slot.Deadline(), slot.Cell()
 	}
-	if hash := spread(digest); !slot.Found() && s.policy.WantsMiss(hash) {
+	if cell == nil && s.policy.WantsMiss(hash) {
 		s.policy.Miss(hash)
 	}
-	return dst, false
+	if cell == nil || s.clock.Reached(deadline) {
+		return dst, false
+	}
+	s.counts.hits++
+	s.noteUse(cell)
+	return s.records.AppendValue(dst, record), true
 }
 
-func (s *shard) noteUse(slot slot) {
-	if cell := slot.Cell(); cell.Load().Stamp() != s.tick.Load() {
+func (s *shard) noteUse(cell *table.Cell) {
+	if cell.Load().Stamp() != s.tick.Load() {
 		s.policy.Hit(cell)
 	}
 }
@@ -88,7 +96,7 @@ func (s *shard) overwrite(slot slot, record arena.Ref, deadline int64) {
 	if slot.Value() != record || slot.Deadline() != deadline {
 		slot.Overwrite(record, deadline)
 	}
-	s.noteUse(slot)
+	s.noteUse(slot.Cell())
 }
 
 // remove may shrink the index, after which no slot is valid.
