@@ -1,11 +1,7 @@
 package main
 
 import (
-	"fmt"
-	"os"
-	"runtime"
 	"slices"
-	"time"
 
 	"github.com/defter/defter/bench/internal/contender"
 	"github.com/defter/defter/bench/internal/trace"
@@ -15,7 +11,6 @@ import (
 var (
 	untimedByteCaches = []contender.Contender{contender.Bytecache, contender.Fastcache, contender.Freecache}
 	byteTraces        = []string{"oltp", "p3", "orm-busy", "web07", "shifting"}
-	sizePhases        = []int{100, 10_000, 600, 1024} // of values
 )
 
 const longestTraceValue = 8000
@@ -25,12 +20,10 @@ func (c *comparison) byteCaches() error {
 	c.paragraph(`[bytecache](bytecache.md) beside %s and %s. Keys have 25 bytes, and Get copies into a
 buffer that has room. Only bytecache-ttl gives its entries a TTL, since fastcache has none. The peers' caps leave out their index.`,
 		module("VictoriaMetrics/fastcache"), module("coocood/freecache"))
-	for _, part := range []func() error{c.byteSpeeds, c.byteHitRatios, c.byteMemory} {
-		if err := part(); err != nil {
-			return err
-		}
+	if err := c.byteSpeeds(); err != nil {
+		return err
 	}
-	return nil
+	return c.byteHitRatios()
 }
 
 func (c *comparison) byteSpeeds() error {
@@ -120,80 +113,4 @@ func measureByteTraces(t turn) (figures, error) {
 		result["Mean"] += ratio / float64(len(files))
 	}
 	return result, nil
-}
-
-func (c *comparison) byteMemory() error {
-	if runtime.GOOS != "linux" || c.workloads.chosen != nil {
-		return nil
-	}
-	c.paragraph(`Memory, as the sizes of values change. In each phase one goroutine stores new keys, with values of one size, that add up to
-three times the cap. Resident is the most that the process grew, over the cap; no collection is forced for it. Payload is the share
-of the cap that holds keys and values of that phase at its end. The collection is the slowest of one after each phase.`)
-	for _, mebibytes := range []int{c.mebibytes / 10, c.mebibytes} {
-		rs, err := c.interleave(turn{Measure: "byte-memory", MaxBytes: mebibytes * mebibyte}, untimedByteCaches, 1)
-		if err != nil {
-			return err
-		}
-		columns := []column{{"Empty, MiB", "empty", "%.1f"}, {"Resident", "resident", "%.2f"}, {"Collection, ms", "collection", "%.1f"}}
-		for _, col := range columns {
-			c.contestFor(contender.Bytecache, rs, lowest, column{fmt.Sprintf("bytecache at %d MiB: %s", mebibytes, col.title), col.figure, col.verb})
-		}
-		for _, size := range sizePhases {
-			col := column{fmt.Sprintf("Payload at %d B, %%", size), fmt.Sprint(size), "%.0f"}
-			columns = append(columns, col)
-			c.contestFor(contender.Bytecache, rs, highest, column{fmt.Sprintf("bytecache at %d MiB: %s", mebibytes, col.title), col.figure, col.verb})
-		}
-		t := rs.table(columns...)
-		t[0][0] = fmt.Sprintf("%d MiB", mebibytes)
-		c.table(t)
-	}
-	return nil
-}
-
-func measureByteMemory(t turn) (figures, error) {
-	maxBytes := t.MaxBytes
-	before, err := residentBytes()
-	if err != nil {
-		return nil, err
-	}
-	cache, err := contender.NewBytes(t.Contender, maxBytes)
-	if err != nil {
-		return nil, err
-	}
-	grown := func() float64 {
-		now, _ := residentBytes() // it has just worked
-		return now - before
-	}
-	result := figures{"empty": grown() / mebibyte}
-	key, buf, first := make([]byte, workload.KeyBytes), make([]byte, 0, slices.Max(sizePhases)), 0
-	for _, size := range sizePhases {
-		n := 3 * maxBytes / (len(key) + size)
-		for i := range n {
-			cache.Set(workload.PutKey(key, first+i), workload.Value(size))
-			if i%(n/32) == 0 {
-				result["resident"] = max(result["resident"], grown()/float64(maxBytes))
-			}
-		}
-		for i := range n {
-			if _, ok := cache.Get(buf, workload.PutKey(key, first+i)); ok {
-				result[fmt.Sprint(size)] += 100 * float64(len(key)+size) / float64(maxBytes)
-			}
-		}
-		first += n
-		start := time.Now()
-		runtime.GC()
-		result["collection"] = max(result["collection"], milliseconds(time.Since(start)))
-	}
-	return result, nil
-}
-
-// residentBytes needs Linux.
-func residentBytes() (float64, error) {
-	statm, err := os.ReadFile("/proc/self/statm")
-	if err != nil {
-		return 0, err
-	}
-	var total, resident float64
-	_, err = fmt.Sscan(string(statm), &total, &resident)
-	return resident * float64(os.Getpagesize()), err
 }

@@ -44,6 +44,7 @@ var sections = []section{
 	{"features", (*comparison).features},
 	{"clock", (*comparison).shortTTLs},
 	{"bytecache", (*comparison).byteCaches},
+	{"byte-memory", (*comparison).byteMemory},
 }
 
 // leastEntries leaves the probe of the section stalls a small part of the cache.
