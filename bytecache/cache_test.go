@@ -146,7 +146,7 @@ func TestT1AnEntryLivesUntilItsDeadline(t *testing.T) {
 		require.NoError(t, c.Set(nil, nil))
 		time.Sleep(time.Hour + time.Millisecond - 1)
 		assert.True(t, has(c, nil))
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		assert.False(t, has(c, nil))
 	})
 }
