@@ -238,6 +238,24 @@ func TestF3ATagReachesAReloadWhoseEntryWasEvicted(t *testing.T) {
 	})
 }
 
+// If values went in a pass of their own, a key could be deleted twice, or slip between the passes.
+func TestF3ATagTakesValuesAndNegativeEntriesInOnePass(t *testing.T) {
+	c := mustNew(t, Config[int, int]{MaxEntries: 100, Shards: 2, NegativeTTL: time.Hour})
+	c.hashMask = 0 // every key is in the first shard
+	opts := Options{Tags: []string{"t"}}
+	require.NoError(t, c.SetWith(1, 1, opts))
+	_, err := c.GetOrLoadWith(t.Context(), 2, func(context.Context, int) (int, Options, error) { return 0, opts, ErrNotFound })
+	require.ErrorIs(t, err, ErrNotFound)
+
+	c.shards[1].mu.Lock()
+	var call sync.WaitGroup
+	call.Go(func() { c.InvalidateTag("t") })
+	bothGone := func() bool { return !has(c, 1) && c.shards[0].remembered(0, 2).err == nil }
+	assert.Eventually(t, bothGone, 10*time.Second, time.Millisecond)
+	c.shards[1].mu.Unlock()
+	call.Wait()
+}
+
 func TestF3UnknownTagsLeaveNoMemory(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := mustNew(t, Config[int, int]{MaxEntries: 100})

@@ -274,20 +274,21 @@ func (m *mutation[K, V]) commitDelete(s *shard[K, V], ch *change[K, V], old tabl
 }
 
 // inPieces does long work with short holds of each lock. It calls step under the lock of each shard, and
-// again with the position that it returned, until that is 0. The shards take turns, so that those who
-// wait for one lock get it between two steps.
-func (m *mutation[K, V]) inPieces(step func(s *shard[K, V], position uint64) (next uint64)) {
+// again with the position that it returned, until that is zero. The shards take turns, so that those
+// who wait for one lock get it between two steps.
+func inPieces[K comparable, V any, P comparable](m *mutation[K, V], step func(s *shard[K, V], position P) (next P)) {
 	type piece struct {
 		shard    *shard[K, V]
-		position uint64
+		position P
 	}
+	var zero P
 	var queue []piece
 	do := func(p piece) {
 		p.shard.mu.Lock()
 		p.position = step(p.shard, p.position)
 		p.shard.mu.Unlock()
 		m.refund()
-		if p.position != 0 {
+		if p.position != zero {
 			queue = append(queue, p)
 		}
 	}

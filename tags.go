@@ -2,7 +2,7 @@ package defter
 
 import "github.com/defter/defter/internal/tags"
 
-// deletesPerHold bounds the time for which InvalidateTag holds a shard's lock.
+// deletesPerHold, of each kind of entry, bounds the time for which InvalidateTag holds a shard's lock.
 const deletesPerHold = 64
 
 // InvalidateTag deletes every entry that carries one of the tags, at a cost in proportion to their
@@ -19,37 +19,36 @@ func (c *Cache[K, V]) InvalidateTag(tags ...string) {
 }
 
 // deleteTagged deletes, oldest first, as many entries as had the tag when it came to their shard. So it
-// ends even while others add more.
+// ends even while others add more. Values and negative entries go in the same hold of the lock, since a
+// key may pass from one kind to the other.
 func (m *mutation[K, V]) deleteTagged(name string) {
-	for _, negative := range [...]bool{true, false} {
-		if negative && m.st.cfg.NegativeTTL == 0 {
-			continue
+	type remaining struct{ values, negatives int }
+	inPieces(m, func(s *shard[K, V], left remaining) remaining {
+		if left == (remaining{}) {
+			left = remaining{s.tags.Count(name), s.negativeTags().Count(name)}
 		}
-		m.inPieces(func(s *shard[K, V], left uint64) uint64 {
-			index := s.tagIndex(negative)
-			if left == 0 {
-				left = uint64(index.Count(name))
-			}
-			for range min(left, deletesPerHold) {
-				key, ok := index.Oldest(name)
-				if !ok {
-					return 0
-				}
-				ch := newChange[K, V](s.hash(key), key)
-				ch.op = opDelete
-				m.commit(s, &ch, s.values.Find(ch.hash, key))
-				left--
-			}
-			return left
-		})
-	}
+		left.negatives = m.deleteOldest(s, s.negativeTags(), name, left.negatives)
+		left.values = m.deleteOldest(s, s.tags, name, left.values)
+		return left
+	})
 }
 
-// tagIndex returns that of the negative entries or of the values, or nil. It needs s.mu.
-func (s *shard[K, V]) tagIndex(negative bool) *tags.Index[K] {
-	if !negative {
-		return s.tags
+// deleteOldest deletes some of the n oldest keys with the tag, and returns how many are left. It needs s.mu.
+func (m *mutation[K, V]) deleteOldest(s *shard[K, V], index *tags.Index[K], name string, n int) (left int) {
+	for range min(n, deletesPerHold) {
+		key, ok := index.Oldest(name)
+		if !ok {
+			return 0
+		}
+		ch := newChange[K, V](s.hash(key), key)
+		ch.op = opDelete
+		m.commit(s, &ch, s.values.Find(ch.hash, key))
 	}
+	return max(0, n-deletesPerHold)
+}
+
+// negativeTags returns the index of the negative entries, or nil. It needs s.mu.
+func (s *shard[K, V]) negativeTags() *tags.Index[K] {
 	if n := s.negatives.Load(); n != nil {
 		return n.tags
 	}

@@ -191,7 +191,7 @@ func (st *storage[K, V]) sweep() {
 }
 
 func (m *mutation[K, V]) sweepAll() {
-	m.inPieces(func(s *shard[K, V], from uint64) (next uint64) {
+	inPieces(m, func(s *shard[K, V], from uint64) (next uint64) {
 		if n := s.negatives.Load(); n != nil && m.reached(s.due.Load()) {
 			var added budget.Usage
 			added, next = n.sweep(from, m.time())
@@ -199,7 +199,7 @@ func (m *mutation[K, V]) sweepAll() {
 		}
 		return next
 	})
-	m.inPieces(func(s *shard[K, V], from uint64) (next uint64) {
+	inPieces(m, func(s *shard[K, V], from uint64) (next uint64) {
 		due := s.due.Load()
 		if m.reached(due) {
 			_, next = s.sweep(m, from, math.MaxInt)
