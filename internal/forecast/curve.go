@@ -14,10 +14,10 @@ type curve struct {
 	seen float64 // lookups, unfaded
 }
 
-// add takes the latest counts to be spread evenly over their lookups. The half-life is in lookups.
-func (c *curve) add(latest counts, halfLife float64) {
+// add takes the latest counts to be spread evenly over their lookups. They took so many half-lives.
+func (c *curve) add(latest counts, lives float64) {
 	keep, weight := 1.0, 1.0
-	if age := latest.lookups / halfLife * math.Ln2; age > 0 {
+	if age := lives * math.Ln2; age > 0 {
 		keep, weight = math.Exp(-age), -math.Expm1(-age)/age
 	}
 	c.seen += latest.lookups
@@ -28,13 +28,19 @@ func (c *curve) add(latest counts, halfLife float64) {
 	}
 }
 
-// missRatios needs some lookups.
+// missRatio is the cache's own. It is 0 before the first lookup.
+func (c *curve) missRatio() float64 { return c.misses / max(1, c.lookups) }
+
+// missRatios returns zeros before the first lookup.
 //
 // A few hot keys, in the sample or out of it, skew its count of hits, but hardly that of its misses. So
 // the misses are set against all the cache's lookups, as in SHARDS (Waldspurger and others, FAST 2015).
 // The cache's own ratio is known, so the miniatures need only say how the others differ from it.
 func (c *curve) missRatios() (ratios [points]float64) {
-	actual, modelled := c.misses/c.lookups, c.sampled[present]/c.lookups
+	if c.lookups == 0 {
+		return ratios
+	}
+	actual, modelled := c.missRatio(), c.sampled[present]/c.lookups
 	for i, n := range c.sampled {
 		ratio := n / c.lookups
 		if ratio < modelled {

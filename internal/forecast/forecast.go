@@ -59,9 +59,10 @@ type Traffic struct{ Lookups, Misses uint64 }
 
 // A Forecast is safe for concurrent use. LookedUp, Stored and Deleted take only hashes that it Samples.
 type Forecast struct {
-	threshold atomic.Uint64 // the greatest hash in the sample; written under mu
-	cfg       Config
-	sampled   counter.Set // hits and misses, if cfg.Traffic is nil
+	gate    atomic.Uint64 // the greatest hash that it wants to hear of; written under mu
+	resting atomic.Bool   // the miniatures hear nothing; written under mu
+	cfg     Config
+	sampled counter.Set // hits and misses, if cfg.Traffic is nil
 
 	// settled holds hashes that every miniature has just hit. More hits would tell them nothing, so a hot
 	// key does not queue for mu. It is written under mu.
@@ -69,6 +70,7 @@ type Forecast struct {
 
 	mu         sync.Mutex // guards the rest
 	miniatures [points]Miniature
+	threshold  uint64        // the greatest hash in the sample
 	limit      budget.Usage  // of the cache, when the miniatures were last sized
 	awaited    [slots]uint64 // hashes that the cache has missed, and not stored since
 	typical    Record        // the last one stored
@@ -77,6 +79,7 @@ type Forecast struct {
 	misses     [points]int
 	folded     Traffic // as of the last fold
 	curve      curve
+	streak     streak
 }
 
 const slots = 256
@@ -99,20 +102,27 @@ func (f *Forecast) Init(cfg Config) {
 	f.setRate(f.wantedRate())
 }
 
-// Samples reports whether the key is in the sample. The top bits decide, which do not choose a shard. The
+// Samples reports whether to tell it of the key. The top bits decide, which do not choose a shard. The
 // miniatures hash their keys afresh, so their own tables still have every bit.
-func (f *Forecast) Samples(hash uint64) bool { return hash <= f.threshold.Load() }
+func (f *Forecast) Samples(hash uint64) bool { return hash <= f.gate.Load() }
 
 // LookedUp notes a lookup, and whether the cache hit.
 func (f *Forecast) LookedUp(hash uint64, hit bool) {
-	if !hit {
-		f.sampled.Add(misses)
-	} else {
+	if hit {
 		f.sampled.Add(hits)
-		if f.settled[hash%slots].Load() == hash {
-			return
-		}
+	} else {
+		f.sampled.Add(misses)
 	}
+	switch {
+	case f.resting.Load():
+		f.check()
+	case !hit || f.settled[hash%slots].Load() != hash:
+		f.lookUp(hash, hit)
+	}
+}
+
+// lookUp repeats a lookup in the miniatures.
+func (f *Forecast) lookUp(hash uint64, hit bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	defer f.step()
@@ -147,6 +157,9 @@ func (f *Forecast) LookedUp(hash uint64, hit bool) {
 
 // Stored notes a write.
 func (f *Forecast) Stored(hash uint64, r Record) {
+	if f.resting.Load() {
+		return
+	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	defer f.step()
@@ -177,6 +190,9 @@ func (f *Forecast) store(i int, hash uint64, r Record) {
 
 // Deleted notes that the key was deleted, whether or not the cache had it.
 func (f *Forecast) Deleted(hash uint64) {
+	if f.resting.Load() {
+		return
+	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.forget(hash)
@@ -189,6 +205,8 @@ func (f *Forecast) Deleted(hash uint64) {
 func (f *Forecast) Cleared() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	f.fold()
+	f.wake()
 	f.unsettle()
 	for _, m := range f.miniatures {
 		m.Clear()
@@ -200,8 +218,7 @@ func (f *Forecast) Cleared() {
 func (f *Forecast) HitRatios() ([points]float64, bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.fold()
-	f.follow()
+	f.refresh()
 	if f.limit == unlimited || f.curve.seen < min(enoughSampled/f.rate(), enoughLookups) {
 		return [points]float64{}, false
 	}
@@ -236,10 +253,18 @@ func (f *Forecast) unsettle() {
 	}
 }
 
+// refresh does all the upkeep.
+func (f *Forecast) refresh() {
+	f.fold()
+	f.follow()
+}
+
+const stepsPerFold = 1024
+
 // step does the upkeep that is due. Folding is the rarer, since it reads every processor's counts.
 func (f *Forecast) step() {
 	f.steps++
-	if f.steps%1024 == 0 {
+	if f.steps%stepsPerFold == 0 {
 		f.fold()
 	}
 	if f.steps%64 == 0 {
@@ -255,14 +280,23 @@ func (f *Forecast) fold() {
 		misses:  float64(total.Misses-f.folded.Misses) * scale,
 	}
 	for i, n := range f.misses {
-		latest.sampled[i] = float64(n) / f.rate()
+		if f.streak.phase == counting {
+			latest.sampled[i] = float64(n) / f.rate()
+		} else {
+			latest.sampled[i] = latest.lookups * f.curve.sampled[i] / f.curve.lookups
+		}
 	}
 	f.folded, f.misses = total, [points]int{}
-	f.curve.add(latest, halfLife*float64(max(f.cfg.Room.Used.Entries.Load(), maxKeys)))
+	lives := latest.lookups / (halfLife * float64(max(f.cfg.Room.Used.Entries.Load(), leastEntries)))
+	f.curve.add(latest, lives)
+	f.pace(lives)
 }
 
-// halfLife is that of the counts, in lookups for each entry that the cache holds.
-const halfLife = 10
+// halfLife is that of the counts, in lookups for each entry that the cache holds, or for leastEntries.
+const (
+	halfLife     = 10
+	leastEntries = 1024
+)
 
 // traffic returns the counts so far, and how many of the cache's lookups each now stands for.
 func (f *Forecast) traffic() (total Traffic, scale float64) {

@@ -8,9 +8,9 @@ import (
 
 const (
 	minKeys = 128
-	maxKeys = 1024
+	maxKeys = 2048
 	// A cache of more entries than this makes do with half of maxKeys, which halves the forecast's cost.
-	largeCache = 16 << 10
+	largeCache = 32 << 10
 
 	// entriesPerKey is what all the miniatures may hold for each of Config.Keys: the sum of Scales, and
 	// a quarter more, so that the rate need not follow every small change.
@@ -34,7 +34,7 @@ func Plan(maxBytes int64) (keys int, charge int64) {
 
 // The methods below need f.mu.
 
-func (f *Forecast) rate() float64 { return float64(f.threshold.Load()) / (1 << 64) }
+func (f *Forecast) rate() float64 { return float64(f.threshold) / (1 << 64) }
 
 // entriesAt estimates how many entries the cache would hold under the limit. Under a byte cap alone,
 // an empty cache gives 0.
@@ -92,13 +92,13 @@ func (f *Forecast) follow() {
 func (f *Forecast) setRate(rate float64) {
 	narrower := rate < f.rate()
 	if rate < 1 {
-		f.threshold.Store(uint64(rate * (1 << 64)))
+		f.threshold = uint64(rate * (1 << 64))
 	} else {
-		f.threshold.Store(math.MaxUint64)
+		f.threshold = math.MaxUint64
 	}
 	for i, m := range f.miniatures {
 		if narrower {
-			m.DeleteFunc(func(hash uint64, _ Record) bool { return !f.Samples(hash) })
+			m.DeleteFunc(func(hash uint64, _ Record) bool { return hash > f.threshold })
 		}
 		m.SetLimit(budget.Usage{
 			Entries: scaled(f.limit.Entries, Scales[i], 0, rate),
@@ -106,6 +106,7 @@ func (f *Forecast) setRate(rate float64) {
 		})
 	}
 	f.unsettle()
+	f.wake()
 }
 
 // scaled returns the sample's share of a multiple of the limit, less the charge.
