@@ -290,7 +290,7 @@ func (m *machine) remember(key int, failure *record) {
 	if errors.Is(failure.err, ErrNotFound) {
 		m.drop(key, Deleted)
 	} else if r := m.records[key]; r != nil {
-		r.paused = failure.deadline
+		r.paused, m.written = failure.deadline, key // the failure must not evict the value that may yet be served
 	}
 	delete(m.failures, key)
 	// Under a cap of ten, failures use only free room.
