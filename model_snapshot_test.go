@@ -91,9 +91,11 @@ func (m *machine) restore(t *rapid.T, data io.Reader, records map[int]*record) {
 		default:
 			require.True(t, tight, "key %d was left out", key)
 			mustFail = mustFail || m.protected(r)
-			if old != nil && m.hasLeft(old.value) { // a refusal may remove the stale value that it outdates
-				m.drop(key, Deleted)
-			}
+		}
+		// A refusal may remove the stale value that it outdates. A remembered error does not prevent that.
+		refused := wanted && tight && !stored[r.value]
+		if refused && r.live() && old != nil && !old.live() && m.hasLeft(old.value) {
+			m.drop(key, Deleted)
 		}
 	}
 	m.several, m.mayEvict = true, tight && evicts
