@@ -92,10 +92,11 @@ func (m *machine) restore(t *rapid.T, data io.Reader, records map[int]*record) {
 			require.True(t, tight, "key %d was left out", key)
 			mustFail = mustFail || m.protected(r)
 		}
-		// A refusal may remove the stale value that it outdates. A remembered error does not prevent that.
+		// A refusal may remove the stale value that it outdates. A remembered error does not prevent that,
+		// and it stays if the value was evicted instead.
 		refused := wanted && tight && !stored[r.value]
 		if refused && r.live() && old != nil && !old.live() && m.hasLeft(old.value) {
-			m.drop(key, Deleted)
+			m.dropValue(key, Deleted)
 		}
 	}
 	m.several, m.mayEvict = true, tight && evicts

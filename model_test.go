@@ -204,8 +204,13 @@ func (m *machine) use(r *record) {
 	}
 }
 
-// drop expects the key's value, if any, to leave.
+// drop expects the key's value and its failure, if any, to leave.
 func (m *machine) drop(key int, cause Cause) {
+	m.dropValue(key, cause)
+	delete(m.failures, key)
+}
+
+func (m *machine) dropValue(key int, cause Cause) {
 	if r := m.records[key]; r != nil {
 		if !r.live() {
 			cause = Expired
@@ -213,7 +218,6 @@ func (m *machine) drop(key int, cause Cause) {
 		m.leaving[r.value] = cause
 	}
 	delete(m.records, key)
-	delete(m.failures, key)
 }
 
 // store expects the record to take the key's place.
