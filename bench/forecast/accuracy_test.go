@@ -57,11 +57,11 @@ func TestAccuracyOnTraces(t *testing.T) {
 // replay compares a forecast with real caches after every so many requests, and returns its error in points.
 func replay(t *testing.T, cfg config, requests []int32) (mean, worst float64) {
 	const every = 100_000
-	var real []*witness
+	var witnesses []*witness
 	for _, scale := range []float64{0.25, 0.5, 2, 4} {
 		scaled := cfg
 		scaled.MaxEntries, scaled.MaxBytes = int(float64(cfg.MaxEntries)*scale), int64(float64(cfg.MaxBytes)*scale)
-		real = append(real, &witness{cache: newCache(t, scaled), scale: scale})
+		witnesses = append(witnesses, &witness{cache: newCache(t, scaled), scale: scale})
 	}
 	cfg.Forecast = true
 	c := newCache(t, cfg)
@@ -81,7 +81,7 @@ func replay(t *testing.T, cfg config, requests []int32) (mean, worst float64) {
 			estimates[e.Scale] = e.HitRatio
 		}
 		require.NotEmpty(t, estimates)
-		for _, w := range real {
+		for _, w := range witnesses {
 			w.replay(requests[:every], held)
 			points := 100 * math.Abs(estimates[w.scale]-w.hits/w.lookups)
 			mean, worst = mean+points, max(worst, points)
