@@ -143,6 +143,12 @@ const floorTime = 200 * time.Millisecond
 
 // probe times Sets while remove runs, which is not before start.
 func probe[V any](cache *defter.Cache[uint64, V], start time.Time, remove func() error) (figures, error) {
+	// A key that is first set during remove would hide the removal of another.
+	for n := range uint64(probeKeys) {
+		if err := setProbeKey(cache, n); err != nil {
+			return nil, err
+		}
+	}
 	floor, err := timeSets(cache, func() error {
 		for end := time.Now().Add(floorTime); time.Now().Before(end); {
 			continue // keeps a core busy, as remove will
@@ -159,6 +165,11 @@ func probe[V any](cache *defter.Cache[uint64, V], start time.Time, remove func()
 	return result, err
 }
 
+func setProbeKey[V any](cache *defter.Cache[uint64, V], n uint64) error {
+	var zero V
+	return cache.Set(^(n % probeKeys), zero)
+}
+
 // timeSets sets keys on another goroutine, from before work begins until it has ended.
 func timeSets[V any](cache *defter.Cache[uint64, V], work func() error) (figures, error) {
 	var (
@@ -171,9 +182,9 @@ func timeSets[V any](cache *defter.Cache[uint64, V], work func() error) (figures
 	running := make(chan struct{})
 	setter.Go(func() {
 		close(running)
-		for zero := *new(V); refusal == nil && !stop.Load(); sets++ {
+		for ; refusal == nil && !stop.Load(); sets++ {
 			start := time.Now()
-			refusal = cache.Set(^(sets % probeKeys), zero)
+			refusal = setProbeKey(cache, sets)
 			took := time.Since(start)
 			slowest = max(slowest, took)
 			if took > time.Millisecond {
