@@ -26,11 +26,11 @@ func TestHotFunctionsAreInlined(t *testing.T) {
 
 	// Each of these functions may call only those named, and the runtime.
 	for caller, allowed := range map[string]string{
-		`table.\(\*Table\[go.shape.*\]\).Get$`:       `\.search\(`,
-		`table.\(\*Table\[go.shape.*\]\).FindFunc$`:  `^$`,
-		`table.Slot\[go.shape.*\].Overwrite$`:        `\.Store\(`,
+		`table.\(\*Table\[go.shape.*\]\).Get$`:       `\.(search|has)\(`,
+		`table.\(\*Table\[go.shape.*\]\).FindFunc$`:  `\.has\(`,
+		`table.Slot\[go.shape.*\].Overwrite$`:        `\.Store(Start)?\(`,
 		`defter.\(\*Cache\[go.shape.*\]\).probe$`:    `\.(Get|get|wantsRefresh|check|[lL]ookedUp)\(`,
-		`defter.\(\*mutation\[go.shape.*\]\).apply$`: `\.(try|applyBlocked|lockSlow|unlockSlow)\(`,
+		`defter.\(\*mutation\[go.shape.*\]\).apply$`: `\.(try|applyBlocked|Lock|unlockSlow)\(`,
 		`defter.\(\*Cache\[go.shape.*\]\).Get$`:      `\.(Get|get|getLocked|counted|check|[lL]ookedUp)\(`,
 		`defter.\(\*moment\).startLife$`:             `\.(Jitter|Since|setDeadline)\(`,
 	} {

@@ -166,6 +166,7 @@ func (m *mutation[K, V]) try(s *shard[K, V], ch *change[K, V]) blocker {
 	}
 	mayGrow := ch.op == opStore && (!old.Found() || s.sizer != nil) && !m.reached(s.dueAt(&ch.attrs))
 	if mayGrow || ch.failure.err != nil {
+		s.values.PrefetchInsert(ch.hash)
 		var why blocker
 		old, why = m.makeRoom(s, ch, old)
 		if why != unblocked {

@@ -2,13 +2,14 @@ package defter
 
 import (
 	"iter"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/defter/defter/internal/budget"
 	"github.com/defter/defter/internal/clock"
+	"github.com/defter/defter/internal/prefetch"
 	"github.com/defter/defter/internal/registry"
+	"github.com/defter/defter/internal/spin"
 	"github.com/defter/defter/internal/table"
 	"github.com/defter/defter/internal/tags"
 )
@@ -24,22 +25,23 @@ type shard[K comparable, V any] struct {
 	tick   atomic.Uint32 // a hit on an entry with this stamp is no news to the policy
 	values table.Table[K, V]
 
-	mu sync.Mutex
+	mu spin.Mutex
 	// Guarded by mu.
-	bytes   int64 // that the entries' keys and values point to
-	counts  shardCounts
-	flights registry.Registry[K, flight[K, V]]
+	counts      shardCounts
+	bytes       int64 // that the entries' keys and values point to
+	netOverhead int64 // the bytes of values and tags, as they were last booked
+	protected   protection
+	flights     registry.Registry[K, flight[K, V]]
 
 	// Seldom written; under mu.
-	order     order[K, V] // the policy, if it keeps its entries in an order; fixed by New
-	protected protection
-	overhead  int64          // the bytes of values and tags, as they were last booked
-	tags      *tags.Index[K] // nil until an entry has tags
-	journals  []*journal[K]
-	watches   registry.Registry[K, watch[K, V]]
-	negatives atomic.Pointer[negatives[K]]
-	due       atomic.Int64 // no later than the next value or negative entry should be swept
-	_         [64]byte     // makes the size a whole number of lines
+	overhead, spared int64          // its parts of the capacity's
+	tags             *tags.Index[K] // nil until an entry has tags
+	watches          registry.Registry[K, watch[K, V]]
+	order            order[K, V] // the policy, if it keeps its entries in an order; fixed by New
+	journals         []*journal[K]
+	negatives        atomic.Pointer[negatives[K]]
+	due              atomic.Int64 // no later than the next value or negative entry should be swept
+	_                [40]byte     // makes the size a whole number of lines
 }
 
 // readTries is how often a reader copies an entry that is being overwritten, before it waits for the
@@ -75,10 +77,17 @@ func (s *shard[K, V]) get(hash uint64, key K, value V, deadline int64, cell *tab
 	return value, deadline, true
 }
 
+// prefetch is for a caller who is about to take the lock and find a key.
+func (s *shard[K, V]) prefetch(hash uint64) {
+	prefetch.ForWrite(&s.mu)
+	s.values.PrefetchHome(hash)
+}
+
 // isNews reports whether the policy must be told of a hit. It needs no lock.
 func (s *shard[K, V]) isNews(cell *table.Cell) bool { return cell.Load().Stamp() != s.tick.Load() }
 
 func (s *shard[K, V]) getLocked(hash uint64, key K) (value V, deadline int64, ok bool) {
+	s.prefetch(hash)
 	s.mu.Lock()
 	if slot := s.values.Find(hash, key); slot.Found() {
 		deadline = deadlineOf(slot)
@@ -140,7 +149,7 @@ func (s *shard[K, V]) tagsOf(slot table.Slot[K, V]) []string {
 	if !isTagged(slot) {
 		return nil
 	}
-	key := slot.Key()
+	key := s.values.BorrowKey(slot)
 	return s.tags.Names(s.hash(key), key)
 }
 
@@ -234,7 +243,7 @@ func (s *shard[K, V]) setAttrs(slot table.Slot[K, V], ch *change[K, V]) {
 	if old := slot.Label(); label != old || len(a.tags) > 0 {
 		slot.SetLabel(label)
 		if (label|old)&taggedFlag != 0 {
-			s.setTags(ch.hash, slot.Key(), a.tags)
+			s.setTags(ch.hash, slot.KeyOr(ch.key), a.tags)
 		}
 	}
 	if slot.Columns()&^table.Order.Set() != 0 || !a.isBare() {
@@ -284,7 +293,7 @@ func (s *shard[K, V]) unlink(m *mutation[K, V], slot table.Slot[K, V]) (freed bu
 		s.order.remove(slot)
 	}
 	if isTagged(slot) {
-		key := slot.Key()
+		key := s.values.BorrowKey(slot)
 		s.setTags(s.hash(key), key, nil)
 	}
 	s.values.Remove(slot)

@@ -24,6 +24,7 @@ func (st *storage[K, V]) set(key K, value V, opts *Options) error {
 	if !validKey(key) {
 		return ErrInvalidKey
 	}
+	st.shardOf(ch.hash).prefetch(ch.hash) // so that those misses overlap the reading of the clock
 	var m mutation[K, V] // built in place: a copy of newMutation's would stall on its stores
 	m.st, m.timing = st, &st.timing
 	m.resolve(&ch.attrs, opts)
@@ -104,7 +105,9 @@ func (m *mutation[K, V]) reportCleared(s *shard[K, V], removed iter.Seq[table.Sl
 			cause = Expired
 			expirations++
 		}
-		m.queue(slot.Key(), slot.Value(), cause)
+		if s.cfg.OnRemove != nil {
+			m.queue(slot.Key(), slot.Value(), cause)
+		}
 	}
 	s.mu.Lock()
 	s.counts.expirations += expirations

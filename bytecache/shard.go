@@ -1,12 +1,12 @@
 package bytecache
 
 import (
-	"sync"
 	"sync/atomic"
 
 	"github.com/defter/defter/internal/arena"
 	"github.com/defter/defter/internal/clock"
 	"github.com/defter/defter/internal/reuse"
+	"github.com/defter/defter/internal/spin"
 	"github.com/defter/defter/internal/table"
 )
 
@@ -26,7 +26,7 @@ var indexConfig = table.Config[uint32, arena.Ref]{Hash: spread, Due: slot.Deadli
 // A shard holds everything about the keys whose hashes end in its number. Readers take its lock too, which
 // is what makes it safe to reuse and unmap memory. Its methods need the lock.
 type shard struct {
-	mu sync.Mutex
+	mu spin.Mutex
 	// Guarded by mu.
 	counts    struct{ hits, evictions, expirations, rejections uint64 }
 	tick      atomic.Uint32 // a hit on an entry with this stamp is no news to the policy

@@ -34,9 +34,9 @@ type shape[K comparable, V any] struct {
 	pointers     bool // in a record
 }
 
-func shapeOf[K comparable, V any]() *shape[K, V] {
+func shapeOf[K comparable, V any]() shape[K, V] {
 	if isBoxed[K, V]() {
-		return &shape[K, V]{
+		return shape[K, V]{
 			boxedLayout: words.LayoutOf[record[*pair[K, V]]](),
 			recordBytes: int64(words.Size[record[*pair[K, V]]]()),
 			boxBytes:    heapsize.Of[pair[K, V]](),
@@ -44,7 +44,7 @@ func shapeOf[K comparable, V any]() *shape[K, V] {
 		}
 	}
 	layout := words.LayoutOf[record[pair[K, V]]]()
-	return &shape[K, V]{layout: layout, recordBytes: int64(words.Size[record[pair[K, V]]]()), pointers: layout != 0}
+	return shape[K, V]{layout: layout, recordBytes: int64(words.Size[record[pair[K, V]]]()), pointers: layout != 0}
 }
 
 func (s *segment[K, V]) pair(place uint32) *pair[K, V] {
@@ -64,17 +64,21 @@ func (s *segment[K, V]) deadline(place uint32) int64 {
 // load is for a reader, so the place may be free or change meanwhile.
 func (s *segment[K, V]) load(r *record[pair[K, V]], place uint32) {
 	if !isBoxed[K, V]() {
-		s.layout.LoadFrom(r, &s.records[place], 0)
+		s.layout.Load(r, &s.records[place])
 		return
 	}
 	var boxed record[*pair[K, V]]
-	s.boxedLayout.LoadFrom(&boxed, &s.boxed[place], 0)
+	s.boxedLayout.Load(&boxed, &s.boxed[place])
 	if boxed.pair != nil {
 		r.deadline, r.pair = boxed.deadline, *boxed.pair
 	}
 }
 
 func (s *segment[K, V]) store(place uint32, key K, value V, deadline int64) {
+	if s.takesText(key) {
+		s.texts.store(place, words.ToString(key))
+		key = words.FromString[K](standIn(words.ToString(key)))
+	}
 	if isBoxed[K, V]() {
 		s.boxedLayout.Store(&s.boxed[place], &record[*pair[K, V]]{deadline, &pair[K, V]{value, key}})
 	} else {
@@ -102,6 +106,13 @@ func (s *segment[K, V]) release(place uint32) {
 
 // copyRecord is for a segment that no reader can reach yet.
 func (s *segment[K, V]) copyRecord(place uint32, from Slot[K, V]) {
+	if s.texts.width() != from.segment.texts.width() {
+		s.store(place, from.Key(), from.Value(), from.Deadline())
+		return
+	}
+	if width := s.texts.width(); width != 0 {
+		copy(s.texts.row(place)[:width], from.segment.texts.row(from.place)[:])
+	}
 	if isBoxed[K, V]() {
 		s.boxed[place] = from.segment.boxed[from.place]
 	} else {

@@ -7,16 +7,17 @@ const (
 	mergeBelow = 1024 // items in two neighbouring segments
 )
 
-func (t *Table[K, V]) newSegment(prefix uint64, depth, places int, columns Columns) *segment[K, V] {
+func (t *Table[K, V]) newSegment(prefix uint64, depth int, size size) *segment[K, V] {
 	seg := &segment[K, V]{
 		layout:      t.shape.layout,
 		boxedLayout: t.shape.boxedLayout,
-		places:      places,
+		texts:       newTexts(size.places, size.width),
+		places:      size.places,
 		prefix:      prefix,
 		depth:       depth,
 		freed:       noPlace,
-		allocated:   columns,
-		present:     columns & Order.Set(),
+		allocated:   size.columns,
+		present:     size.columns & Order.Set(),
 		due:         Never,
 	}
 	mapped := t.mapArrays(seg)
@@ -27,7 +28,7 @@ func (t *Table[K, V]) newSegment(prefix uint64, depth, places int, columns Colum
 	for i := range seg.dues {
 		seg.dues[i] = Never
 	}
-	for rest := columns; rest != 0; rest &= rest - 1 {
+	for rest := size.columns; rest != 0; rest &= rest - 1 {
 		seg.columns[rest.first()] = make([]int64, len(seg.buckets)*slots)
 	}
 
@@ -37,7 +38,7 @@ func (t *Table[K, V]) newSegment(prefix uint64, depth, places int, columns Colum
 	} else {
 		seg.id, t.segments = uint32(len(t.segments)), append(t.segments, seg)
 	}
-	t.bytes += t.sizeOf(places, columns)
+	t.bytes += t.sizeOf(size)
 	return seg
 }
 
@@ -54,15 +55,16 @@ func (s *segment[K, V]) makeArrays() {
 func (t *Table[K, V]) retire(seg *segment[K, V]) {
 	t.segments[seg.id] = nil
 	t.freeIDs = append(t.freeIDs, seg.id)
-	t.bytes -= t.sizeOf(seg.places, seg.allocated)
+	t.bytes -= t.sizeOf(seg.size())
 	if t.newest.segment == seg {
 		t.newest = Slot[K, V]{}
 	}
 	seg.unmap()
 }
 
-// publish makes the directory point to the segment.
+// publish makes the directory point to a segment that has its items.
 func (t *Table[K, V]) publish(seg *segment[K, V]) {
+	t.chooseWidth(seg)
 	dir := *t.directory.Load()
 	first := dir.index(seg.prefix)
 	for i := range len(dir) >> seg.depth {
@@ -77,7 +79,7 @@ func (t *Table[K, V]) publish(seg *segment[K, V]) {
 func (t *Table[K, V]) hashes(seg *segment[K, V]) []uint64 {
 	hashes := make([]uint64, seg.places)
 	for slot := range seg.all() {
-		hashes[slot.place] = t.config.Hash(slot.Key())
+		hashes[slot.place] = t.hashOf(slot)
 	}
 	return hashes
 }
@@ -85,6 +87,9 @@ func (t *Table[K, V]) hashes(seg *segment[K, V]) []uint64 {
 // move copies an item to a segment that is not published yet.
 func (t *Table[K, V]) move(from Slot[K, V], hash uint64, seg *segment[K, V]) {
 	to := seg.adopt(from, hash)
+	if t.config.Weighed && seg.texts.width() != from.segment.texts.width() {
+		t.spared += to.spared() - from.spared()
+	}
 	seg.present |= from.segment.present
 	for rest := from.segment.present; rest != 0; rest &= rest - 1 {
 		seg.columns[rest.first()][to.at] = from.Attr(rest.first())
@@ -98,12 +103,12 @@ func (t *Table[K, V]) move(from Slot[K, V], hash uint64, seg *segment[K, V]) {
 }
 
 // rebuild replaces one segment, or two that are siblings, with one of the depth and size.
-func (t *Table[K, V]) rebuild(depth, places int, old ...*segment[K, V]) *segment[K, V] {
+func (t *Table[K, V]) rebuild(depth int, size size, old ...*segment[K, V]) *segment[K, V] {
 	first, last := old[0], old[len(old)-1]
-	seg := t.newSegment(min(first.prefix, last.prefix), depth, places, first.allocated|last.allocated)
+	seg := t.newSegment(min(first.prefix, last.prefix), depth, size)
 	for _, from := range old {
 		for slot := range from.all() {
-			t.move(slot, t.config.Hash(slot.Key()), seg)
+			t.move(slot, t.hashOf(slot), seg)
 		}
 	}
 	t.publish(seg)
@@ -136,7 +141,7 @@ func (t *Table[K, V]) grownSizes(seg *segment[K, V]) (whole, half int) {
 func (t *Table[K, V]) grow(seg *segment[K, V]) {
 	whole, half := t.grownSizes(seg)
 	if half == 0 {
-		t.rebuild(seg.depth, whole, seg)
+		t.rebuild(seg.depth, seg.grownTo(whole), seg)
 		return
 	}
 	if seg.depth == maxDepth {
@@ -153,9 +158,11 @@ func (t *Table[K, V]) grow(seg *segment[K, V]) {
 	case max(lower, upper) < half:
 		t.split(seg, hashes, half, half)
 	default:
-		t.rebuild(seg.depth, whole, seg)
+		t.rebuild(seg.depth, seg.grownTo(whole), seg)
 	}
 }
+
+func (s *segment[K, V]) grownTo(places int) size { return size{places, s.nextWidth, s.allocated} }
 
 // half returns the bit of the hash by which the segment would split.
 func (s *segment[K, V]) half(hash uint64) int { return int(hash << s.depth >> 63) }
@@ -166,8 +173,8 @@ func (t *Table[K, V]) split(seg *segment[K, V], hashes []uint64, lower, upper in
 		t.resizeDirectory(2 * length)
 	}
 	halves := [...]*segment[K, V]{
-		t.newSegment(seg.prefix, seg.depth+1, lower, seg.allocated),
-		t.newSegment(seg.prefix|1<<(63-seg.depth), seg.depth+1, upper, seg.allocated),
+		t.newSegment(seg.prefix, seg.depth+1, seg.grownTo(lower)),
+		t.newSegment(seg.prefix|1<<(63-seg.depth), seg.depth+1, seg.grownTo(upper)),
 	}
 	for slot := range seg.all() {
 		hash := hashes[slot.place]
@@ -202,15 +209,15 @@ func (t *Table[K, V]) shrink(seg *segment[K, V]) {
 		if sibling.depth != seg.depth || seg.len+sibling.len >= mergeBelow {
 			break
 		}
-		places := t.shrunkSize(seg.len + sibling.len)
-		if t.sizeOf(places, seg.allocated|sibling.allocated) > t.sizeOf(seg.places, seg.allocated)+t.sizeOf(sibling.places, sibling.allocated) {
+		merged := size{t.shrunkSize(seg.len + sibling.len), max(seg.texts.width(), sibling.texts.width()), seg.allocated | sibling.allocated}
+		if t.sizeOf(merged) > t.sizeOf(seg.size())+t.sizeOf(sibling.size()) {
 			break
 		}
-		seg = t.rebuild(seg.depth-1, places, seg, sibling)
+		seg = t.rebuild(seg.depth-1, merged, seg, sibling)
 		t.trimDirectory(seg.depth + 1)
 	}
 	if places := t.shrunkSize(seg.len); seg.sparse() && places < seg.places {
-		t.rebuild(seg.depth, places, seg)
+		t.rebuild(seg.depth, size{places, seg.texts.width(), seg.allocated}, seg)
 	}
 }
 

@@ -6,7 +6,7 @@ const (
 	// a table with few candidates is not scanned.
 	sampleReach = 64
 
-	maxSample = sampleSize + slots
+	maxSample = 32 // over sampleSize + slots; a power of two spares the check of an index
 )
 
 // A Sample is a run of neighbouring candidates. It is valid until the next Insert, Remove or Trim.
@@ -94,9 +94,9 @@ func (s *segment[K, V]) sample(into *Sample[K, V]) (wrapped bool) {
 		b := &s.buckets[i]
 		taken := b.taken() >> 7
 		// Which slots count is unpredictable, so this must not branch.
-		for j := range uint(slots) {
-			word := b.cells[j].Load()
-			into.words[n], into.labels[n], into.ats[n] = word, b.details[j].label(), uint16(i*slots+j)
+		for j, at := 0, uint16(i*slots); j < slots; j, at = j+1, at+1 {
+			word, to := b.cells[j].Load(), uint(n)%maxSample
+			into.words[to], into.labels[to], into.ats[to] = word, b.details[j].label(), at
 			n += candidate(word) & int(taken)
 			taken >>= 8
 		}

@@ -29,7 +29,7 @@ func (t *Table[K, V]) Scan(from uint64, visit func(Slot[K, V])) (next uint64) {
 	seg := t.segmentOf(from)
 	merged := from != seg.prefix // with a segment that the walk has passed
 	for slot := range seg.all() {
-		if !merged || t.config.Hash(slot.Key()) >= from {
+		if !merged || t.hashOf(slot) >= from {
 			visit(slot)
 		}
 	}

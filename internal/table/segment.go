@@ -10,25 +10,27 @@ import (
 // groupBuckets is how many buckets share a due time.
 const groupBuckets = 4
 
-// A segment starts with a cache line for readers, which never changes. The owner's lock guards the rest.
+// A segment starts with the cache lines for readers, which never change. The owner's lock guards the rest.
 type segment[K comparable, V any] struct {
 	buckets []bucket
 	records []record[pair[K, V]] // nil if items are boxed
 	layout  words.Layout[record[pair[K, V]]]
-	places  int
+	texts   texts
 
 	boxed       []record[*pair[K, V]]
 	boxedLayout words.Layout[record[*pair[K, V]]]
-	ghosts      []Ghosts
-	prefix      uint64 // the least hash that it covers
+	places      int
 
+	ghosts    []Ghosts
+	prefix    uint64  // the least hash that it covers
+	nextWidth int     // of the texts, once it has grown
 	dues      []int64 // for each group of buckets, no later than any of its items' due times
 	depth     int     // how many top bits of their hash its items share
 	id        uint32
 	allocated Columns
 	present   Columns // those that have held an attribute
 	columns   [columnCount][]int64
-	_         [8]byte
+	_         [32]byte
 
 	// What every insert changes has a cache line to itself.
 	len        int

@@ -1,6 +1,10 @@
 package table
 
-import "sync/atomic"
+import (
+	"sync/atomic"
+
+	"github.com/defter/defter/internal/words"
+)
 
 // A Slot leads to an item. It is valid until the next Insert or Trim. The zero Slot leads to none.
 type Slot[K comparable, V any] struct {
@@ -15,9 +19,6 @@ func (s Slot[K, V]) Found() bool { return s.segment != nil }
 func (s Slot[K, V]) bucket() *bucket { return &s.segment.buckets[s.at/slots] }
 func (s Slot[K, V]) index() uint     { return uint(s.at % slots) }
 func (s Slot[K, V]) detail() detail  { return s.bucket().details[s.index()] }
-
-// Key returns the item's key.
-func (s Slot[K, V]) Key() K { return s.segment.pair(s.place).key }
 
 // Value returns the item's value.
 func (s Slot[K, V]) Value() V { return s.segment.pair(s.place).value }
@@ -51,7 +52,7 @@ func (s Slot[K, V]) SetWord(word Word) {
 func (s Slot[K, V]) Overwrite(value V, deadline int64) {
 	b := s.bucket()
 	if isBoxed[K, V]() {
-		boxed := record[*pair[K, V]]{deadline, &pair[K, V]{value, s.Key()}}
+		boxed := record[*pair[K, V]]{deadline, &pair[K, V]{value, s.segment.pair(s.place).key}}
 		b.sequence.Add(1)
 		s.segment.boxedLayout.Store(&s.segment.boxed[s.place], &boxed)
 		b.sequence.Add(1)
@@ -59,9 +60,9 @@ func (s Slot[K, V]) Overwrite(value V, deadline int64) {
 	}
 	to := &s.segment.records[s.place]
 	var r record[pair[K, V]]
-	r.deadline, r.pair.value, r.pair.key = deadline, value, to.pair.key
+	r.deadline, r.pair.value, r.pair.key = deadline, value, to.pair.key // the key may share the value's last word
 	b.sequence.Add(1)
-	s.segment.layout.Store(to, &r)
+	s.segment.layout.StoreStart(to, &r, words.Size[record[V]]())
 	b.sequence.Add(1)
 }
 

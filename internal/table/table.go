@@ -14,6 +14,7 @@
 //     removal leaves no tombstone.
 //   - A column is an array of one more attribute for each slot. A segment makes it when it first
 //     needs it.
+//   - A text is the bytes of a short string key, which a segment keeps in place of the string.
 //
 // # Readers and the writer
 //
@@ -36,6 +37,8 @@ import (
 	"math"
 	"math/bits"
 	"sync/atomic"
+
+	"github.com/defter/defter/internal/words"
 )
 
 // The bits of a hash, from the bottom: shardBits for the owner to choose a table by, 8 for the
@@ -61,6 +64,12 @@ type Config[K comparable, V any] struct {
 	Columns Columns                // those that every segment has from the start
 	Ghosts  bool                   // keep Ghosts
 
+	// CopyKeys is for keys that are strings, and keeps the short ones as texts. That speeds up lookups, and
+	// makes Slot.Key allocate.
+	CopyKeys bool
+	// Weighed makes Bytes allow for the keys that are kept as texts.
+	Weighed bool
+
 	// OffHeap keeps the segments outside the Go heap, if keys and values have no pointers. Readers must then
 	// take the lock, and the owner must call Clear before it drops the table.
 	OffHeap bool
@@ -70,8 +79,7 @@ type Config[K comparable, V any] struct {
 type Table[K comparable, V any] struct {
 	sole      atomic.Pointer[segment[K, V]] // nil if there are several; it spares a small table the directory
 	directory atomic.Pointer[directory[K, V]]
-	config    *Config[K, V]
-	shape     *shape[K, V]
+	*setup[K, V]
 
 	// Moved, if set, is told of each item that a resize moves, after its columns are copied.
 	Moved func(to Slot[K, V])
@@ -79,6 +87,7 @@ type Table[K comparable, V any] struct {
 	segments []*segment[K, V] // by id, for Refs; nil where an id is free
 	freeIDs  []uint32
 	bytes    int64 // of the segments and the directory
+	spared   int64 // the heap that the keys which are kept as texts would take
 
 	// What every insert changes comes last, so that the owner can put it on the cache line of its lock.
 	newest Slot[K, V] // of the last insert, while that item is there
@@ -86,6 +95,13 @@ type Table[K comparable, V any] struct {
 	hand   uint32 // the top of a hash in the segment that the next sample is taken from
 	first  Ref    // of its Queue
 	last   Ref
+}
+
+// A setup is the part of a table that Init makes, and Clear leaves.
+type setup[K comparable, V any] struct {
+	config   *Config[K, V]
+	shape    shape[K, V]
+	borrowed [maxTextBytes]byte // for BorrowKey
 }
 
 // A directory's length is a power of two. A segment of depth d fills the run of elements that share
@@ -99,17 +115,17 @@ func (d directory[K, V]) index(hash uint64) int {
 
 // Init makes the table empty.
 func (t *Table[K, V]) Init(config *Config[K, V]) {
-	t.config, t.shape = config, shapeOf[K, V]()
-	t.shape.maxItemBytes = t.placeBytes()*8/5 + t.shape.boxBytes
+	t.setup = &setup[K, V]{config: config, shape: shapeOf[K, V]()}
+	t.shape.maxItemBytes = t.maxPlaceBytes() + t.shape.boxBytes
 	t.reset()
 }
 
 func (t *Table[K, V]) reset() {
 	t.segments, t.freeIDs = nil, nil
 	t.newest, t.len, t.hand, t.first, t.last = Slot[K, V]{}, 0, 0, 0, 0
-	t.bytes = directoryBytes(1)
+	t.bytes, t.spared = directoryBytes(1), 0
 	dir := make(directory[K, V], 1)
-	seg := t.newSegment(0, 0, t.shape.fit(minPlaces), t.config.Columns)
+	seg := t.newSegment(0, 0, size{t.shape.fit(minPlaces), 0, t.config.Columns})
 	dir[0].Store(seg)
 	t.directory.Store(&dir)
 	t.sole.Store(seg)
@@ -139,7 +155,8 @@ func (t *Table[K, V]) Get(hash uint64, key K) (value V, deadline int64, cell *Ce
 	if found != 0 && !isBoxed[K, V]() {
 		cell := &b.cells[found.first()]
 		var r record[pair[K, V]]
-		layout, from := seg.layout, &seg.records[cell.Load().place()]
+		place := cell.Load().place()
+		layout, from := seg.layout, &seg.records[place]
 		layout.LoadWord(&r, from, 0)
 		layout.LoadWord(&r, from, 1)
 		layout.LoadWord(&r, from, 2)
@@ -147,7 +164,11 @@ func (t *Table[K, V]) Get(hash uint64, key K) (value V, deadline int64, cell *Ce
 		layout.LoadWord(&r, from, 4)
 		layout.LoadWord(&r, from, 5)
 		layout.LoadFrom(&r, from, 6)
-		if b.sequence.Load() == sequence && r.pair.key == key {
+		if seg.takesText(key) {
+			if lengthOf(r.pair.key) == lengthOf(key) && seg.texts.has(place, words.ToString(key)) && b.sequence.Load() == sequence {
+				return r.pair.value, r.deadline, cell
+			}
+		} else if b.sequence.Load() == sequence && r.pair.key == key {
 			return r.pair.value, r.deadline, cell
 		}
 	}
@@ -156,18 +177,22 @@ func (t *Table[K, V]) Get(hash uint64, key K) (value V, deadline int64, cell *Ce
 
 // search is Get for any case.
 func (s *segment[K, V]) search(hash uint64, key K) (value V, deadline int64, cell *Cell) {
-	fp, i := fingerprint(hash), s.home(hash)
+	fp, i, asText := fingerprint(hash), s.home(hash), s.takesText(key)
 	for range s.buckets {
 		b := &s.buckets[i]
 		sequence := b.sequence.Load() &^ 1
 		for found := b.match(fp); found != 0; found = found.rest() {
 			cell := &b.cells[found.first()]
+			place := cell.Load().place()
+			if asText && !s.texts.has(place, words.ToString(key)) {
+				continue // the text of a key that stays present never changes
+			}
 			var r record[pair[K, V]]
-			s.load(&r, cell.Load().place())
+			s.load(&r, place)
 			if b.sequence.Load() != sequence {
 				return value, Busy, nil
 			}
-			if r.pair.key == key {
+			if asText && lengthOf(r.pair.key) == lengthOf(key) || !asText && r.pair.key == key {
 				return r.pair.value, r.deadline, cell
 			}
 		}
@@ -186,13 +211,15 @@ func (t *Table[K, V]) Find(hash uint64, key K) Slot[K, V] { return t.FindFunc(ha
 // that is accepted.
 func (t *Table[K, V]) FindFunc(hash uint64, key K, accept func(Slot[K, V]) bool) Slot[K, V] {
 	seg := t.segmentOf(hash)
-	fp := fingerprint(hash)
+	fp, asText := fingerprint(hash), seg.takesText(key)
 	for i := seg.home(hash); ; {
 		b := &seg.buckets[i]
 		for found := b.match(fp); found != 0; found = found.rest() {
 			j := found.first()
 			slot := Slot[K, V]{seg, uint32(i*slots + j), b.cells[j].Load().place()}
-			if seg.pair(slot.place).key == key && (accept == nil || accept(slot)) {
+			held := &seg.pair(slot.place).key
+			same := asText && lengthOf(*held) == lengthOf(key) && seg.texts.has(slot.place, words.ToString(key)) || !asText && *held == key
+			if same && (accept == nil || accept(slot)) {
 				return slot
 			}
 		}
@@ -219,11 +246,17 @@ func (t *Table[K, V]) Insert(hash uint64, key K, value V, deadline int64, word W
 	slot := seg.link(hash, place, word)
 	t.newest = slot
 	t.len++
+	if t.config.Weighed {
+		t.spared += seg.spared(key)
+	}
 	return slot
 }
 
 // Remove takes out the item in the slot. Other slots stay valid until the caller calls Trim.
 func (t *Table[K, V]) Remove(slot Slot[K, V]) {
+	if t.config.Weighed {
+		t.spared -= slot.spared()
+	}
 	slot.segment.unlink(slot, t.homeOf(slot))
 	slot.segment.freePlace(slot.place)
 	t.len--
@@ -243,7 +276,7 @@ func (t *Table[K, V]) Delete(hash uint64, key K) {
 func (t *Table[K, V]) homeOf(slot Slot[K, V]) uint {
 	seg, distance := slot.segment, slot.detail().distance()
 	if distance == maxDistance {
-		return seg.home(t.config.Hash(slot.Key()))
+		return seg.home(t.hashOf(slot))
 	}
 	i := uint(slot.at / slots)
 	if i < distance {

@@ -84,10 +84,24 @@ func (l Layout[T]) LoadFrom(dst, src *T, i uintptr) {
 	}
 }
 
+// Load copies every word.
+func (l Layout[T]) Load(dst, src *T) {
+	l.LoadWord(dst, src, 0)
+	l.LoadWord(dst, src, 1)
+	l.LoadWord(dst, src, 2)
+	l.LoadWord(dst, src, 3)
+	l.LoadWord(dst, src, 4)
+	l.LoadWord(dst, src, 5)
+	l.LoadFrom(dst, src, 6)
+}
+
 // Store copies src to dst, which no one else may be writing. It skips the words that are already
 // right, since an atomic store costs as much as a lock.
-func (l Layout[T]) Store(dst, src *T) {
-	for offset := uintptr(0); offset < unsafe.Sizeof(*src); offset += wordSize {
+func (l Layout[T]) Store(dst, src *T) { l.StoreStart(dst, src, unsafe.Sizeof(*src)) }
+
+// StoreStart is Store for the words that hold the first so many bytes of a T.
+func (l Layout[T]) StoreStart(dst, src *T, bytes uintptr) {
+	for offset := uintptr(0); offset < bytes; offset += wordSize {
 		to, from := unsafe.Add(unsafe.Pointer(dst), offset), unsafe.Add(unsafe.Pointer(src), offset)
 		switch {
 		case *(*uintptr)(to) == *(*uintptr)(from):

@@ -48,7 +48,9 @@ func (l *List[K, V]) hash(slot Slot[K]) uint64 {
 }
 
 func (l *List[K, V]) find(key K) table.Slot[Slot[K], V] {
-	return l.table.Find(maphash.Comparable(l.seed, key), Slot[K]{key: key})
+	hash := maphash.Comparable(l.seed, key)
+	l.table.PrefetchHome(hash)
+	return l.table.Find(hash, Slot[K]{key: key})
 }
 
 func (l *List[K, V]) keyOf(slot Slot[K]) K {
@@ -84,6 +86,7 @@ func (l *List[K, V]) evict() {
 func (l *List[K, V]) Put(key K, value V) (slot Slot[K], evicted bool) {
 	slot = Slot[K]{key: key}
 	hash := maphash.Comparable(l.seed, key)
+	l.table.PrefetchHome(hash)
 	if entry := l.table.Find(hash, slot); entry.Found() {
 		entry.Overwrite(value, 0)
 		l.queue.Renew(entry)
