@@ -13,6 +13,7 @@ import (
 type adaptive[K comparable, V any] struct {
 	reuse.Policy[K, V]
 	capacity *capacity
+	_        [24]byte // makes the size a whole number of lines
 }
 
 func (p *adaptive[K, V]) admit(hash uint64, bytes int64) table.Word {

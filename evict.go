@@ -59,7 +59,7 @@ func policySetter[K comparable, V any](p Policy, c *capacity, shards int) func(s
 	return func(s *shard[K, V], i int) {
 		switch p {
 		case Adaptive:
-			policy := &adaptive[K, V]{reuse.NewPolicy(model, i, &s.tick, &s.values), c}
+			policy := &adaptive[K, V]{Policy: reuse.NewPolicy(model, i, &s.tick, &s.values), capacity: c}
 			policy.CostColumn = costColumn
 			s.policy = policy
 		case LFU:

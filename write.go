@@ -25,7 +25,7 @@ func (st *storage[K, V]) set(key K, value V, opts *Options) error {
 		return ErrInvalidKey
 	}
 	st.shardOf(ch.hash).prefetch(ch.hash) // so that those misses overlap the reading of the clock
-	var m mutation[K, V] // built in place: a copy of newMutation's would stall on its stores
+	var m mutation[K, V]                  // built in place: a copy of newMutation's would stall on its stores
 	m.st, m.timing = st, &st.timing
 	m.resolve(&ch.attrs, opts)
 	st.store(&ch, value)

@@ -21,8 +21,7 @@ func (st *store) book(s *shard, room *budget.Reservation) {
 	s.booked.records += records
 	s.booked.index += index
 	if index != 0 {
-		// The pool may still hold the chunk whose room the index has taken.
-		st.pool.Trim(st.room.Limit.Bytes.Load() - st.indexBytes.Add(index))
+		st.pool.Cede(index) // it may still hold the chunk whose room the index has taken
 	}
 
 	// Every writer reads the sum, so it must seldom change.
@@ -52,7 +51,10 @@ const evictionsPerHold = 128
 // makeRoom reserves room for the change, and evicts for it as far as it should in its own shard. It returns
 // the key's slot, which that may have moved or removed. It needs s.mu.
 func (st *store) makeRoom(s *shard, ch *change, p *pair, old slot) (_ slot, hasRoom bool) {
-	size, hash := arena.Size(p.key, p.value), spread(ch.digest)
+	size, hash := arena.SizeOf(p.key, p.value), spread(ch.digest)
+	if !old.Found() {
+		s.index.PrefetchInsert(hash)
+	}
 	for range evictionsPerHold {
 		chunks := s.records.Growth(recordOf(old), size)
 		need := chunks
@@ -88,6 +90,7 @@ func (s *shard) evict(hash uint64, within scope) bool {
 	if !victim.Found() {
 		return false
 	}
+	s.prefetch(victim) // the new record is likely to take its place
 	if s.isLive(victim) {
 		s.counts.evictions++
 	}

@@ -26,26 +26,34 @@ var indexConfig = table.Config[uint32, arena.Ref]{Hash: spread, Due: slot.Deadli
 // A shard holds everything about the keys whose hashes end in its number. Readers take its lock too, which
 // is what makes it safe to reuse and unmap memory. Its methods need the lock.
 type shard struct {
-	mu spin.Mutex
-	// Guarded by mu.
-	counts    struct{ hits, evictions, expirations, rejections uint64 }
+	// The lock guards all that is not atomic. The order gives a hit one cache line to change, and keeps the other
+	// lines that it reads from those that writers change.
+	clock     *clock.Clock
 	tick      atomic.Uint32 // a hit on an entry with this stamp is no news to the policy
 	hasLoaded bool          // some key may have a flight or a negative entry
-	clock     *clock.Clock
+	due       int64         // no later than the next entry should be swept
+	roughLen  atomic.Int64  // written under mu; within a sixteenth of the number of entries
 	index     index
-	policy    reuse.Policy[uint32, arena.Ref]
-	records   arena.Arena
-	keyCopy   []byte // for supersede
-	due       int64  // no later than the next entry should be swept
+	mu        spin.Mutex
+	counts    struct{ hits, evictions, expirations, rejections uint64 }
 	booked    struct{ records, index int64 }
-
-	roughLen atomic.Int64 // written under mu; within a sixteenth of the number of entries
-	_        [64]byte
+	keyCopy   []byte // for supersede
+	_         [8]byte
+	policy    reuse.Policy[uint32, arena.Ref]
+	_         [32]byte
+	records   arena.Arena
+	_         [16]byte
 }
 
 func (s *shard) find(digest uint32, key []byte) slot {
-	return s.index.FindFunc(spread(digest), digest, func(slot slot) bool { return s.records.HasKey(slot.Value(), key) })
+	return s.index.FindFunc(spread(digest), digest, func(slot slot) bool {
+		s.prefetch(slot)
+		return s.records.HasKey(slot.Value(), key)
+	})
 }
+
+// prefetch asks for the entry's record, whose size its label gives roughly.
+func (s *shard) prefetch(slot slot) { s.records.Prefetch(slot.Value(), reuse.SizeBound(slot.Label())) }
 
 // isLive accepts the zero slot.
 func (s *shard) isLive(slot slot) bool { return slot.Found() && !s.clock.Reached(slot.Deadline()) }
@@ -55,24 +63,16 @@ func (s *shard) used() int64 { return s.index.Bytes() + s.records.Used() }
 
 // get appends the key's live value to dst. It counts a hit, but not a miss.
 func (s *shard) get(dst []byte, digest uint32, key []byte) ([]byte, bool) {
-	hash := spread(digest)
-	record, deadline, cell := s.index.Get(hash, digest)
-	if cell != nil && !s.records.HasKey(record, key) {
-		slot := s.find(digest, key) // it may be the next with that digest
-		if !slot.Found() {
-			return dst, false
-		}
-		record, deadline, cell = slot.Value(), slot.Deadline(), slot.Cell()
+	slot := s.find(digest, key)
+	if !slot.Found() && s.policy.WantsMiss(spread(digest)) {
+		s.policy.Miss(spread(digest))
 	}
-	if cell == nil && s.policy.WantsMiss(hash) {
-		s.policy.Miss(hash)
-	}
-	if cell == nil || s.clock.Reached(deadline) {
+	if !s.isLive(slot) {
 		return dst, false
 	}
 	s.counts.hits++
-	s.noteUse(cell)
-	return s.records.AppendValue(dst, record), true
+	s.noteUse(slot.Cell())
+	return s.records.AppendValue(dst, slot.Value()), true
 }
 
 func (s *shard) noteUse(cell *table.Cell) {

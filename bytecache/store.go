@@ -33,7 +33,6 @@ type store struct {
 
 	closed     atomic.Bool
 	room       budget.Budget // of the shards' chunks and indexes
-	indexBytes atomic.Int64  // the indexes' part of it
 	roughLen   atomic.Int64  // the sum of the shards'
 	reclaiming sync.Mutex    // held by the one writer that is taking room from other shards
 }
@@ -48,7 +47,6 @@ func newStore(cfg *Config) *store {
 		jitter:     cfg.Jitter,
 		maxBytes:   cfg.MaxBytes,
 		maxEntry:   cfg.maxEntry(),
-		pool:       offheap.NewPool(cfg.chunkBytes()),
 	}
 	st.sweeper = clock.NewAlarm(st.clock, st, (*store).sweep)
 
@@ -57,6 +55,7 @@ func newStore(cfg *Config) *store {
 		limit -= cfg.MaxBytes / negativesShare
 	}
 	st.room.Limit.Bytes.Store(limit)
+	st.pool = offheap.NewPool(cfg.chunkBytes(), limit)
 
 	model := reuse.NewModel(len(st.shards))
 	for i := range st.shards {
@@ -191,7 +190,7 @@ func (st *store) commit(s *shard, ch *change, p *pair, slot slot) {
 		return
 	}
 
-	bytes := int64(arena.Size(p.key, p.value)) + s.index.MaxItemBytes()
+	bytes := int64(arena.SizeOf(p.key, p.value).Bytes()) + s.index.MaxItemBytes()
 	if !slot.Found() {
 		hash := spread(ch.digest)
 		slot = s.index.Insert(hash, ch.digest, record, ch.deadline, st.admit(s, hash, bytes))

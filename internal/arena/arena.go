@@ -4,8 +4,8 @@
 //
 //   - A chunk is a block of memory from an offheap.Pool. An arena takes one when it needs room, and gives
 //     it back as soon as it is empty.
-//   - An extent is a run of bytes in a chunk. It is free, or it is a piece of a record.
-//   - A record is a chain of pieces. Nearly all have just one.
+//   - An extent is a run of bytes in a chunk. It is free, a whole record, or a piece of one.
+//   - A record is a key and a value. Nearly all lie whole, and the rest in a chain of pieces.
 //
 // There are no size classes. A record takes the smallest free extent that holds it, and an extent that is
 // freed joins its free neighbours. If no extent is large enough, the record is spread over the largest
@@ -23,11 +23,13 @@ const slackShare = 16
 // An Arena is ready for use after Init.
 type Arena struct {
 	chunks     [][]byte // by number; nil for 0, and for the numbers in vacant
-	chunkBytes int
-	bytes      int64 // of the chunks
-	free       freeLists
 	vacant     []uint32
+	chunkBytes int
 	pool       *offheap.Pool
+
+	// Every write reads or changes these, so they do not share the cache line of chunks.
+	bytes int64 // of the chunks
+	free  freeLists
 }
 
 // Init makes the arena empty. The pool's chunks must be a power of two, and at most MaxChunkBytes.
@@ -43,12 +45,12 @@ func (a *Arena) Bytes() int64 { return a.bytes }
 func (a *Arena) Used() int64 { return a.bytes - a.free.room }
 
 // Growth returns the most that Put would add to Bytes, for a record of the size.
-func (a *Arena) Growth(old Ref, size int) int64 {
+func (a *Arena) Growth(old Ref, size Size) int64 {
 	if a.fitsIn(old, size) {
 		return 0
 	}
 	growth := a.shortfall(size)
-	for ; growth > 0 && old != 0; old = a.at(old).next() {
+	for ; growth > 0 && old != 0; old = a.after(old) {
 		if a.at(old).size() == a.chunkBytes {
 			growth -= int64(a.chunkBytes)
 		}
@@ -57,24 +59,28 @@ func (a *Arena) Growth(old Ref, size int) int64 {
 }
 
 // fitsIn reports whether a record of the size could take the very place of the old one.
-func (a *Arena) fitsIn(old Ref, size int) bool {
-	return old != 0 && a.at(old).next() == 0 && a.at(old).size() == extentBytes(size)
+func (a *Arena) fitsIn(old Ref, size Size) bool {
+	return old != 0 && a.at(old).kind() == whole && a.at(old).size() == size.whole
 }
 
 // shortfall returns the bytes of the chunks to add for a record of the size.
-func (a *Arena) shortfall(size int) int64 {
-	if a.holds(size) {
+func (a *Arena) shortfall(size Size) int64 {
+	switch {
+	case size.whole <= a.free.largest() || a.holds(size.pieces):
 		return 0
+	case size.whole <= a.chunkBytes:
+		return int64(a.chunkBytes)
 	}
-	chunks, rest := size/(a.chunkBytes-headerBytes), size%(a.chunkBytes-headerBytes)
+	chunks, rest := size.pieces/(a.chunkBytes-pieceOverhead), size.pieces%(a.chunkBytes-pieceOverhead)
 	if rest > 0 && (chunks == 0 || !a.holds(rest)) {
 		chunks++
 	}
 	return int64(chunks) * int64(a.chunkBytes)
 }
 
-func (a *Arena) holds(size int) bool {
-	return a.free.largest() >= extentBytes(size) || a.free.room >= int64(size)+a.bytes/slackShare
+// holds reports whether so much data may go in pieces, with no chunk added.
+func (a *Arena) holds(data int) bool {
+	return a.free.largest()-pieceOverhead >= data || a.free.room >= int64(data)+a.bytes/slackShare
 }
 
 // grow adds all of the bytes or none.
@@ -89,7 +95,7 @@ func (a *Arena) grow(bytes int64) error {
 			for a.free.largest() == a.chunkBytes {
 				empty := a.free.fitting(a.chunkBytes)
 				a.unlist(empty)
-				a.release(empty.chunk())
+				a.dropChunk(empty.chunk())
 			}
 			return err
 		}
@@ -111,7 +117,7 @@ func (a *Arena) adopt(chunk []byte) Ref {
 	return Ref(number << offsetBits)
 }
 
-func (a *Arena) release(number uint32) {
+func (a *Arena) dropChunk(number uint32) {
 	a.pool.Put(a.chunks[number])
 	a.chunks[number] = nil
 	a.vacant = append(a.vacant, number)
@@ -128,42 +134,44 @@ func (a *Arena) Clear() {
 	a.Init(a.pool)
 }
 
-// CanShrink reports whether the pieces of any one chunk would fit in the others. A piece that is split as
+// CanShrink reports whether the extents of any one chunk would fit in the others. One that is split as
 // it moves takes less than half as much again.
 func (a *Arena) CanShrink() bool { return a.free.room >= int64(a.chunkBytes)*3/2 }
 
-// Shrink moves the pieces out of one chunk, and gives that back. It needs CanShrink. It tells moved of each
+// Shrink moves the records and pieces out of one chunk, and gives that back. It needs CanShrink. It tells moved of each
 // record whose Ref changes.
 func (a *Arena) Shrink(moved func(digest uint32, from, to Ref)) {
 	number := a.free.fitting(a.free.largest()).chunk() // likely to be among the emptiest
 	for ref, e := range a.extentsOf(number) {
-		if e.is(freeFlag) {
+		if e.kind() == free {
 			a.unlist(ref)
 		}
 	}
 	for ref, e := range a.extentsOf(number) {
-		if e.is(freeFlag) {
-			continue
-		}
-		to := a.move(e)
-		if !e.is(laterFlag) {
-			moved(uint32(e.prev()), ref, to)
+		switch digest := uint32(e.prev()); e.kind() {
+		case whole:
+			moved(digest, ref, a.write(digest, e.key(), e.value()))
+		case first:
+			moved(digest, ref, a.move(e))
+		case later:
+			a.move(e)
+		case free:
 		}
 	}
-	a.release(number)
+	a.dropChunk(number)
 }
 
 // move puts a copy of the piece in its place in the chain.
 func (a *Arena) move(piece extent) Ref {
-	first, last := a.allocate(len(piece.data()), piece.prev(), piece.flags()&laterFlag)
-	to := a.open(first)
+	head, tail := a.chain(len(piece.data()), piece.kind(), piece.prev())
+	to := a.open(head)
 	to.write(piece.data())
-	if piece.is(laterFlag) {
-		a.at(piece.prev()).setNext(first)
+	if piece.kind() == later {
+		a.at(piece.prev()).setNext(head)
 	}
 	if next := piece.next(); next != 0 {
-		a.at(last).setNext(next)
-		a.at(next).setPrev(last)
+		a.at(tail).setNext(next)
+		a.at(next).setPrev(tail)
 	}
-	return first
+	return head
 }

@@ -19,10 +19,10 @@ func (a *Arena) Check(records int) error {
 			if err := a.checkExtent(ref, afterFree); err != nil {
 				return fmt.Errorf("extent %#x %w", ref, err)
 			}
-			afterFree = e.is(freeFlag)
+			afterFree = e.kind() == free
 			if afterFree {
-				room += int64(e.length())
-			} else if !e.is(laterFlag) {
+				room += int64(max(0, e.size()-pieceOverhead))
+			} else if e.kind() != later {
 				records--
 			}
 		}
@@ -36,11 +36,12 @@ func (a *Arena) Check(records int) error {
 func (a *Arena) checkExtent(ref Ref, afterFree bool) error {
 	e := a.at(ref)
 	switch {
-	case e.is(afterFreeFlag) != afterFree || afterFree && e.is(freeFlag):
+	case e.afterFree() != afterFree || afterFree && e.kind() == free:
 		return errors.New("does not know its left neighbour")
-	case e.is(freeFlag) && (e.size() == a.chunkBytes || int(e.field(e.size()-footerBytes)) != e.size()):
+	case e.kind() == free && (e.size() == a.chunkBytes || int(e.field(e.size()-footerBytes)) != e.size()):
 		return errors.New("is a whole chunk, or has the wrong footer")
-	case e.next() != 0 && a.at(e.next()).prev() != ref, e.is(laterFlag) && a.at(e.prev()).next() != ref:
+	case e.kind() == whole || e.size() < leastListedSize:
+	case e.next() != 0 && a.at(e.next()).prev() != ref, e.kind() == later && a.at(e.prev()).next() != ref:
 		return errors.New("is badly linked")
 	}
 	return nil
@@ -50,7 +51,7 @@ func (a *Arena) checkExtent(ref Ref, afterFree bool) error {
 func (a *Arena) listedRoom() (room int64) {
 	for size := unit; size <= a.free.largest(); size += unit {
 		for ref := a.free.fitting(size); ref != 0 && a.at(ref).size() == size; ref = a.at(ref).next() {
-			room += int64(a.at(ref).length())
+			room += int64(size - pieceOverhead)
 		}
 	}
 	return room

@@ -3,10 +3,12 @@ package arena
 import (
 	"encoding/binary"
 	"iter"
+
+	"github.com/defter/defter/internal/prefetch"
 )
 
 const (
-	unit       = 16 // bytes; an extent starts at a multiple of it
+	unit       = 8 // bytes; an extent starts at a multiple of it
 	offsetBits = 12
 
 	// MaxChunkBytes is the size of the largest chunk.
@@ -16,35 +18,49 @@ const (
 )
 
 // A Ref names an extent by its chunk's number and its offset there. A record's Ref is that of its first
-// piece. The zero Ref names none.
+// extent. The zero Ref names none.
 type Ref uint32
 
 func (r Ref) chunk() uint32      { return uint32(r >> offsetBits) }
 func (r Ref) offset() int        { return int(r%(1<<offsetBits)) * unit }
 func (r Ref) plus(bytes int) Ref { return r + Ref(bytes/unit) }
 
-// An extent is a chunk from the start of an extent on. It begins with three 32-bit fields:
+// An extent is a chunk from the start of an extent on. It has a header of two 32-bit fields, and a body:
 //
-//   - flags, under the length of the data that follows the header;
-//   - next, the following piece of its record, or the following extent of its free list;
-//   - prev, the one before. A record's first piece has the record's digest here.
+//	kind    first field                      second field   body
+//	whole   key's length, length, flags      digest         key, value
+//	first   length, flags                    digest         next piece, data
+//	later   length, flags                    previous piece next piece, data
+//	free    length, flags                    previous       next in its list, ..., size
 //
-// A free extent also ends with its size, by which the extent after it finds its start.
+// The length is the body's. The size at the end of a free extent is how the extent after it finds its start. A
+// free extent of one unit has room for nothing else, and is in no list.
 type extent []byte
 
 const (
-	headerBytes = 12
-	footerBytes = 4
+	headerBytes     = 8
+	linkBytes       = 4
+	pieceOverhead   = headerBytes + linkBytes
+	footerBytes     = 4
+	leastListedSize = 2 * unit
 )
+
+type kind uint32
 
 const (
-	freeFlag      = 1 << iota
-	afterFreeFlag // its left neighbour is free
-	laterFlag     // it is a piece, and not its record's first
-	flagBits      = iota
+	whole kind = iota
+	first
+	later
+	free
+
+	afterFreeFlag = 4 // its left neighbour is free
+	lengthShift   = 3
+	keyShift      = lengthShift + offsetBits + 3
+
+	maxWholeKey = 1<<(32-keyShift) - 1
 )
 
-// extentBytes returns the size of an extent that holds so much data.
+// extentBytes returns the size of an extent with a body of the length.
 func extentBytes(length int) int { return (headerBytes + length + unit - 1) &^ (unit - 1) }
 
 func (a *Arena) at(r Ref) extent { return a.chunks[r.chunk()][r.offset():] }
@@ -52,19 +68,28 @@ func (a *Arena) at(r Ref) extent { return a.chunks[r.chunk()][r.offset():] }
 func (e extent) field(at int) uint32           { return binary.LittleEndian.Uint32(e[at:]) }
 func (e extent) setField(at int, value uint32) { binary.LittleEndian.PutUint32(e[at:], value) }
 
-func (e extent) flags() uint32       { return e.field(0) % (1 << flagBits) }
-func (e extent) is(flag uint32) bool { return e.field(0)&flag != 0 }
-func (e extent) length() int         { return int(e.field(0) >> flagBits) }
-func (e extent) size() int           { return extentBytes(e.length()) }
-func (e extent) data() []byte        { return e[headerBytes : headerBytes+e.length()] }
-func (e extent) next() Ref           { return Ref(e.field(4)) }
-func (e extent) prev() Ref           { return Ref(e.field(8)) }
-func (e extent) setNext(r Ref)       { e.setField(4, uint32(r)) }
-func (e extent) setPrev(r Ref)       { e.setField(8, uint32(r)) }
+func (e extent) kind() kind      { return kind(e.field(0) % afterFreeFlag) }
+func (e extent) afterFree() bool { return e.field(0)&afterFreeFlag != 0 }
+func (e extent) length() int     { return int(e.field(0) % (1 << keyShift) >> lengthShift) }
+func (e extent) keyLength() int  { return int(e.field(0) >> keyShift) }
+func (e extent) size() int       { return extentBytes(e.length()) }
+func (e extent) prev() Ref       { return Ref(e.field(4)) }
+func (e extent) setPrev(r Ref)   { e.setField(4, uint32(r)) }
 
-func (e extent) setHeader(length int, flags uint32, next, prev Ref) {
-	e.setField(0, uint32(length)<<flagBits|flags)
-	e.setNext(next)
+// These are for a whole record.
+
+func (e extent) key() []byte   { return e[headerBytes : headerBytes+e.keyLength()] }
+func (e extent) value() []byte { return e[headerBytes+e.keyLength() : headerBytes+e.length()] }
+
+// These are for a piece, and next for a listed extent too.
+
+func (e extent) next() Ref     { return Ref(e.field(headerBytes)) }
+func (e extent) setNext(r Ref) { e.setField(headerBytes, uint32(r)) }
+func (e extent) data() []byte  { return e[pieceOverhead : headerBytes+e.length()] }
+
+// setHeader says that the left neighbour is not free.
+func (e extent) setHeader(k kind, length, keyLength int, prev Ref) {
+	e.setField(0, uint32(keyLength)<<keyShift|uint32(length)<<lengthShift|uint32(k))
 	e.setPrev(prev)
 }
 
@@ -73,11 +98,11 @@ func (e extent) setAfterFree(afterFree bool) {
 	if len(e) == 0 {
 		return
 	}
-	first := e.field(0) &^ afterFreeFlag
+	field := e.field(0) &^ afterFreeFlag
 	if afterFree {
-		first |= afterFreeFlag
+		field |= afterFreeFlag
 	}
-	e.setField(0, first)
+	e.setField(0, field)
 }
 
 func (a *Arena) extentsOf(chunk uint32) iter.Seq2[Ref, extent] {
@@ -89,27 +114,29 @@ func (a *Arena) extentsOf(chunk uint32) iter.Seq2[Ref, extent] {
 	}
 }
 
-// allocate chains pieces that hold length bytes, which the free extents must have room for. The first
-// piece gets prev and the flags.
-func (a *Arena) allocate(length int, prev Ref, flags uint32) (first, last Ref) {
-	for length > 0 {
-		held := min(length, a.free.largest()-headerBytes)
-		piece := a.take(extentBytes(held))
-		a.at(piece).setHeader(held, flags, 0, prev)
-		if first == 0 {
-			first = piece
+// chain links pieces that hold so much data, which the free extents must have room for. The first piece
+// gets the kind and prev.
+func (a *Arena) chain(data int, k kind, prev Ref) (head, tail Ref) {
+	for data > 0 {
+		held := min(data, a.free.largest()-pieceOverhead)
+		piece := a.take(extentBytes(linkBytes + held))
+		a.at(piece).setHeader(k, linkBytes+held, 0, prev)
+		a.at(piece).setNext(0)
+		if head == 0 {
+			head = piece
 		} else {
-			a.at(last).setNext(piece)
+			a.at(tail).setNext(piece)
 		}
-		length -= held
-		last, prev, flags = piece, piece, laterFlag
+		data -= held
+		tail, prev, k = piece, piece, later
 	}
-	return first, last
+	return head, tail
 }
 
 // take cuts an extent from the start of the smallest free one that has the size.
 func (a *Arena) take(size int) Ref {
 	ref := a.free.fitting(size)
+	a.Prefetch(ref, size)
 	a.unlist(ref)
 	e := a.at(ref)
 	if rest := e.size() - size; rest > 0 {
@@ -120,23 +147,33 @@ func (a *Arena) take(size int) Ref {
 	return ref
 }
 
-// freePiece joins a piece with its free neighbours.
-func (a *Arena) freePiece(ref Ref) {
+// mostPrefetched is about what a processor can have under way. Its own prefetcher follows a longer copy.
+const mostPrefetched = 1536
+
+// Prefetch asks for an extent of about the size, and the header after it. Otherwise the rest would have to wait
+// for the header, which says where it ends.
+func (a *Arena) Prefetch(ref Ref, size int) {
+	e := a.at(ref)
+	prefetch.ForRead(e[:min(len(e), size+headerBytes, mostPrefetched)])
+}
+
+// release joins an extent with its free neighbours.
+func (a *Arena) release(ref Ref) {
 	e := a.at(ref)
 	size := e.size()
-	if right := e[size:]; len(right) > 0 && right.is(freeFlag) {
+	if right := e[size:]; len(right) > 0 && right.kind() == free {
 		a.unlist(ref.plus(size))
 		size += right.size()
 	} else {
 		right.setAfterFree(true)
 	}
-	if e.is(afterFreeFlag) {
+	if e.afterFree() {
 		left := int(extent(a.chunks[ref.chunk()]).field(ref.offset() - footerBytes))
 		ref, size = ref.plus(-left), size+left
 		a.unlist(ref)
 	}
 	if size == a.chunkBytes {
-		a.release(ref.chunk())
+		a.dropChunk(ref.chunk())
 		return
 	}
 	a.list(ref, size)

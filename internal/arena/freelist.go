@@ -6,7 +6,7 @@ import "math/bits"
 // so the best fit is found in constant time, as in the TLSF allocator (Masmano, Ripoll, Crespo and Real,
 // ECRTS 2004). An extent of n units is in list n-1.
 type freeLists struct {
-	room    int64 // the data that they could hold
+	room    int64 // the data that they could hold as pieces
 	heads   []Ref
 	summary uint64 // a bit for each word of inUse that is not 0
 	inUse   [MaxChunkBytes / unit / 64]uint64
@@ -38,22 +38,29 @@ func (f *freeLists) fitting(size int) Ref {
 // list makes a free extent. The caller sees to the flag of its right neighbour.
 func (a *Arena) list(ref Ref, size int) {
 	f, list, e := &a.free, listOf(size), a.at(ref)
-	head := f.heads[list]
-	e.setHeader(size-headerBytes, freeFlag, head, 0)
+	e.setHeader(free, size-headerBytes, 0, 0)
 	e.setField(size-footerBytes, uint32(size))
+	if size < leastListedSize {
+		return
+	}
+	head := f.heads[list]
+	e.setNext(head)
 	if head != 0 {
 		a.at(head).setPrev(ref)
 	}
 	f.heads[list] = ref
 	f.inUse[list/64] |= 1 << (list % 64)
 	f.summary |= 1 << (list / 64)
-	f.room += int64(e.length())
+	f.room += int64(size - pieceOverhead)
 }
 
 // unlist takes a free extent out of its list, and leaves its header as it is.
 func (a *Arena) unlist(ref Ref) {
 	f, e := &a.free, a.at(ref)
-	f.room -= int64(e.length())
+	if e.size() < leastListedSize {
+		return
+	}
+	f.room -= int64(e.size() - pieceOverhead)
 	next, prev := e.next(), e.prev()
 	if next != 0 {
 		a.at(next).setPrev(prev)

@@ -3,25 +3,43 @@ package arena
 import (
 	"bytes"
 	"encoding/binary"
+	"math"
 	"slices"
 )
 
-// A record's data is the length of its key, the key, and the value. Even the smallest piece holds the
-// length.
-const keyLengthBytes = unit - headerBytes
+// The data of a record in pieces is the length of its key, the key, and the value. Even the smallest piece
+// holds the length.
+const keyLengthBytes = leastListedSize - pieceOverhead
 
-// Size returns the size of a record.
-func Size(key, value []byte) int { return keyLengthBytes + len(key) + len(value) }
+// A Size is that of a record.
+type Size struct {
+	whole  int // the bytes of its one extent; more than any has, if its key is too long for that
+	pieces int // its data otherwise
+}
+
+// SizeOf returns the size of a record.
+func SizeOf(key, value []byte) Size {
+	size := Size{extentBytes(len(key) + len(value)), keyLengthBytes + len(key) + len(value)}
+	if len(key) > maxWholeKey {
+		size.whole = math.MaxInt
+	}
+	return size
+}
+
+// Bytes returns about what the record takes.
+func (s Size) Bytes() int { return s.pieces + headerBytes }
 
 // Put stores a record in place of an old one with the same key, which may be the zero Ref. The digest is the
 // owner's, for finding the record when Shrink moves it. If the system refuses memory, Put returns its error,
 // and the old record is gone all the same.
 func (a *Arena) Put(old Ref, digest uint32, key, value []byte) (Ref, error) {
-	size := Size(key, value)
+	size := SizeOf(key, value)
 	if a.fitsIn(old, size) {
 		e := a.at(old)
-		e.setHeader(size, e.flags(), 0, e.prev())
-		copy(e.data()[keyLengthBytes+len(key):], value)
+		afterFree := e.afterFree()
+		e.setHeader(whole, len(key)+len(value), len(key), e.prev())
+		e.setAfterFree(afterFree)
+		copy(e.value(), value)
 		return old, nil
 	}
 
@@ -32,28 +50,49 @@ func (a *Arena) Put(old Ref, digest uint32, key, value []byte) (Ref, error) {
 			return 0, err
 		}
 	}
-	ref, _ := a.allocate(size, Ref(digest), 0)
+	return a.write(digest, key, value), nil
+}
+
+// write needs room in the free extents.
+func (a *Arena) write(digest uint32, key, value []byte) Ref {
+	size := SizeOf(key, value)
+	if size.whole <= a.free.largest() {
+		ref := a.take(size.whole)
+		e := a.at(ref)
+		e.setHeader(whole, len(key)+len(value), len(key), Ref(digest))
+		copy(e.key(), key)
+		copy(e.value(), value)
+		return ref
+	}
+	ref, _ := a.chain(size.pieces, first, Ref(digest))
 	to := a.open(ref)
 	binary.LittleEndian.PutUint32(to.take(keyLengthBytes), uint32(len(key)))
 	to.write(key)
 	to.write(value)
-	return ref, nil
+	return ref
 }
 
 // Remove frees a record.
 func (a *Arena) Remove(ref Ref) {
 	for ref != 0 {
-		next := a.at(ref).next()
-		a.freePiece(ref)
+		next := a.after(ref)
+		a.release(ref)
 		ref = next
 	}
 }
 
+// after returns the next extent of a record, or the zero Ref.
+func (a *Arena) after(ref Ref) Ref {
+	if e := a.at(ref); e.kind() != whole {
+		return e.next()
+	}
+	return 0
+}
+
 // HasKey reports whether the record's key is this one.
 func (a *Arena) HasKey(ref Ref, key []byte) bool {
-	const start = headerBytes + keyLengthBytes
-	if e := a.at(ref); e.next() == 0 {
-		return int(e.field(headerBytes)) == len(key) && bytes.Equal(e[start:start+len(key)], key)
+	if e := a.at(ref); e.kind() == whole {
+		return bytes.Equal(e.key(), key)
 	}
 	return a.hasKeyInPieces(ref, key)
 }
@@ -75,8 +114,8 @@ func (a *Arena) hasKeyInPieces(ref Ref, key []byte) bool {
 
 // AppendValue appends the record's value to dst.
 func (a *Arena) AppendValue(dst []byte, ref Ref) []byte {
-	if e := a.at(ref); e.next() == 0 {
-		return append(dst, e.data()[keyLengthBytes+e.field(headerBytes):]...)
+	if e := a.at(ref); e.kind() == whole {
+		return append(dst, e.value()...)
 	}
 	return a.appendPieces(dst, ref)
 }
@@ -86,7 +125,7 @@ func (a *Arena) appendPieces(dst []byte, ref Ref) []byte {
 	for skip := keyLengthBytes + int(binary.LittleEndian.Uint32(from.data)); skip > 0; {
 		skip -= len(from.take(skip))
 	}
-	dst = append(slices.Grow(dst, len(from.data)+a.sizeOf(from.next)), from.data...)
+	dst = append(slices.Grow(dst, len(from.data)+a.dataFrom(from.next)), from.data...)
 	for from.next != 0 {
 		from = a.open(from.next)
 		dst = append(dst, from.data...)
@@ -94,10 +133,10 @@ func (a *Arena) appendPieces(dst []byte, ref Ref) []byte {
 	return dst
 }
 
-// sizeOf returns the data in a piece and those after it.
-func (a *Arena) sizeOf(ref Ref) (size int) {
+// dataFrom returns the data in a piece and those after it.
+func (a *Arena) dataFrom(ref Ref) (size int) {
 	for ; ref != 0; ref = a.at(ref).next() {
-		size += a.at(ref).length()
+		size += len(a.at(ref).data())
 	}
 	return size
 }

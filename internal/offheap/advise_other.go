@@ -2,10 +2,9 @@
 
 package offheap
 
-// discard gives a block's memory back, and reports whether it is still mapped.
-func discard(block []byte) (stillMapped bool) {
-	Unmap(block)
-	return false
-}
+// maxSlabBytes makes each chunk a slab, since the only way to give memory back is to unmap it.
+const maxSlabBytes = 0
 
+func discard([]byte)        {}
 func keepPagesSmall([]byte) {}
+func makeHuge([]byte)       {}

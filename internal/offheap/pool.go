@@ -12,18 +12,32 @@ import (
 	"sync"
 )
 
-// A Pool hands out chunks of one size. It is safe for concurrent use.
+const (
+	hugePageBytes = 2 << 20
+	// leastForHuge is what a pool must hold before it takes a huge page, all of which is resident at once.
+	leastForHuge = 2 * hugePageBytes
+)
+
+// A Pool hands out chunks of one size, which it cuts from mappings called slabs. It is safe for concurrent use.
 type Pool struct {
 	chunkBytes int
 
-	mu       sync.Mutex // guards the rest
-	spare    [][]byte   // kept until Trim, because faulting a chunk in costs more than filling it
-	blank    [][]byte   // mapped, but not resident
-	resident int64      // the bytes of the chunks that are in use or spare
+	draining sync.Mutex // held by Drain, so that the last one finds every chunk
+
+	mu       sync.Mutex         // guards the rest
+	spare    [][]byte           // kept until Trim, because faulting a chunk in costs more than filling it
+	blank    [][]byte           // mapped, but not resident
+	uncut    []byte             // the rest of the latest slab
+	slabs    map[uintptr][]byte // by address
+	resident int64              // the bytes of the chunks that are in use or spare
+	limit    int64              // no chunk is spare while more than this is resident
 }
 
-// NewPool returns a pool that has mapped nothing.
-func NewPool(chunkBytes int) *Pool { return &Pool{chunkBytes: chunkBytes} }
+// NewPool returns a pool that has mapped nothing. The size of a chunk is a power of two. The limit binds only
+// what the pool keeps for itself.
+func NewPool(chunkBytes int, limit int64) *Pool {
+	return &Pool{chunkBytes: chunkBytes, limit: limit, slabs: map[uintptr][]byte{}}
+}
 
 // ChunkBytes returns the size of a chunk.
 func (p *Pool) ChunkBytes() int { return p.chunkBytes }
@@ -36,19 +50,66 @@ func (p *Pool) Resident() int64 {
 }
 
 // Get returns a chunk with any contents, or the system's error.
-func (p *Pool) Get() (chunk []byte, err error) {
+func (p *Pool) Get() ([]byte, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	switch {
 	case len(p.spare) > 0:
-		return pop(&p.spare), nil
 	case len(p.blank) > 0:
-		chunk = pop(&p.blank)
+		p.addSpare(pop(&p.blank))
 	default:
-		chunk, err = Map(p.chunkBytes)
+		if err := p.cutSpares(); err != nil {
+			return nil, err
+		}
 	}
+	return pop(&p.spare), nil
+}
+
+// addSpare, cutSpares, cut and mapSlab need p.mu.
+
+func (p *Pool) addSpare(chunk []byte) {
+	p.spare = append(p.spare, chunk)
 	p.resident += int64(len(chunk))
-	return chunk, err
+}
+
+// cutSpares cuts one chunk, or a huge page's worth. Most hits in a large cache miss the processor's table of
+// small pages, and huge ones make them a tenth faster.
+func (p *Pool) cutSpares() error {
+	if len(p.uncut) == 0 {
+		if err := p.mapSlab(); err != nil {
+			return err
+		}
+	}
+	chunks, toPage := 1, int(-addressOf(p.uncut)%hugePageBytes)
+	atPage := toPage < p.chunkBytes && toPage+hugePageBytes <= len(p.uncut)
+	if atPage && p.resident >= leastForHuge && p.resident+hugePageBytes+int64(toPage) <= p.limit {
+		makeHuge(p.uncut[toPage:][:hugePageBytes])
+		chunks = (toPage + hugePageBytes) / p.chunkBytes
+	}
+	for range chunks {
+		p.addSpare(p.cut())
+	}
+	return nil
+}
+
+func (p *Pool) cut() []byte {
+	chunk := p.uncut[:p.chunkBytes:p.chunkBytes]
+	p.uncut = p.uncut[p.chunkBytes:]
+	return chunk
+}
+
+// mapSlab about doubles what is mapped, so a small pool takes few addresses.
+func (p *Pool) mapSlab() error {
+	bytes := p.chunkBytes
+	for bytes < maxSlabBytes && int64(bytes) < p.resident {
+		bytes *= 2
+	}
+	slab, err := Map(bytes)
+	if err != nil {
+		return err
+	}
+	p.slabs[addressOf(slab)], p.uncut = slab, slab
+	return nil
 }
 
 // Put takes back a chunk.
@@ -56,6 +117,15 @@ func (p *Pool) Put(chunk []byte) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.spare = append(p.spare, chunk)
+}
+
+// Cede lowers the limit by so many bytes, which may be negative, and gives back the spare chunks beyond it.
+func (p *Pool) Cede(bytes int64) {
+	p.mu.Lock()
+	p.limit -= bytes
+	limit := p.limit
+	p.mu.Unlock()
+	p.Trim(limit)
 }
 
 // Trim gives the system the memory of spare chunks, until at most limit bytes are resident or none is spare.
@@ -73,29 +143,66 @@ func (p *Pool) trimOne(limit int64) bool {
 	}
 	chunk := pop(&p.spare)
 	p.resident -= int64(len(chunk))
-	stillMapped := discard(chunk)
-	if stillMapped {
-		p.blank = append(p.blank, chunk)
+	if maxSlabBytes == 0 {
+		p.unmapSlab(addressOf(chunk))
+	} else {
+		p.discard(chunk)
 	}
 	return true
 }
 
-// Drain unmaps every chunk that is not in use. It goes by address, since each hole in a run of chunks would
-// count toward the system's limit on mappings.
-func (p *Pool) Drain() {
-	p.mu.Lock()
-	chunks := append(p.spare, p.blank...) //nolint:gocritic // it takes over both
-	p.resident -= int64(len(p.spare)) * int64(p.chunkBytes)
-	p.spare, p.blank = nil, nil
-	p.mu.Unlock()
+// discard and unmapSlab need p.mu.
 
+func (p *Pool) discard(chunk []byte) {
+	discard(chunk)
+	p.blank = append(p.blank, chunk)
+}
+
+func (p *Pool) unmapSlab(address uintptr) {
+	Unmap(p.slabs[address])
+	delete(p.slabs, address)
+}
+
+// Drain gives back every chunk that is not in use, and unmaps the slabs that have no other. It goes by address,
+// since each hole in a run of slabs would count toward the system's limit on mappings.
+func (p *Pool) Drain() {
+	p.draining.Lock()
+	defer p.draining.Unlock()
+	chunks := p.takeUnused()
 	slices.SortFunc(chunks, func(a, b []byte) int { return cmp.Compare(addressOf(a), addressOf(b)) })
-	for _, chunk := range chunks {
-		Unmap(chunk)
+	for len(chunks) > 0 {
+		chunks = p.drainFirst(chunks)
 	}
 }
 
-func addressOf(chunk []byte) uintptr { return reflect.ValueOf(&chunk[0]).Pointer() }
+func (p *Pool) takeUnused() [][]byte {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	chunks := append(p.spare, p.blank...) //nolint:gocritic // it takes over both
+	for len(p.uncut) > 0 {
+		chunks = append(chunks, p.cut())
+	}
+	p.resident -= int64(len(p.spare)) * int64(p.chunkBytes)
+	p.spare, p.blank, p.uncut = nil, nil, nil
+	return chunks
+}
+
+// drainFirst gives back the first chunk, or the slab that the first few make up.
+func (p *Pool) drainFirst(chunks [][]byte) (rest [][]byte) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	address := addressOf(chunks[0])
+	slab := p.slabs[address]
+	n := len(slab) / p.chunkBytes
+	if n == 0 || n > len(chunks) || addressOf(chunks[n-1]) != addressOf(slab[len(slab)-p.chunkBytes:]) {
+		p.discard(chunks[0])
+		return chunks[1:]
+	}
+	p.unmapSlab(address)
+	return chunks[n:]
+}
+
+func addressOf(block []byte) uintptr { return reflect.ValueOf(&block[0]).Pointer() }
 
 func pop(chunks *[][]byte) []byte {
 	last := len(*chunks) - 1

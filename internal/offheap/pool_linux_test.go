@@ -17,7 +17,7 @@ func mappings(t *testing.T) int {
 
 func TestTrimGivesMemoryBackWithoutSplittingMappings(t *testing.T) {
 	const chunkBytes, n = 64 << 10, 1000
-	pool, chunks := NewPool(chunkBytes), make([][]byte, n)
+	pool, chunks := NewPool(chunkBytes, 1<<30), make([][]byte, n)
 	for i := range chunks {
 		var err error
 		chunks[i], err = pool.Get()

@@ -3,3 +3,5 @@
 package prefetch
 
 func forWrite(address uintptr)
+
+func forRead(address, bytes uintptr)

@@ -3,3 +3,5 @@
 package prefetch
 
 func forWrite(uintptr) {}
+
+func forRead(_, _ uintptr) {}

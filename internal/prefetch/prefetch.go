@@ -9,3 +9,6 @@ import "unsafe"
 
 // ForWrite asks for the cache line of what p points to.
 func ForWrite[T any](p *T) { forWrite(uintptr(unsafe.Pointer(p))) }
+
+// ForRead asks for every cache line of b.
+func ForRead(b []byte) { forRead(uintptr(unsafe.Pointer(unsafe.SliceData(b))), uintptr(len(b))) }

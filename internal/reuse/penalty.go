@@ -24,6 +24,11 @@ func SizePenalty(bytes int64) Penalty {
 	return Penalty(min(math.Float32bits(float32(bytes+1))>>22-127<<1, MaxPenalty))
 }
 
+// SizeBound returns a size that is over all those with the penalty, by less than half. It saturates at 1 GiB.
+func SizeBound(p Penalty) int {
+	return int(min(math.Float32frombits((uint32(p&MaxPenalty)+1+127<<1)<<22), 1<<30))
+}
+
 const (
 	costSteps   = 32 // a cost counts for up to 256 times the typical, or as little as a 256th
 	costsToMean = 64 // the typical cost is the geometric mean of about so many of the latest

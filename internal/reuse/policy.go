@@ -11,14 +11,15 @@ import (
 // A Policy joins a Shard to its table, whose labels hold the penalties for size. Every method but Hit and
 // WantsMiss needs the shard's lock.
 type Policy[K comparable, V any] struct {
-	shard   *Shard
-	table   *table.Table[K, V]
-	weighed bool // the table's newest item has been, against a sample
+	// Writers change these, so they have a cache line apart from what hits read.
+	Costs   Costs
 	recent  recent
+	weighed bool // the table's newest item has been, against a sample
+	_       [16]byte
 
-	sizes *sizes // nil until NoteSize
-
-	Costs      Costs
+	shard      *Shard
+	table      *table.Table[K, V]
+	sizes      *sizes       // nil until NoteSize
 	CostColumn table.Column // of each item's cost; read only once Costs has noted one
 }
 
@@ -115,7 +116,9 @@ func (p *Policy[K, V]) choose(scope table.Scope[K, V], bySize bool) table.Slot[K
 	if i < 0 {
 		return newest
 	}
-	return sample.Slot(i)
+	victim := sample.Slot(i)
+	victim.Prefetch() // while its ghost is stored
+	return victim
 }
 
 // newcomer returns the latest that has not been weighed yet, or the zero Slot.

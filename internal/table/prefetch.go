@@ -23,12 +23,12 @@ func (t *Table[K, V]) PrefetchInsert(hash uint64) {
 		likeliest = t.At(t.first)
 	}
 	if likeliest.Found() {
-		likeliest.prefetch()
+		likeliest.Prefetch()
 	}
 }
 
-// prefetch asks for what removing the item touches, and what the next item in its place does.
-func (s Slot[K, V]) prefetch() {
+// Prefetch asks for what removing the item touches, and what the next item in its place does.
+func (s Slot[K, V]) Prefetch() {
 	seg := s.segment
 	prefetch.ForWrite(s.bucket())
 	if !isBoxed[K, V]() {
