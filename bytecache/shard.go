@@ -110,8 +110,9 @@ func (s *shard) unlink(slot slot) {
 	if !s.isLive(slot) {
 		s.counts.expirations++
 	}
-	s.records.Remove(slot.Value())
-	s.index.Remove(slot)
+	record := slot.Value()
+	s.index.Remove(slot) // first, while a prefetched record arrives
+	s.records.Remove(record)
 }
 
 // moved follows a record that its arena has moved.

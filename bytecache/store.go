@@ -13,6 +13,7 @@ import (
 	"github.com/defter/defter/internal/budget"
 	"github.com/defter/defter/internal/clock"
 	"github.com/defter/defter/internal/offheap"
+	"github.com/defter/defter/internal/prefetch"
 	"github.com/defter/defter/internal/reuse"
 )
 
@@ -70,7 +71,9 @@ func newStore(cfg *Config) *store {
 
 func (st *store) locate(key []byte) (s *shard, digest uint32) {
 	hash := maphash.Bytes(st.seed, key) & st.hashMask
-	return &st.shards[hash&uint64(len(st.shards)-1)], uint32(hash >> 32)
+	s = &st.shards[hash&uint64(len(st.shards)-1)]
+	prefetch.ForWrite(&s.mu) // or taking it would fetch its line twice: to read, and to write
+	return s, uint32(hash >> 32)
 }
 
 // eachShard calls visit under the lock of each shard in turn.
