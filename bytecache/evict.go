@@ -53,6 +53,7 @@ const evictionsPerHold = 128
 func (st *store) makeRoom(s *shard, ch *change, p *pair, old slot) (_ slot, hasRoom bool) {
 	size, hash := arena.SizeOf(p.key, p.value), spread(ch.digest)
 	if !old.Found() {
+		s.records.PrefetchPut(size)
 		s.index.PrefetchInsert(hash)
 	}
 	for range evictionsPerHold {

@@ -1,6 +1,10 @@
 package arena
 
-import "math/bits"
+import (
+	"math/bits"
+
+	"github.com/defter/defter/internal/prefetch"
+)
 
 // freeLists has a list of the free extents of each size. Two levels of bits say which lists are not empty,
 // so the best fit is found in constant time, as in the TLSF allocator (Masmano, Ripoll, Crespo and Real,
@@ -33,6 +37,14 @@ func (f *freeLists) fitting(size int) Ref {
 		lists = f.inUse[word]
 	}
 	return f.heads[word*64+uint(bits.TrailingZeros64(lists))]
+}
+
+// PrefetchPut asks for what a Put of the size looks at first.
+func (a *Arena) PrefetchPut(size Size) {
+	prefetch.ForWrite(&a.free)
+	if list := listOf(size.whole); list < uint(len(a.free.heads)) {
+		prefetch.ForWrite(&a.free.heads[list])
+	}
 }
 
 // list makes a free extent. The caller sees to the flag of its right neighbour.

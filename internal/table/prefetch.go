@@ -15,8 +15,14 @@ func (t *Table[K, V]) PrefetchHome(hash uint64) {
 
 // PrefetchInsert is for a writer that may have to evict an item, and will then insert one with the hash.
 func (t *Table[K, V]) PrefetchInsert(hash uint64) {
-	if ghosts := t.Ghosts(hash); ghosts != nil {
-		prefetch.ForWrite(ghosts)
+	seg := t.segmentOf(hash)
+	if seg.ghosts != nil {
+		prefetch.ForWrite(seg.ghostSet(seg.home(hash), moreHash(hash)))
+		prefetch.ForWrite(&seg.buckets[seg.hand])
+		prefetch.ForWrite(&seg.buckets[seg.next(seg.hand)])
+	}
+	if seg.freed != noPlace && !isBoxed[K, V]() {
+		prefetch.ForWrite(&seg.records[seg.freed])
 	}
 	likeliest := t.newest
 	if t.first != 0 {
