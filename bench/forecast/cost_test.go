@@ -9,8 +9,11 @@ import (
 	"time"
 )
 
+const firstSeconds = 8 * time.Second
+
 // BenchmarkCost reports a cache's throughput with a forecast over that without, on all cores. The two take
-// turns, and the ratio is of their total times, so it includes the forecast's rests and its work between.
+// turns, and the ratio is of their total times, so it includes the forecast's rests and its work between. The
+// first seconds are reported apart, since a new forecast has an allowance saved up.
 func BenchmarkCost(b *testing.B) {
 	for _, entries := range []int{1000, 10_000, 100_000, 1_000_000} {
 		for _, traffic := range []struct {
@@ -25,10 +28,17 @@ func BenchmarkCost(b *testing.B) {
 				requests := draw(entries, traffic.keys)
 				without := &contestant{cache: newCache(b, config{MaxEntries: entries})}
 				with := &contestant{cache: newCache(b, config{MaxEntries: entries, Forecast: true})}
+				for start := time.Now(); time.Since(start) < firstSeconds; {
+					without.turn(requests)
+					with.turn(requests)
+				}
+				first := float64(without.took) / float64(with.took)
+				without.took, with.took = 0, 0
 				for b.Loop() {
 					without.turn(requests)
 					with.turn(requests)
 				}
+				b.ReportMetric(first, "first-ratio")
 				b.ReportMetric(float64(without.took)/float64(with.took), "ratio")
 			})
 		}

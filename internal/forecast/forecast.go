@@ -74,7 +74,8 @@ type Forecast struct {
 	limit      budget.Usage  // of the cache, when the miniatures were last sized
 	awaited    [slots]uint64 // hashes that the cache has missed, and not stored since
 	typical    Record        // the last one stored
-	steps      int
+	steps      int           // since the last fold
+	allowance  allowance
 	stores     int // in the smallest miniature, since settled was emptied
 	misses     [points]int
 	folded     Traffic // as of the last fold
@@ -92,7 +93,7 @@ const (
 
 // Init makes the forecast ready for use.
 func (f *Forecast) Init(cfg Config) {
-	f.cfg, f.limit = cfg, cfg.Room.Limit.Load()
+	f.cfg, f.limit, f.allowance = cfg, cfg.Room.Limit.Load(), newAllowance()
 	if cfg.Traffic == nil {
 		f.sampled = counter.New(1024)
 	}
@@ -264,7 +265,7 @@ const stepsPerFold = 1024
 // step does the upkeep that is due. Folding is the rarer, since it reads every processor's counts.
 func (f *Forecast) step() {
 	f.steps++
-	if f.steps%stepsPerFold == 0 {
+	if f.steps == stepsPerFold {
 		f.fold()
 	}
 	if f.steps%64 == 0 {
@@ -286,7 +287,8 @@ func (f *Forecast) fold() {
 			latest.sampled[i] = latest.lookups * f.curve.sampled[i] / f.curve.lookups
 		}
 	}
-	f.folded, f.misses = total, [points]int{}
+	f.allowance.spend(f.steps, f.rate())
+	f.folded, f.misses, f.steps = total, [points]int{}, 0
 	lives := latest.lookups / (halfLife * float64(max(f.cfg.Room.Used.Entries.Load(), leastEntries)))
 	f.curve.add(latest, lives)
 	f.pace(lives)

@@ -12,11 +12,15 @@ import (
 //
 // Some changes of traffic do not move it, so a rest also ends by the clock. The miniatures are then out of
 // date, and catch up before their misses count again.
+//
+// Heavy traffic that keeps changing would never let them rest. So they also do when they have spent their
+// allowance, until it is enough for a stint.
 type phase uint8
 
 const (
 	counting phase = iota
 	resting
+	exhausted // a rest that only the allowance ends
 	catchingUp
 )
 
@@ -75,8 +79,8 @@ func (f *Forecast) wake() {
 
 func (f *Forecast) enter(p phase) {
 	f.streak.phase, f.streak.lives = p, 0
-	f.resting.Store(p == resting)
-	if p == resting {
+	f.resting.Store(p == resting || p == exhausted)
+	if f.resting.Load() {
 		f.gate.Store(f.threshold / f.narrowing())
 	} else {
 		f.gate.Store(f.threshold)
@@ -95,6 +99,13 @@ func (f *Forecast) pace(lives float64) {
 	}
 	over := time.Since(s.began) >= f.cycle()
 	switch {
+	case f.allowance.steps == 0:
+		f.enter(exhausted)
+	case s.phase == exhausted:
+		if f.allowance.steps >= stint {
+			f.wake()
+			f.enter(catchingUp)
+		}
 	case f.moved(s.ratio, f.curve.missRatio()):
 		f.wake()
 	case s.phase == counting && over, s.phase == catchingUp && s.lives >= catchUpFor:

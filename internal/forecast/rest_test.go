@@ -24,6 +24,38 @@ func (s sieve) Get(uint64) (forecast.Record, bool) { *s.gets++; return forecast.
 func (sieve) Len() int                             { return 0 }
 func (sieve) SetLimit(budget.Usage)                {}
 
+func (sieve) Store(uint64, forecast.Record)                     {}
+func (sieve) DeleteFunc(func(uint64, forecast.Record) bool) int { return 0 }
+
+// newSieved returns a forecast with a sample of 100 of the entries, and the count of lookups that it repeats.
+func newSieved(entries int64) (_ *forecast.Forecast, steps func() float64) {
+	room, f, gets := new(budget.Budget), new(forecast.Forecast), 0
+	room.Limit.Store(budget.Usage{Entries: entries, Bytes: budget.NoLimit})
+	f.Init(forecast.Config{Keys: 100, Room: room, New: func() forecast.Miniature { return sieve{gets: &gets} }})
+	return f, func() float64 { return float64(gets) / float64(len(forecast.Scales)) }
+}
+
+func TestHeavyTrafficThatKeepsChangingIsFollowedWithinTheAllowance(t *testing.T) {
+	race.Skip(t)
+	synctest.Test(t, func(t *testing.T) {
+		f, steps := newSieved(10_000)
+		// send takes a second for each 100,000 lookups of the sample's keys, and returns the steps in a second.
+		send := func(seconds int) float64 {
+			before := steps()
+			for i := range uint64(seconds * 100_000) {
+				f.LookedUp(i, i/1024%2 == 1)
+				if i%100 == 0 {
+					time.Sleep(time.Millisecond)
+				}
+			}
+			return (steps() - before) / float64(seconds)
+		}
+		assert.InDelta(t, 100_000, send(1), 100, "a burst is followed in full")
+		send(1)
+		assert.InDelta(t, 10_000, send(36), 2000)
+	})
+}
+
 func TestOnlyHeavyTrafficLetsTheMiniaturesRest(t *testing.T) {
 	race.Skip(t)
 	const lookups = 1_000_000
@@ -35,18 +67,14 @@ func TestOnlyHeavyTrafficLetsTheMiniaturesRest(t *testing.T) {
 		"light": {time.Second, 1, 1},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			var room budget.Budget
-			room.Limit.Store(budget.Usage{Entries: 100, Bytes: budget.NoLimit})
-			var f forecast.Forecast
-			var gets int
-			f.Init(forecast.Config{Keys: 100, Room: &room, New: func() forecast.Miniature { return sieve{gets: &gets} }})
+			f, steps := newSieved(100)
 			for hash := range uint64(lookups) {
 				f.LookedUp(hash, false)
 				if hash%1000 == 0 {
 					time.Sleep(c.pause)
 				}
 			}
-			share := float64(gets) / lookups / float64(len(forecast.Scales))
+			share := steps() / lookups
 			assert.GreaterOrEqual(t, share, c.least, name)
 			assert.LessOrEqual(t, share, c.most, name)
 		})
