@@ -2,8 +2,8 @@ package defter
 
 import "github.com/defter/defter/internal/tags"
 
-// deletesPerHold, of each kind of entry, bounds the time for which InvalidateTag holds a shard's lock.
-const deletesPerHold = 64
+// deletesPerHold, of each kind of entry, keeps a hold of the lock so short that those who wait seldom go to sleep.
+const deletesPerHold = 4
 
 // InvalidateTag deletes every entry that carries one of the tags, at a cost in proportion to their
 // number. That includes the result of a load that began before it and names the tag only when it
