@@ -225,11 +225,14 @@ func (j *job[K, V]) complete(e ending, plans []plan[K, V]) {
 		f.close()
 	}
 	m.refund()
-	if e.quick && !m.removals.Empty() {
+	switch {
+	case m.removals.Empty() && len(j.cache.observers.all()) == 0:
+		j.Finish()
+	case e.quick && !m.removals.Empty():
 		go j.notify(e, m.removals) // its caller may leave while OnRemove runs
-		return
+	default:
+		j.notify(e, m.removals)
 	}
-	j.notify(e, m.removals)
 }
 
 func (j *job[K, V]) notify(e ending, removed list.Queue[removal[K, V]]) {
