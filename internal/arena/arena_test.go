@@ -14,8 +14,8 @@ import (
 
 const testChunk = 4096
 
-func newArena(t *testing.T) *Arena {
-	a, pool := new(Arena), offheap.NewPool(testChunk, 1<<30)
+func newArena(t *testing.T, chunkBytes int) *Arena {
+	a, pool := new(Arena), offheap.NewPool(chunkBytes, 1<<30)
 	a.Init(pool)
 	t.Cleanup(func() {
 		a.Clear()
@@ -33,7 +33,7 @@ type held struct {
 func TestAgainstAModel(t *testing.T) {
 	for seed := range uint64(3) {
 		source := rand.NewChaCha8([32]byte{byte(seed)})
-		random, a := rand.New(source), newArena(t)
+		random, a := rand.New(source), newArena(t, testChunk)
 		draw := func(longest int) []byte {
 			b := make([]byte, random.IntN(1+random.IntN(longest)))
 			_, _ = source.Read(b)
@@ -90,7 +90,7 @@ func TestAgainstAModel(t *testing.T) {
 }
 
 func TestKeysAreComparedInFull(t *testing.T) {
-	a, key := newArena(t), make([]byte, 3*testChunk)
+	a, key := newArena(t, testChunk), make([]byte, 3*testChunk)
 	ref, err := a.Put(0, 0, key, []byte{0})
 	require.NoError(t, err)
 	assert.False(t, a.HasKey(ref, key[1:]))
@@ -103,8 +103,27 @@ func TestKeysAreComparedInFull(t *testing.T) {
 	assert.True(t, a.HasKey(ref, key))
 }
 
+func TestSizesAtTheEdgesOfTheFormat(t *testing.T) {
+	a, source := newArena(t, MaxChunkBytes), make([]byte, 3*MaxChunkBytes)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(source)
+	for _, keyLength := range []int{0, maxWholeKey, maxWholeKey + 1} {
+		for _, edge := range []int{keyLength, MaxChunkBytes - 3*unit, 2*MaxChunkBytes - 5*unit} {
+			for length := edge; length <= edge+5*unit; length++ {
+				key, value := source[:keyLength], source[keyLength:length]
+				want := a.Growth(0, SizeOf(key, value))
+				ref, err := a.Put(0, 0, key, value)
+				require.NoError(t, err)
+				require.NoError(t, a.Check(1), "%d of %d bytes are the key's", keyLength, length)
+				require.Equal(t, want, a.Bytes())
+				require.True(t, a.HasKey(ref, key) && bytes.Equal(value, a.AppendValue(nil, ref)))
+				a.Remove(ref)
+			}
+		}
+	}
+}
+
 func TestSmallHolesServeALargeRecord(t *testing.T) {
-	a := newArena(t)
+	a := newArena(t, testChunk)
 	var refs []Ref
 	for range 1000 {
 		ref, err := a.Put(0, 0, nil, make([]byte, 100))

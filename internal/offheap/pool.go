@@ -7,6 +7,7 @@ package offheap
 
 import (
 	"cmp"
+	"os"
 	"reflect"
 	"slices"
 	"sync"
@@ -27,16 +28,23 @@ type Pool struct {
 	mu       sync.Mutex         // guards the rest
 	spare    [][]byte           // kept until Trim, because faulting a chunk in costs more than filling it
 	blank    [][]byte           // mapped, but not resident
+	pages    map[uintptr]page   // by address; those that have had a blank chunk, where a page holds several
 	uncut    []byte             // the rest of the latest slab
 	slabs    map[uintptr][]byte // by address
 	resident int64              // the bytes of the chunks that are in use or spare
 	limit    int64              // no chunk is spare while more than this is resident
 }
 
+// A page is of the system's smallest size, which on some is larger than a chunk.
+type page struct {
+	blanks int
+	first  []byte // its first chunk, once that has been blank
+}
+
 // NewPool returns a pool that has mapped nothing. The size of a chunk is a power of two. The limit binds only
 // what the pool keeps for itself.
 func NewPool(chunkBytes int, limit int64) *Pool {
-	return &Pool{chunkBytes: chunkBytes, limit: limit, slabs: map[uintptr][]byte{}}
+	return &Pool{chunkBytes: chunkBytes, limit: limit, slabs: map[uintptr][]byte{}, pages: map[uintptr]page{}}
 }
 
 // ChunkBytes returns the size of a chunk.
@@ -56,7 +64,7 @@ func (p *Pool) Get() ([]byte, error) {
 	switch {
 	case len(p.spare) > 0:
 	case len(p.blank) > 0:
-		p.addSpare(pop(&p.blank))
+		p.addSpare(p.takeBlank())
 	default:
 		if err := p.cutSpares(); err != nil {
 			return nil, err
@@ -98,10 +106,11 @@ func (p *Pool) cut() []byte {
 	return chunk
 }
 
-// mapSlab about doubles what is mapped, so a small pool takes few addresses.
+// mapSlab about doubles what is mapped, so a small pool takes few addresses. It keeps to the limit, since all
+// of a slab is resident in a process that locks its memory.
 func (p *Pool) mapSlab() error {
 	bytes := p.chunkBytes
-	for bytes < maxSlabBytes && int64(bytes) < p.resident {
+	for bytes < maxSlabBytes && (bytes < os.Getpagesize() || int64(bytes) < p.resident && p.resident+2*int64(bytes) <= p.limit) {
 		bytes *= 2
 	}
 	slab, err := Map(bytes)
@@ -151,11 +160,34 @@ func (p *Pool) trimOne(limit int64) bool {
 	return true
 }
 
-// discard and unmapSlab need p.mu.
+// discard, takeBlank and unmapSlab need p.mu.
 
+// discard makes a chunk blank. The system discards whole pages, so it is told only once all of one is blank.
 func (p *Pool) discard(chunk []byte) {
-	discard(chunk)
 	p.blank = append(p.blank, chunk)
+	if p.chunkBytes >= os.Getpagesize() {
+		discard(chunk)
+		return
+	}
+	address := pageOf(chunk)
+	page := p.pages[address]
+	page.blanks++
+	if addressOf(chunk) == address {
+		page.first = chunk
+	}
+	p.pages[address] = page
+	if page.blanks == os.Getpagesize()/p.chunkBytes {
+		discard(page.first)
+	}
+}
+
+func (p *Pool) takeBlank() []byte {
+	chunk := pop(&p.blank)
+	if page, shared := p.pages[pageOf(chunk)]; shared {
+		page.blanks--
+		p.pages[pageOf(chunk)] = page
+	}
+	return chunk
 }
 
 func (p *Pool) unmapSlab(address uintptr) {
@@ -183,7 +215,7 @@ func (p *Pool) takeUnused() [][]byte {
 		chunks = append(chunks, p.cut())
 	}
 	p.resident -= int64(len(p.spare)) * int64(p.chunkBytes)
-	p.spare, p.blank, p.uncut = nil, nil, nil
+	p.spare, p.blank, p.uncut, p.pages = nil, nil, nil, map[uintptr]page{}
 	return chunks
 }
 
@@ -203,6 +235,8 @@ func (p *Pool) drainFirst(chunks [][]byte) (rest [][]byte) {
 }
 
 func addressOf(block []byte) uintptr { return reflect.ValueOf(&block[0]).Pointer() }
+
+func pageOf(block []byte) uintptr { return addressOf(block) &^ uintptr(os.Getpagesize()-1) }
 
 func pop(chunks *[][]byte) []byte {
 	last := len(*chunks) - 1
