@@ -196,6 +196,8 @@ func (f *Forecast) Deleted(hash uint64) {
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	defer f.step()
+
 	f.forget(hash)
 	for _, m := range f.miniatures {
 		m.Delete(hash)
@@ -284,7 +286,7 @@ func (f *Forecast) fold() {
 		if f.streak.phase == counting {
 			latest.sampled[i] = float64(n) / f.rate()
 		} else {
-			latest.sampled[i] = latest.lookups * f.curve.sampled[i] / f.curve.lookups
+			latest.sampled[i] = latest.lookups * f.curve.sampled[i] / max(1, f.curve.lookups)
 		}
 	}
 	f.allowance.spend(f.steps, f.rate())

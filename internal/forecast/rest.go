@@ -98,6 +98,7 @@ func (f *Forecast) pace(lives float64) {
 		}
 	}
 	over := time.Since(s.began) >= f.cycle()
+	caughtUp := s.lives >= catchUpFor || f.allowance.steps < stint/2 // where most calls are writes, lives pass slowly
 	switch {
 	case f.allowance.steps == 0:
 		f.enter(exhausted)
@@ -108,7 +109,7 @@ func (f *Forecast) pace(lives float64) {
 		}
 	case f.moved(s.ratio, f.curve.missRatio()):
 		f.wake()
-	case s.phase == counting && over, s.phase == catchingUp && s.lives >= catchUpFor:
+	case s.phase == counting && over, s.phase == catchingUp && caughtUp:
 		f.wake()
 	case s.phase == counting && (s.still >= stillFor || s.lives >= steadyFor):
 		f.enter(resting)

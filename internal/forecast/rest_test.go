@@ -21,6 +21,7 @@ type sieve struct {
 }
 
 func (s sieve) Get(uint64) (forecast.Record, bool) { *s.gets++; return forecast.Record{}, false }
+func (sieve) Delete(uint64) bool                   { return false }
 func (sieve) Len() int                             { return 0 }
 func (sieve) SetLimit(budget.Usage)                {}
 
@@ -53,6 +54,23 @@ func TestHeavyTrafficThatKeepsChangingIsFollowedWithinTheAllowance(t *testing.T)
 		assert.InDelta(t, 100_000, send(1), 100, "a burst is followed in full")
 		send(1)
 		assert.InDelta(t, 10_000, send(36), 2000)
+	})
+}
+
+func TestWritesAloneSpendTheAllowanceAndLeaveTheCurveSound(t *testing.T) {
+	race.Skip(t)
+	synctest.Test(t, func(t *testing.T) {
+		f, steps := newSieved(10_000)
+		for hash := range uint64(3 * 80_000) {
+			f.Deleted(hash)
+		}
+		for hash := range uint64(5000) {
+			f.LookedUp(hash, false)
+		}
+		assert.Zero(t, steps())
+		ratios, ok := f.HitRatios()
+		assert.True(t, ok)
+		assert.Equal(t, [5]float64{}, ratios)
 	})
 }
 
