@@ -96,7 +96,7 @@ func (st *storage[K, V]) init(cfg Config[K, V]) {
 		timing:    newTiming(&cfg),
 		byRecency: cfg.Policy == LRU || cfg.Policy == VolatileLRU,
 		sizer:     newSizer(&cfg),
-		tagConfig: tags.NewConfig(st.hash, cfg.copiesKeys()),
+		tagConfig: tags.NewConfig(st.hash),
 		cfg:       cfg,
 	}
 	st.sweeper = clock.NewAlarm(st.clock, st, (*storage[K, V]).sweep)
@@ -104,12 +104,12 @@ func (st *storage[K, V]) init(cfg Config[K, V]) {
 	st.tagLog.Init()
 
 	values := &table.Config[K, V]{
-		Hash:     st.hash,
-		Due:      st.dueOf,
-		Columns:  st.fixedColumns(),
-		Ghosts:   cfg.Policy == Adaptive || cfg.Policy == LFU,
-		CopyKeys: cfg.copiesKeys(),
-		Weighed:  cfg.copiesKeys() && st.sizer != nil,
+		Hash:    st.hash,
+		Due:     st.dueOf,
+		Columns: st.fixedColumns(),
+		Ghosts:  cfg.Policy == Adaptive || cfg.Policy == LFU,
+		// OnRemove would need a string made for each key. And under a byte cap, evicting would not free a key's bytes.
+		CopyKeys: words.IsString[K]() && cfg.OnRemove == nil && st.sizer == nil,
 	}
 	setPolicy := policySetter[K, V](cfg.Policy, &st.capacity, cfg.Shards)
 	st.shards = make([]shard[K, V], cfg.Shards)

@@ -21,7 +21,6 @@ type capacity struct {
 	protected         budget.Tally // the entries that may not be evicted
 	protectedTagBytes atomic.Int64 // the most that their tags could need
 	overhead          atomic.Int64 // the tables and tag indexes of values
-	spared            atomic.Int64 // what the tables make up for by copying keys, as of their last resize
 
 	awaited   atomic.Bool // a writer keeps its reservation while it waits for that of others
 	shardBits int         // fixed by New
@@ -75,10 +74,8 @@ func (c *capacity) perShard() int {
 // weightOf returns how many average entries would fit in the room of one that points to so many bytes.
 func (c *capacity) weightOf(bytes int64) float32 {
 	used := c.room.Used.Load()
-	return (float32(bytes)*float32(used.Entries) + float32(c.netOverhead()+1)) / float32(used.Bytes-c.aside+1)
+	return (float32(bytes)*float32(used.Entries) + float32(c.overhead.Load()+1)) / float32(used.Bytes-c.aside+1)
 }
-
-func (c *capacity) netOverhead() int64 { return c.overhead.Load() - c.spared.Load() }
 
 // fullOfEntries reports whether MaxEntries is the cap that binds.
 func (c *capacity) fullOfEntries() bool {
@@ -145,13 +142,11 @@ func (m *mutation[K, V]) book(s *shard[K, V], added budget.Usage) {
 	if s.sizer == nil {
 		return
 	}
-	net, spared := s.values.Bytes()+s.tags.Bytes(), s.values.Spared()
-	m.room.Fill(budget.Usage{Bytes: net - s.netOverhead})
-	s.bytes, s.netOverhead = s.bytes+added.Bytes, net
-	if grown := net + spared - s.overhead; grown != 0 { // unlike net, this does not change with every key
+	s.bytes += added.Bytes
+	if grown := s.values.Bytes() + s.tags.Bytes() - s.overhead; grown != 0 {
+		s.overhead += grown
+		m.room.Fill(budget.Usage{Bytes: grown})
 		m.st.capacity.overhead.Add(grown)
-		m.st.capacity.spared.Add(spared - s.spared)
-		s.overhead, s.spared = net+spared, spared
 	}
 }
 

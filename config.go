@@ -12,7 +12,6 @@ import (
 	"github.com/defter/defter/internal/budget"
 	"github.com/defter/defter/internal/codec"
 	"github.com/defter/defter/internal/table"
-	"github.com/defter/defter/internal/words"
 )
 
 // Config describes a cache. Only a cap is required.
@@ -177,10 +176,6 @@ func (cfg *Config[K, V]) limit() budget.Usage {
 	}
 	return limit
 }
-
-// copiesKeys reports whether the tables keep the bytes of short keys, and not the strings. With OnRemove,
-// each eviction would then have to allocate one.
-func (cfg *Config[K, V]) copiesKeys() bool { return words.IsString[K]() && cfg.OnRemove == nil }
 
 // shardCount returns a power of two. A policy chooses within a shard, so each must hold enough to
 // choose from; and a shard's own few hundred bytes are not charged, so they must stay negligible.

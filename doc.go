@@ -17,7 +17,8 @@ package defter
 //	Subject           Files                                          Beneath them, in internal/
 //	The API           cache, config, entry, errors, stats,           counter
 //	                  read, write, update
-//	Storage           shard, mutation, supersede, capacity, size     table, words, budget, heapsize, registry
+//	Storage           shard, mutation, supersede, capacity, size     table, words, budget, heapsize, registry,
+//	                                                                 spin, prefetch
 //	Eviction, expiry  evict, adaptive, lru, lfu, ttl                 reuse, list, clock
 //	Loading           load, lookup, singleflight, bulk, refresh,     sched
 //	                  negative

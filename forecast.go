@@ -94,7 +94,7 @@ func (f *forecast) cleared() { f.model.Cleared() }
 // recordOf gives the entry an equal share of the tables and tag indexes.
 func (f *forecast) recordOf(a *attrs) forecasting.Record {
 	c := f.capacity
-	share := float32(c.netOverhead()) / float32(max(1, c.values()))
+	share := float32(c.overhead.Load()) / float32(max(1, c.values()))
 	r := forecasting.Record{Bytes: float32(a.bytes) + share, Cost: float32(a.cost), Sliding: a.sliding, Pinned: a.pinned}
 	if a.deadline != never {
 		r.Life = max(1, float32(a.deadline-f.clock.Now())+float32(f.stale))

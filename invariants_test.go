@@ -11,11 +11,11 @@ import (
 
 // audit is what a walk over a cache finds, to hold against what the cache has booked.
 type audit struct {
-	values           budget.Usage
-	protected        protection
-	negatives        budget.Usage
-	overhead, spared int64
-	faults           []error
+	values    budget.Usage
+	protected protection
+	negatives budget.Usage
+	overhead  int64
+	faults    []error
 }
 
 func (a *audit) expect(ok bool, format string, args ...any) {
@@ -42,7 +42,7 @@ func (c *Cache[K, V]) checkInvariants() error {
 	a.agree("negatives", a.negatives, booked.negatives.Used.Load())
 	a.agree("protected", a.protected.Usage, booked.protected.Load())
 	a.agree("protected tags", a.protected.tagBytes, booked.protectedTagBytes.Load())
-	a.agree("overhead", a.overhead+a.spared, booked.overhead.Load())
+	a.agree("overhead", a.overhead, booked.overhead.Load())
 	a.expect(!booked.room.Overdrawn(), "a cap is exceeded")
 	a.expect(!booked.negatives.Overdrawn(), "negative entries exceed their share")
 	a.expect(!booked.awaited.Load(), "a writer is still waiting for room")
@@ -69,7 +69,6 @@ func (s *shard[K, V]) auditValues(a *audit) (due int64) {
 	a.values, a.protected = a.values.Plus(values), a.protected.plus(protected)
 	if s.sizer != nil {
 		a.overhead += s.values.Bytes() + s.tags.Bytes()
-		a.spared += s.values.Spared()
 	}
 
 	switch order := s.order.(type) {

@@ -27,21 +27,20 @@ type shard[K comparable, V any] struct {
 
 	mu spin.Mutex
 	// Guarded by mu.
-	counts      shardCounts
-	bytes       int64 // that the entries' keys and values point to
-	netOverhead int64 // the bytes of values and tags, as they were last booked
-	protected   protection
-	flights     registry.Registry[K, flight[K, V]]
+	counts  shardCounts
+	bytes   int64 // that the entries' keys and values point to
+	flights registry.Registry[K, flight[K, V]]
 
 	// Seldom written; under mu.
-	overhead, spared int64          // its parts of the capacity's
-	tags             *tags.Index[K] // nil until an entry has tags
-	watches          registry.Registry[K, watch[K, V]]
-	order            order[K, V] // the policy, if it keeps its entries in an order; fixed by New
-	journals         []*journal[K]
-	negatives        atomic.Pointer[negatives[K]]
-	due              atomic.Int64 // no later than the next value or negative entry should be swept
-	_                [40]byte     // makes the size a whole number of lines
+	order     order[K, V] // the policy, if it keeps its entries in an order; fixed by New
+	protected protection
+	overhead  int64          // the bytes of values and tags, as they were last booked
+	tags      *tags.Index[K] // nil until an entry has tags
+	journals  []*journal[K]
+	watches   registry.Registry[K, watch[K, V]]
+	negatives atomic.Pointer[negatives[K]]
+	due       atomic.Int64 // no later than the next value or negative entry should be swept
+	_         [56]byte     // makes the size a whole number of lines
 }
 
 // readTries is how often a reader copies an entry that is being overwritten, before it waits for the

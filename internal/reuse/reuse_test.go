@@ -351,3 +351,10 @@ func BenchmarkFold(b *testing.B) {
 		m.fold(e, i%classes, 0.01)
 	}
 }
+
+func TestSizeBoundIsJustOverTheSize(t *testing.T) {
+	for size := 16; size < 1<<29; size += 1 + size/7 {
+		bound := SizeBound(SizePenalty(int64(size)))
+		require.True(t, size < bound && bound <= (size+1)*3/2, "%d for %d", bound, size)
+	}
+}

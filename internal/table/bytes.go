@@ -10,18 +10,14 @@ const (
 )
 
 // Bytes returns the heap that the table takes, without what its keys and values point to. It counts
-// ghosts from the start, so that making them needs no room. The owner weighs every key as if it were kept
-// as a string, so what the texts spare is taken off.
+// ghosts from the start, so that making them needs no room.
 //
 // It is never over MaxItemBytes for each item. That leaves out the fixed cost of a table that is nearly
 // empty, and lets the owner know what removing items will free.
 func (t *Table[K, V]) Bytes() int64 { return t.charge(t.bytes, t.Len()) }
 
-// Spared returns what has been taken off Bytes. The sum of the two does not rise when an item is removed.
-func (t *Table[K, V]) Spared() int64 { return t.spared }
-
 func (t *Table[K, V]) charge(bytes int64, items int) int64 {
-	return min(bytes-t.spared+int64(items)*t.shape.boxBytes, int64(items)*t.MaxItemBytes())
+	return min(bytes+int64(items)*t.shape.boxBytes, int64(items)*t.MaxItemBytes())
 }
 
 // MaxItemBytes is what an item takes in a segment that is about to shrink.
@@ -29,21 +25,13 @@ func (t *Table[K, V]) MaxItemBytes() int64 { return t.shape.maxItemBytes }
 
 // ItemBytes is what an item typically takes, for owners that prefer a flat rate to Bytes.
 func ItemBytes[K comparable, V any](config *Config[K, V]) int64 {
-	t := Table[K, V]{setup: &setup[K, V]{config: config, shape: shapeOf[K, V]()}}
+	t := Table[K, V]{config: config, shape: shapeOf[K, V]()}
 	return t.placeBytes()*5/4 + t.shape.boxBytes
 }
 
 func (t *Table[K, V]) placeBytes() int64 {
 	perBucket := bucketBytes + t.ghostBytes() + t.config.Columns.count()*slots*8
 	return t.shape.recordBytes + perBucket*5/itemsPerFiveBuckets + 1
-}
-
-// maxPlaceBytes allows for a segment that is sparse, or whose keys have come to be too long for its texts.
-func (t *Table[K, V]) maxPlaceBytes() int64 {
-	if t.config.CopyKeys {
-		return max(t.placeBytes()*8/5, (t.placeBytes()+maxTextBytes)*9/8)
-	}
-	return t.placeBytes() * 8 / 5
 }
 
 func (t *Table[K, V]) ghostBytes() int64 {
@@ -76,17 +64,14 @@ func (t *Table[K, V]) Growth(hash uint64, insert bool, columns Columns) Growth {
 
 	columns |= seg.allocated
 	whole, half := t.grownSizes(seg)
-	after := t.sizeOf(size{whole, seg.nextWidth, columns})
+	after := t.sizeOf(whole, columns)
 	if half > 0 {
-		after = max(after, 2*t.sizeOf(size{half, seg.nextWidth, columns}))
+		after = max(after, 2*t.sizeOf(half, columns))
 		if length := len(*t.directory.Load()); length == 1<<seg.depth {
 			after += directoryBytes(2*length) - directoryBytes(length)
 		}
 	}
-	if seg.nextWidth < seg.texts.width() { // some keys may become strings again
-		after += int64(seg.len) * maxTextBytes
-	}
-	grown := t.charge(t.bytes+after-t.sizeOf(seg.size()), items)
+	grown := t.charge(t.bytes+after-t.sizeOf(seg.places, seg.allocated), items)
 	growth := Growth{Bytes: grown - t.Bytes()}
 	if seg.candidates > 0 {
 		growth.Avoidable = grown - t.charge(bytes, t.Len())
@@ -94,24 +79,15 @@ func (t *Table[K, V]) Growth(hash uint64, insert bool, columns Columns) Growth {
 	return growth
 }
 
-// A size is what decides the heap that a segment takes.
-type size struct {
-	places  int
-	width   int // of its texts
-	columns Columns
-}
-
-func (s *segment[K, V]) size() size { return size{s.places, s.texts.width(), s.allocated} }
-
-func (t *Table[K, V]) sizeOf(s size) int64 {
-	places, buckets := int64(s.places), int64(bucketsFor(s.places))
+// sizeOf returns the heap that a segment takes.
+func (t *Table[K, V]) sizeOf(places int, columns Columns) int64 {
+	buckets := int64(bucketsFor(places))
 	return segmentBytes +
-		heapsize.Alloc(places*t.shape.recordBytes, t.shape.pointers) +
-		heapsize.Alloc(int64(textWords(s.places, s.width))*8, false) +
+		heapsize.Alloc(int64(places)*t.shape.recordBytes, t.shape.pointers) +
 		heapsize.Alloc(buckets*bucketBytes, false) +
 		heapsize.Alloc(buckets*t.ghostBytes(), false) +
 		heapsize.Alloc(int64(groups(int(buckets)))*8, false) +
-		s.columns.count()*columnBytes(s.places)
+		columns.count()*columnBytes(places)
 }
 
 func columnBytes(places int) int64    { return int64(bucketsFor(places)) * slots * 8 }

@@ -7,7 +7,7 @@ import (
 
 // Check verifies the table's invariants. It is for tests, here and in the table's owners.
 func (t *Table[K, V]) Check() error {
-	items, segments, spared := 0, 0, int64(0)
+	items, segments := 0, 0
 	bytes := directoryBytes(len(*t.directory.Load()))
 	for hash, more := uint64(0), true; more; more = hash != 0 {
 		seg := t.segmentOf(hash)
@@ -19,13 +19,10 @@ func (t *Table[K, V]) Check() error {
 		}
 		items += seg.len
 		segments++
-		bytes += t.sizeOf(seg.size())
-		for slot := range seg.all() {
-			spared += slot.spared()
-		}
+		bytes += t.sizeOf(seg.places, seg.allocated)
 		hash = seg.end()
 	}
-	if items != t.Len() || bytes != t.bytes || t.config.Weighed && spared != t.spared || segments != len(t.segments)-len(t.freeIDs) {
+	if items != t.Len() || bytes != t.bytes || segments != len(t.segments)-len(t.freeIDs) {
 		return fmt.Errorf("holds %d items in %d bytes, but counts %d in %d", items, bytes, t.len, t.bytes)
 	}
 	return nil

@@ -1,9 +1,6 @@
 package table
 
-import (
-	"github.com/defter/defter/internal/heapsize"
-	"github.com/defter/defter/internal/words"
-)
+import "github.com/defter/defter/internal/words"
 
 // takesText reports whether the segment keeps the key as a text. It is constant false in compiled code,
 // unless a K is the size of a string.
@@ -40,33 +37,25 @@ func (s Slot[K, V]) KeyOr(equal K) K {
 // BorrowKey is Key without the allocation. The key is valid until the next call of the table.
 func (t *Table[K, V]) BorrowKey(slot Slot[K, V]) K {
 	if slot.segment.isText(slot.place) {
-		return words.FromString[K](words.View(slot.text(&t.borrowed)))
+		return words.FromString[K](words.View(slot.text(&t.shape.borrowed)))
 	}
 	return slot.segment.pair(slot.place).key
 }
 
 func (t *Table[K, V]) hashOf(slot Slot[K, V]) uint64 { return t.config.Hash(t.BorrowKey(slot)) }
 
-// spared returns the heap that the key would take, if the segment keeps it as a text. A stand-in will do.
-func (s *segment[K, V]) spared(key K) int64 {
-	if !s.takesText(key) {
+// widthFor returns the width of texts that suits the keys of segments which are about to be replaced. The first
+// few buckets are a fair sample of them.
+func (t *Table[K, V]) widthFor(old ...*segment[K, V]) int {
+	const sampleBuckets = 12
+	if !t.config.CopyKeys {
 		return 0
 	}
-	return heapsize.Alloc(int64(lengthOf(key)), false)
-}
-
-func (s Slot[K, V]) spared() int64 { return s.segment.spared(s.segment.pair(s.place).key) }
-
-// chooseWidth looks at some of the keys of a segment that has just been built, for the sake of the next.
-// A choice made then could not be known to Growth.
-func (t *Table[K, V]) chooseWidth(seg *segment[K, V]) {
-	const sample = 64
-	if !t.config.CopyKeys {
-		return
-	}
 	var keys census
-	for place := 0; place < seg.len; place += 1 + seg.len/sample {
-		keys.add(lengthOf(seg.pair(uint32(place)).key))
+	for _, seg := range old {
+		for slot := range seg.each(0, min(sampleBuckets, len(seg.buckets))) {
+			keys.add(lengthOf(seg.pair(slot.place).key))
+		}
 	}
-	seg.nextWidth = keys.bestWidth()
+	return keys.bestWidth()
 }

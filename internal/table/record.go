@@ -32,11 +32,13 @@ type shape[K comparable, V any] struct {
 	boxBytes     int64 // 0 unless items are boxed
 	maxItemBytes int64
 	pointers     bool // in a record
+
+	borrowed [maxTextBytes]byte // where BorrowKey puts a key together; guarded by the owner's lock
 }
 
-func shapeOf[K comparable, V any]() shape[K, V] {
+func shapeOf[K comparable, V any]() *shape[K, V] {
 	if isBoxed[K, V]() {
-		return shape[K, V]{
+		return &shape[K, V]{
 			boxedLayout: words.LayoutOf[record[*pair[K, V]]](),
 			recordBytes: int64(words.Size[record[*pair[K, V]]]()),
 			boxBytes:    heapsize.Of[pair[K, V]](),
@@ -44,7 +46,7 @@ func shapeOf[K comparable, V any]() shape[K, V] {
 		}
 	}
 	layout := words.LayoutOf[record[pair[K, V]]]()
-	return shape[K, V]{layout: layout, recordBytes: int64(words.Size[record[pair[K, V]]]()), pointers: layout != 0}
+	return &shape[K, V]{layout: layout, recordBytes: int64(words.Size[record[pair[K, V]]]()), pointers: layout != 0}
 }
 
 func (s *segment[K, V]) pair(place uint32) *pair[K, V] {

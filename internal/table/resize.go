@@ -7,17 +7,17 @@ const (
 	mergeBelow = 1024 // items in two neighbouring segments
 )
 
-func (t *Table[K, V]) newSegment(prefix uint64, depth int, size size) *segment[K, V] {
+func (t *Table[K, V]) newSegment(prefix uint64, depth, places, width int, columns Columns) *segment[K, V] {
 	seg := &segment[K, V]{
 		layout:      t.shape.layout,
 		boxedLayout: t.shape.boxedLayout,
-		texts:       newTexts(size.places, size.width),
-		places:      size.places,
+		texts:       newTexts(places, width),
+		places:      places,
 		prefix:      prefix,
 		depth:       depth,
 		freed:       noPlace,
-		allocated:   size.columns,
-		present:     size.columns & Order.Set(),
+		allocated:   columns,
+		present:     columns & Order.Set(),
 		due:         Never,
 	}
 	mapped := t.mapArrays(seg)
@@ -28,7 +28,7 @@ func (t *Table[K, V]) newSegment(prefix uint64, depth int, size size) *segment[K
 	for i := range seg.dues {
 		seg.dues[i] = Never
 	}
-	for rest := size.columns; rest != 0; rest &= rest - 1 {
+	for rest := columns; rest != 0; rest &= rest - 1 {
 		seg.columns[rest.first()] = make([]int64, len(seg.buckets)*slots)
 	}
 
@@ -38,7 +38,7 @@ func (t *Table[K, V]) newSegment(prefix uint64, depth int, size size) *segment[K
 	} else {
 		seg.id, t.segments = uint32(len(t.segments)), append(t.segments, seg)
 	}
-	t.bytes += t.sizeOf(size)
+	t.bytes += t.sizeOf(places, columns)
 	return seg
 }
 
@@ -55,16 +55,15 @@ func (s *segment[K, V]) makeArrays() {
 func (t *Table[K, V]) retire(seg *segment[K, V]) {
 	t.segments[seg.id] = nil
 	t.freeIDs = append(t.freeIDs, seg.id)
-	t.bytes -= t.sizeOf(seg.size())
+	t.bytes -= t.sizeOf(seg.places, seg.allocated)
 	if t.newest.segment == seg {
 		t.newest = Slot[K, V]{}
 	}
 	seg.unmap()
 }
 
-// publish makes the directory point to a segment that has its items.
+// publish makes the directory point to the segment.
 func (t *Table[K, V]) publish(seg *segment[K, V]) {
-	t.chooseWidth(seg)
 	dir := *t.directory.Load()
 	first := dir.index(seg.prefix)
 	for i := range len(dir) >> seg.depth {
@@ -87,9 +86,6 @@ func (t *Table[K, V]) hashes(seg *segment[K, V]) []uint64 {
 // move copies an item to a segment that is not published yet.
 func (t *Table[K, V]) move(from Slot[K, V], hash uint64, seg *segment[K, V]) {
 	to := seg.adopt(from, hash)
-	if t.config.Weighed && seg.texts.width() != from.segment.texts.width() {
-		t.spared += to.spared() - from.spared()
-	}
 	seg.present |= from.segment.present
 	for rest := from.segment.present; rest != 0; rest &= rest - 1 {
 		seg.columns[rest.first()][to.at] = from.Attr(rest.first())
@@ -103,9 +99,9 @@ func (t *Table[K, V]) move(from Slot[K, V], hash uint64, seg *segment[K, V]) {
 }
 
 // rebuild replaces one segment, or two that are siblings, with one of the depth and size.
-func (t *Table[K, V]) rebuild(depth int, size size, old ...*segment[K, V]) *segment[K, V] {
+func (t *Table[K, V]) rebuild(depth, places int, old ...*segment[K, V]) *segment[K, V] {
 	first, last := old[0], old[len(old)-1]
-	seg := t.newSegment(min(first.prefix, last.prefix), depth, size)
+	seg := t.newSegment(min(first.prefix, last.prefix), depth, places, t.widthFor(old...), first.allocated|last.allocated)
 	for _, from := range old {
 		for slot := range from.all() {
 			t.move(slot, t.hashOf(slot), seg)
@@ -141,7 +137,7 @@ func (t *Table[K, V]) grownSizes(seg *segment[K, V]) (whole, half int) {
 func (t *Table[K, V]) grow(seg *segment[K, V]) {
 	whole, half := t.grownSizes(seg)
 	if half == 0 {
-		t.rebuild(seg.depth, seg.grownTo(whole), seg)
+		t.rebuild(seg.depth, whole, seg)
 		return
 	}
 	if seg.depth == maxDepth {
@@ -158,11 +154,9 @@ func (t *Table[K, V]) grow(seg *segment[K, V]) {
 	case max(lower, upper) < half:
 		t.split(seg, hashes, half, half)
 	default:
-		t.rebuild(seg.depth, seg.grownTo(whole), seg)
+		t.rebuild(seg.depth, whole, seg)
 	}
 }
-
-func (s *segment[K, V]) grownTo(places int) size { return size{places, s.nextWidth, s.allocated} }
 
 // half returns the bit of the hash by which the segment would split.
 func (s *segment[K, V]) half(hash uint64) int { return int(hash << s.depth >> 63) }
@@ -172,9 +166,10 @@ func (t *Table[K, V]) split(seg *segment[K, V], hashes []uint64, lower, upper in
 	if length := len(*t.directory.Load()); length == 1<<seg.depth {
 		t.resizeDirectory(2 * length)
 	}
+	width := t.widthFor(seg)
 	halves := [...]*segment[K, V]{
-		t.newSegment(seg.prefix, seg.depth+1, seg.grownTo(lower)),
-		t.newSegment(seg.prefix|1<<(63-seg.depth), seg.depth+1, seg.grownTo(upper)),
+		t.newSegment(seg.prefix, seg.depth+1, lower, width, seg.allocated),
+		t.newSegment(seg.prefix|1<<(63-seg.depth), seg.depth+1, upper, width, seg.allocated),
 	}
 	for slot := range seg.all() {
 		hash := hashes[slot.place]
@@ -209,15 +204,15 @@ func (t *Table[K, V]) shrink(seg *segment[K, V]) {
 		if sibling.depth != seg.depth || seg.len+sibling.len >= mergeBelow {
 			break
 		}
-		merged := size{t.shrunkSize(seg.len + sibling.len), max(seg.texts.width(), sibling.texts.width()), seg.allocated | sibling.allocated}
-		if t.sizeOf(merged) > t.sizeOf(seg.size())+t.sizeOf(sibling.size()) {
+		places := t.shrunkSize(seg.len + sibling.len)
+		if t.sizeOf(places, seg.allocated|sibling.allocated) > t.sizeOf(seg.places, seg.allocated)+t.sizeOf(sibling.places, sibling.allocated) {
 			break
 		}
-		seg = t.rebuild(seg.depth-1, merged, seg, sibling)
+		seg = t.rebuild(seg.depth-1, places, seg, sibling)
 		t.trimDirectory(seg.depth + 1)
 	}
 	if places := t.shrunkSize(seg.len); seg.sparse() && places < seg.places {
-		t.rebuild(seg.depth, size{places, seg.texts.width(), seg.allocated}, seg)
+		t.rebuild(seg.depth, places, seg)
 	}
 }
 

@@ -65,10 +65,8 @@ type Config[K comparable, V any] struct {
 	Ghosts  bool                   // keep Ghosts
 
 	// CopyKeys is for keys that are strings, and keeps the short ones as texts. That speeds up lookups, and
-	// makes Slot.Key allocate.
+	// makes Slot.Key allocate. Bytes does not count texts.
 	CopyKeys bool
-	// Weighed makes Bytes allow for the keys that are kept as texts.
-	Weighed bool
 
 	// OffHeap keeps the segments outside the Go heap, if keys and values have no pointers. Readers must then
 	// take the lock, and the owner must call Clear before it drops the table.
@@ -79,7 +77,8 @@ type Config[K comparable, V any] struct {
 type Table[K comparable, V any] struct {
 	sole      atomic.Pointer[segment[K, V]] // nil if there are several; it spares a small table the directory
 	directory atomic.Pointer[directory[K, V]]
-	*setup[K, V]
+	config    *Config[K, V]
+	shape     *shape[K, V]
 
 	// Moved, if set, is told of each item that a resize moves, after its columns are copied.
 	Moved func(to Slot[K, V])
@@ -87,7 +86,6 @@ type Table[K comparable, V any] struct {
 	segments []*segment[K, V] // by id, for Refs; nil where an id is free
 	freeIDs  []uint32
 	bytes    int64 // of the segments and the directory
-	spared   int64 // the heap that the keys which are kept as texts would take
 
 	// What every insert changes comes last, so that the owner can put it on the cache line of its lock.
 	newest Slot[K, V] // of the last insert, while that item is there
@@ -95,13 +93,6 @@ type Table[K comparable, V any] struct {
 	hand   uint32 // the top of a hash in the segment that the next sample is taken from
 	first  Ref    // of its Queue
 	last   Ref
-}
-
-// A setup is the part of a table that Init makes, and Clear leaves.
-type setup[K comparable, V any] struct {
-	config   *Config[K, V]
-	shape    shape[K, V]
-	borrowed [maxTextBytes]byte // for BorrowKey
 }
 
 // A directory's length is a power of two. A segment of depth d fills the run of elements that share
@@ -115,17 +106,17 @@ func (d directory[K, V]) index(hash uint64) int {
 
 // Init makes the table empty.
 func (t *Table[K, V]) Init(config *Config[K, V]) {
-	t.setup = &setup[K, V]{config: config, shape: shapeOf[K, V]()}
-	t.shape.maxItemBytes = t.maxPlaceBytes() + t.shape.boxBytes
+	t.config, t.shape = config, shapeOf[K, V]()
+	t.shape.maxItemBytes = t.placeBytes()*8/5 + t.shape.boxBytes
 	t.reset()
 }
 
 func (t *Table[K, V]) reset() {
 	t.segments, t.freeIDs = nil, nil
 	t.newest, t.len, t.hand, t.first, t.last = Slot[K, V]{}, 0, 0, 0, 0
-	t.bytes, t.spared = directoryBytes(1), 0
+	t.bytes = directoryBytes(1)
 	dir := make(directory[K, V], 1)
-	seg := t.newSegment(0, 0, size{t.shape.fit(minPlaces), 0, t.config.Columns})
+	seg := t.newSegment(0, 0, t.shape.fit(minPlaces), 0, t.config.Columns)
 	dir[0].Store(seg)
 	t.directory.Store(&dir)
 	t.sole.Store(seg)
@@ -246,17 +237,11 @@ func (t *Table[K, V]) Insert(hash uint64, key K, value V, deadline int64, word W
 	slot := seg.link(hash, place, word)
 	t.newest = slot
 	t.len++
-	if t.config.Weighed {
-		t.spared += seg.spared(key)
-	}
 	return slot
 }
 
 // Remove takes out the item in the slot. Other slots stay valid until the caller calls Trim.
 func (t *Table[K, V]) Remove(slot Slot[K, V]) {
-	if t.config.Weighed {
-		t.spared -= slot.spared()
-	}
 	slot.segment.unlink(slot, t.homeOf(slot))
 	slot.segment.freePlace(slot.place)
 	t.len--

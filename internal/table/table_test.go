@@ -227,7 +227,7 @@ func TestAReaderWhoMeetsAWriteIsToldToAskAgain(t *testing.T) {
 func TestABucketIsOneCacheLine(t *testing.T) {
 	assert.EqualValues(t, 64, unsafe.Sizeof(bucket{}))
 	for places := minPlaces; places <= maxPlaces; places += 7 {
-		seg := newTable(goodHash).newSegment(0, 0, size{places: places})
+		seg := newTable(goodHash).newSegment(0, 0, places, 0, 0)
 		require.Zero(t, uintptr(unsafe.Pointer(&seg.buckets[0]))%64, "%d places", places)
 		require.LessOrEqual(t, len(seg.buckets)*slots, 1<<positionBits)
 	}

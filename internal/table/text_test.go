@@ -15,7 +15,7 @@ type name string
 func newTextTable[V any](hashMask uint64) *Table[name, V] {
 	seed, t := maphash.MakeSeed(), new(Table[name, V])
 	hash := func(key name) uint64 { return maphash.Comparable(seed, key) & hashMask }
-	t.Init(&Config[name, V]{Hash: hash, CopyKeys: true, Weighed: true})
+	t.Init(&Config[name, V]{Hash: hash, CopyKeys: true})
 	return t
 }
 
@@ -32,6 +32,7 @@ func TestKeysThatDifferInOneByteOrInLengthAreToldApart(t *testing.T) {
 			keys = append(keys, name(zeros[:i]+"\xff"+zeros[i+1:]))
 		}
 	}
+	rand.New(rand.NewPCG(1, 2)).Shuffle(len(keys), func(i, j int) { keys[i], keys[j] = keys[j], keys[i] })
 	tab := newTextTable[int](0)
 	for i, key := range keys {
 		require.False(t, tab.Find(0, key).Found(), "%q", key)
@@ -46,7 +47,7 @@ func TestKeysThatDifferInOneByteOrInLengthAreToldApart(t *testing.T) {
 	}
 }
 
-func TestTextsFollowTheKeysAndKeepTheWordOnBytes(t *testing.T) {
+func TestTextsFollowTheLengthsOfKeys(t *testing.T) {
 	t.Run("by value", func(t *testing.T) { driftKeys(t, func(n int) [3]byte { return [3]byte{byte(n), 1, 2} }) })
 	t.Run("boxed", func(t *testing.T) { driftKeys(t, func(n int) [20]int64 { return [20]int64{19: int64(n)} }) })
 }
@@ -58,10 +59,8 @@ func driftKeys[V comparable](t *testing.T, newValue func(int) V) {
 	for _, phase := range []struct{ shortest, longest, width int }{{3, 8, 1}, {25, 25, 4}, {9, 16, 2}, {60, 90, 0}, {33, 48, 6}} {
 		for key := range want {
 			if random.IntN(50) > 0 {
-				before := tab.Bytes() + tab.Spared()
 				tab.Delete(tab.config.Hash(key), key)
 				delete(want, key)
-				require.LessOrEqual(t, tab.Bytes(), before)
 			}
 		}
 		for len(want) < 7000 {
@@ -70,13 +69,11 @@ func driftKeys[V comparable](t *testing.T, newValue func(int) V) {
 				text[i] = byte(random.Uint32())
 			}
 			key, hash, value := name(text), tab.config.Hash(name(text)), newValue(len(want))
-			promised := tab.Bytes() + tab.Growth(hash, true, 0).Bytes
 			if !tab.Find(hash, key).Found() {
 				tab.Insert(hash, key, newValue(0), 0, 0)
 			}
 			tab.Find(hash, key).Overwrite(value, 1)
 			want[key] = value
-			require.LessOrEqual(t, tab.Bytes(), promised)
 		}
 
 		require.NoError(t, tab.Check())

@@ -56,18 +56,13 @@ type Config[K comparable] struct {
 	memberBytes, tagBytes int64 // with their share of a table
 }
 
-// NewConfig takes the function that gives the hashes which the methods of an Index are passed. With
-// keepsKeys the owner has no string for a short key, so the index's counts, at a flat rate.
-func NewConfig[K comparable](hash func(K) uint64, keepsKeys bool) *Config[K] {
-	const shortKeyBytes = 32
+// NewConfig takes the function that gives the hashes which the methods of an Index are passed.
+func NewConfig[K comparable](hash func(K) uint64) *Config[K] {
 	seed := maphash.MakeSeed()
 	c := new(Config[K])
 	c.keys.Hash = hash
 	c.names.Hash = func(name string) uint64 { return maphash.String(seed, name) }
 	c.memberBytes = heapsize.Of[member[K]]() + table.ItemBytes(&c.keys)
-	if keepsKeys {
-		c.memberBytes += shortKeyBytes
-	}
 	c.tagBytes = heapsize.Of[tag[K]]() + table.ItemBytes(&c.names)
 	return c
 }

@@ -14,7 +14,7 @@ import (
 func TestIndexAgreesWithAMapAndKeepsItsWordOnBytes(t *testing.T) {
 	seed := maphash.MakeSeed()
 	hash := func(key int) uint64 { return maphash.Comparable(seed, key) }
-	config, random := NewConfig(hash, false), rand.New(rand.NewPCG(1, 2))
+	config, random := NewConfig(hash), rand.New(rand.NewPCG(1, 2))
 	x, want := config.NewIndex(), map[int][]string{}
 	for range 5000 {
 		key := random.IntN(20)
