@@ -9,7 +9,7 @@ import (
 	"time"
 )
 
-const firstSeconds = 8 * time.Second
+const opening = 8 * time.Second
 
 // BenchmarkCost reports a cache's throughput with a forecast over that without, on all cores. The two take
 // turns, and the ratio is of their total times, so it includes the forecast's rests and its work between. The
@@ -28,18 +28,16 @@ func BenchmarkCost(b *testing.B) {
 				requests := draw(entries, traffic.keys)
 				without := &contestant{cache: newCache(b, config{MaxEntries: entries})}
 				with := &contestant{cache: newCache(b, config{MaxEntries: entries, Forecast: true})}
-				for start := time.Now(); time.Since(start) < firstSeconds; {
-					without.turn(requests)
-					with.turn(requests)
-				}
-				first := float64(without.took) / float64(with.took)
-				without.took, with.took = 0, 0
+				unit := "first-ratio"
 				for b.Loop() {
+					if unit == "first-ratio" && b.Elapsed() >= opening {
+						unit = "ratio"
+						without.took, with.took = 0, 0
+					}
 					without.turn(requests)
 					with.turn(requests)
+					b.ReportMetric(float64(without.took)/float64(with.took), unit)
 				}
-				b.ReportMetric(first, "first-ratio")
-				b.ReportMetric(float64(without.took)/float64(with.took), "ratio")
 			})
 		}
 	}

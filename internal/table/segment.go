@@ -23,14 +23,13 @@ type segment[K comparable, V any] struct {
 
 	ghosts    []Ghosts
 	prefix    uint64  // the least hash that it covers
-	nextWidth int     // of the texts, once it has grown
 	dues      []int64 // for each group of buckets, no later than any of its items' due times
 	depth     int     // how many top bits of their hash its items share
 	id        uint32
 	allocated Columns
 	present   Columns // those that have held an attribute
 	columns   [columnCount][]int64
-	_         [32]byte
+	_         [40]byte
 
 	// What every insert changes has a cache line to itself.
 	len        int
