@@ -9,11 +9,14 @@ import (
 	"time"
 )
 
-const opening = 8 * time.Second
+const (
+	turnRequests = 100_000
+	firstTurns   = 100
+)
 
 // BenchmarkCost reports a cache's throughput with a forecast over that without, on all cores. The two take
 // turns, and the ratio is of their total times, so it includes the forecast's rests and its work between. The
-// first seconds are reported apart, since a new forecast has an allowance saved up.
+// first turns are reported apart, since a new forecast has an allowance saved up.
 func BenchmarkCost(b *testing.B) {
 	for _, entries := range []int{1000, 10_000, 100_000, 1_000_000} {
 		for _, traffic := range []struct {
@@ -29,8 +32,8 @@ func BenchmarkCost(b *testing.B) {
 				without := &contestant{cache: newCache(b, config{MaxEntries: entries})}
 				with := &contestant{cache: newCache(b, config{MaxEntries: entries, Forecast: true})}
 				unit := "first-ratio"
-				for b.Loop() {
-					if unit == "first-ratio" && b.Elapsed() >= opening {
+				for turn := 0; b.Loop(); turn++ {
+					if turn == firstTurns {
 						unit = "ratio"
 						without.took, with.took = 0, 0
 					}
@@ -65,15 +68,14 @@ type contestant struct {
 
 // turn shares the next requests among the cores.
 func (c *contestant) turn(requests []int32) {
-	const length = 100_000
-	part, cores := requests[c.next:][:length], runtime.GOMAXPROCS(0)
-	c.next = (c.next + length) % len(requests)
+	part, cores := requests[c.next:][:turnRequests], runtime.GOMAXPROCS(0)
+	c.next = (c.next + turnRequests) % len(requests)
 
 	start := time.Now()
 	var all sync.WaitGroup
 	for core := range cores {
 		all.Go(func() {
-			for _, key := range part[core*length/cores : (core+1)*length/cores] {
+			for _, key := range part[core*turnRequests/cores : (core+1)*turnRequests/cores] {
 				fetch(c.cache, key)
 			}
 		})

@@ -11,11 +11,11 @@ package forecast
 
 import (
 	"slices"
-	"sync"
 	"sync/atomic"
 
 	"github.com/defter/defter/internal/budget"
 	"github.com/defter/defter/internal/counter"
+	"github.com/defter/defter/internal/spin"
 )
 
 // Scales are the caps that are forecast, as multiples of the present one. Each is twice the last.
@@ -68,7 +68,7 @@ type Forecast struct {
 	// key does not queue for mu. It is written under mu.
 	settled [slots]atomic.Uint64
 
-	mu         sync.Mutex // guards the rest
+	mu         spin.Mutex // guards the rest
 	miniatures [points]Miniature
 	threshold  uint64        // the greatest hash in the sample
 	limit      budget.Usage  // of the cache, when the miniatures were last sized
