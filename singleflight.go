@@ -226,7 +226,7 @@ func (j *job[K, V]) complete(e ending, plans []plan[K, V]) {
 	}
 	m.refund()
 	switch {
-	case m.removals.Empty() && len(j.cache.observers.all()) == 0:
+	case m.removals.Empty() && !j.cache.observers.wantLoads():
 		j.Finish()
 	case e.quick && !m.removals.Empty():
 		go j.notify(e, m.removals) // its caller may leave while OnRemove runs
