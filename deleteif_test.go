@@ -24,7 +24,7 @@ func TestS8DeleteIfRemovesOnlyALiveMatch(t *testing.T) {
 			OnRemove: func(_, _ int, cause Cause) { causes = append(causes, cause) },
 		})
 		fill(t, c, live, live+1, Options{Pinned: true})
-		fill(t, c, stale, stale+1, Options{TTL: -1})
+		fill(t, c, stale, stale+1, Options{ExpiresAt: time.Now()})
 		_, _ = c.GetOrLoad(t.Context(), negative, (&database{err: ErrNotFound}).load)
 		before := c.Stats()
 

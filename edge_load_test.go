@@ -227,7 +227,7 @@ func TestL6ABatchLoadsBeforeItReloads(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := mustNew(t, Config[int, int]{MaxEntries: 100, MaxLoads: 1, StaleWhileRevalidate: time.Hour})
 		db, began := &database{row: 7, delay: time.Second}, time.Now()
-		fill(t, c, 1, 2, Options{TTL: -1})
+		fill(t, c, 1, 2, Options{ExpiresAt: time.Now()})
 		values, err := c.GetOrLoadMany(t.Context(), []int{1, 2}, bulkOf(db.load))
 		require.NoError(t, err)
 		assert.Equal(t, map[int]int{1: 1, 2: 7}, values)

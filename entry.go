@@ -2,6 +2,7 @@ package defter
 
 import (
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/defter/defter/internal/reuse"
@@ -10,7 +11,7 @@ import (
 
 // Options apply to one entry.
 type Options struct {
-	TTL       time.Duration // 0: Config.TTL. Forever: no deadline. Negative: expired at once
+	TTL       time.Duration // 0: Config.TTL. Forever: no deadline. Negative: not kept, even as stale
 	ExpiresAt time.Time     // an exact deadline that never jitters or slides; wins over TTL
 	Sliding   bool          // every hit renews the TTL
 	Pinned    bool          // never evicted; it still expires, and counts toward the cap
@@ -59,9 +60,10 @@ type attrs struct {
 	deadline int64
 	ttl      time.Duration // its own, or the period by which it slides; 0 stands for Config.TTL
 	notAfter int64         // 0: none
-	reloadAt int64         // no background reload starts before this
+	reloadAt int64         // when a background reload is due; 0: RefreshBefore ahead of the deadline
 	bytes    int64         // that its key and value point to, in a cache that counts them
 	cost     time.Duration // of a miss; 0: typical
+	ownLife  bool          // its TTL or deadline was chosen for it, and is not from Config.TTL
 	sliding  bool
 	pinned   bool
 	tags     []string // normalized
@@ -110,7 +112,7 @@ func (a *attrs) optionalColumns() (columns table.Columns) {
 
 // isBare reports whether the entry has nothing for its label or the columns.
 func (a *attrs) isBare() bool {
-	return int64(a.ttl|a.cost)|a.bytes|a.notAfter|a.reloadAt == 0 && !a.pinned && len(a.tags) == 0
+	return int64(a.ttl|a.cost)|a.bytes|a.notAfter|a.reloadAt == 0 && !a.pinned && !a.ownLife && len(a.tags) == 0
 }
 
 func (a *attrs) flags() (label table.Label) {
@@ -121,6 +123,29 @@ func (a *attrs) flags() (label table.Label) {
 		label |= taggedFlag
 	}
 	return label
+}
+
+// storedTTL packs ttl and ownLife for one column. It is 0 for most entries, and negative for a period
+// that is not the entry's own.
+func (a *attrs) storedTTL() int64 {
+	switch {
+	case !a.ownLife:
+		return -int64(a.ttl)
+	case a.ttl == 0:
+		return exactDeadline
+	}
+	return int64(a.ttl)
+}
+
+// exactDeadline is the storedTTL of an entry with an ExpiresAt.
+const exactDeadline = math.MinInt64
+
+// unpackTTL is the inverse of storedTTL.
+func unpackTTL(stored int64) (ttl time.Duration, ownLife bool) {
+	if stored == exactDeadline {
+		return 0, true
+	}
+	return time.Duration(stored).Abs(), stored > 0
 }
 
 // storedDeadline is negative for a sliding entry. That looks like a deadline that has passed, so the one test

@@ -159,7 +159,7 @@ func TestL7ACallersEndIsNotRemembered(t *testing.T) {
 func TestL7ACallerOutOfTimeGetsTheStaleValue(t *testing.T) {
 	eachWay(t, func(t *testing.T, get way) {
 		c := newInline(t, Config[int, int]{StaleIfError: time.Hour})
-		fill(t, c, 7, 8, Options{TTL: -1})
+		fill(t, c, 7, 8, Options{ExpiresAt: time.Now()})
 		value, err := get(c, withTimeout(t, time.Second), 7, (&database{delay: time.Hour}).loadUntilDone)
 		assert.Equal(t, reply{value: 7}, reply{value, err})
 		assert.Equal(t, Stats{StaleHits: 1, Entries: 1}, c.Stats())

@@ -327,7 +327,7 @@ func TestL6AQueuedLoadThatNoOneWaitsForIsDropped(t *testing.T) {
 	eachWay(t, func(t *testing.T, get way) {
 		c := mustNew(t, Config[int, int]{MaxEntries: 100, MaxLoads: 1, StaleWhileRevalidate: time.Hour})
 		db := &database{delay: time.Second}
-		fill(t, c, 3, 4, Options{TTL: -1})
+		fill(t, c, 3, 4, Options{ExpiresAt: time.Now()})
 		within := func(key int, d time.Duration) <-chan reply {
 			return ask(func() (int, error) { return get(c, withTimeout(t, d), key, db.load) })
 		}

@@ -216,7 +216,10 @@ func (m *machine) lookUp(t *rapid.T, key int, k *loadedKey, method loadMethod) {
 	case r.live():
 		m.use(r)
 		k.serve(r)
-		require.False(t, k.asked && r.within(-m.cfg.RefreshBefore), "key %d was reloaded too soon", key)
+		due := !r.reloadAt.IsZero() && !time.Now().Before(r.reloadAt)
+		retried := !r.reloadAt.IsZero() && !r.paused.IsZero() // a failed Refresh may be tried again sooner
+		require.True(t, !k.asked || due || retried, "key %d was reloaded too soon", key)
+		require.True(t, k.asked || !due || failure.live() || time.Now().Before(r.paused), "key %d is due, and was not reloaded", key)
 	case r.within(m.cfg.StaleWhileRevalidate):
 		k.serve(r)
 		require.True(t, k.asked || failure.live() || time.Now().Before(r.paused), "key %d is stale, and was not reloaded", key)

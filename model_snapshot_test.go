@@ -7,14 +7,18 @@ import (
 	"io"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 )
 
-// scratchCache returns a cache with no cap, and the TTL and stale windows of the machine's.
+// scratchCache returns a cache with no cap, and the TTL and windows of the machine's.
 func (m *machine) scratchCache(t *rapid.T) *Cache[int, item] {
-	c, err := New(modelConfig{MaxEntries: Unlimited, Shards: 1, TTL: m.cfg.TTL, Sliding: m.cfg.Sliding, StaleIfError: m.retention()})
+	c, err := New(modelConfig{
+		MaxEntries: Unlimited, Shards: 1, TTL: m.cfg.TTL, Sliding: m.cfg.Sliding,
+		RefreshBefore: m.cfg.RefreshBefore, StaleIfError: m.retention(),
+	})
 	require.NoError(t, err)
 	return c
 }
@@ -54,11 +58,15 @@ func (m *machine) Restore(t *rapid.T) {
 		m.restore(t, data, records)
 		return
 	}
-	donor, records := m.scratchCache(t), map[int]*record{}
+	other := &machine{cfg: m.cfg}
+	if m.cfg.TTL != 0 {
+		other.cfg.TTL = rapid.SampledFrom([]time.Duration{m.cfg.TTL, 0, time.Minute}).Draw(t, "the donor's TTL")
+	}
+	donor, records := other.scratchCache(t), map[int]*record{}
 	for _, key := range rapid.SliceOfN(anyKey, 0, 6).Draw(t, "keys") {
 		value, opts := m.newItem(t), anyOptions.Draw(t, "options")
 		require.NoError(t, donor.SetWith(key, value, opts))
-		records[key] = m.newRecord(value, opts)
+		records[key] = other.newRecord(value, opts)
 	}
 	m.restore(t, snapshotBytes(t, donor), records)
 }
@@ -76,27 +84,21 @@ func (m *machine) restore(t *rapid.T, data io.Reader, records map[int]*record) {
 	evicts := wasEmpty && m.cfg.Policy == LRU && m.cfg.Shards == 1
 	var mayFail, mustFail bool
 	for _, key := range keys {
-		r, old := records[key], m.records[key]
+		r, old := m.adopt(*records[key]), m.records[key]
 		wanted := m.servable(r) && !p.outdated(key, r.tags)
 		evicts = evicts || wanted && m.protected(r)
 		switch {
 		case stored[r.value]:
 			require.True(t, wanted, "key %d was restored over later news", key)
-			require.False(t, old.live() && m.protected(old), "key %d was restored over a live value", key)
+			require.False(t, m.servable(old) && (!tight || old.live() && m.protected(old)), "key %d was restored over a value", key)
 			m.drop(key, Evicted) // only an eviction makes way for it
 			m.store(key, r)
 		case !wanted:
-		case old.live() || old != nil && !r.live() || m.failures[key].live():
+		case m.servable(old) || m.failures[key].live():
 			mayFail = mayFail || tight && m.protected(r) // if what it gives way to was evicted first
 		default:
 			require.True(t, tight, "key %d was left out", key)
 			mustFail = mustFail || m.protected(r)
-		}
-		// A refusal may remove the stale value that it outdates. A remembered error does not prevent that,
-		// and it stays if the value was evicted instead.
-		refused := wanted && tight && !stored[r.value]
-		if refused && r.live() && old != nil && !old.live() && m.hasLeft(old.value) {
-			m.dropValue(key, Deleted)
 		}
 	}
 	m.several, m.mayEvict = true, tight && evicts
@@ -107,6 +109,12 @@ func (m *machine) restore(t *rapid.T, data io.Reader, records map[int]*record) {
 	}
 }
 
-func (m *machine) hasLeft(value item) bool {
-	return slices.ContainsFunc(m.left, func(d departure) bool { return d.value == value })
+// adopt returns what a saved record becomes when it is restored now.
+func (m *machine) adopt(r record) *record {
+	if r.ttl == 0 && !r.exact && m.cfg.TTL != 0 {
+		r.setDeadline(earlier(r.deadline, time.Now().Add(m.cfg.TTL)))
+		r.slide = min(r.slide, m.cfg.TTL)
+	}
+	m.planReload(&r)
+	return &r
 }

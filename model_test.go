@@ -26,7 +26,9 @@ type record struct {
 	err      error         // in place of a value, for a load that failed
 	deadline time.Time     // zero: never
 	ttl      time.Duration // its own, which a plain reload keeps; 0: Config.TTL
+	exact    bool          // its deadline is an ExpiresAt
 	slide    time.Duration
+	reloadAt time.Time // when RefreshBefore has it reloaded; zero: never
 	notAfter time.Time // zero: none
 	cost     time.Duration
 	pinned   bool
@@ -149,16 +151,35 @@ func (m *machine) newItem(t *rapid.T) item {
 
 func (m *machine) newRecord(value item, opts Options) *record {
 	r := &record{value: value, notAfter: opts.NotAfter, cost: opts.Cost, pinned: opts.Pinned, tags: opts.Tags}
-	r.setDeadline(opts.ExpiresAt)
 	if opts.ExpiresAt.IsZero() {
 		m.startLife(r, opts.TTL, opts.Sliding || m.cfg.Sliding)
+	} else {
+		r.exact = true
+		r.setDeadline(opts.ExpiresAt)
 	}
+	m.planReload(r)
 	return r
+}
+
+// planReload follows any new deadline but a slide's. It never puts off a reload.
+func (m *machine) planReload(r *record) {
+	if m.cfg.RefreshBefore == 0 || r.deadline.IsZero() {
+		r.reloadAt = time.Time{}
+		return
+	}
+	at := r.deadline.Add(-m.cfg.RefreshBefore)
+	if life := time.Until(r.deadline); life > 0 && life <= m.cfg.RefreshBefore {
+		at = time.Now().Add(life / 2)
+	}
+	r.reloadAt = earlier(r.reloadAt, at)
 }
 
 // startLife reads ttl as Options.TTL is read.
 func (m *machine) startLife(r *record, ttl time.Duration, sliding bool) {
-	r.ttl = max(0, ttl)
+	r.ttl, r.exact = ttl, false
+	if ttl < 0 {
+		r.notAfter = earlier(r.notAfter, time.Now())
+	}
 	if ttl == 0 {
 		ttl = m.cfg.TTL
 	}

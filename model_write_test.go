@@ -83,7 +83,11 @@ func (m *machine) Touch(t *rapid.T) {
 	require.Equal(t, r.live(), m.cache.Touch(key, ttl))
 	if r.live() {
 		m.startLife(r, ttl, r.slide != 0)
+		m.planReload(r)
 		r.used = m.step
+		if !r.live() {
+			m.dropValue(key, Expired)
+		}
 	}
 }
 

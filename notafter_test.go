@@ -142,7 +142,7 @@ func TestT5ALoadThatEndsPastNotAfter(t *testing.T) {
 	for _, failure := range []error{nil, errDown} {
 		eachWay(t, func(t *testing.T, get way) {
 			c := mustNew(t, Config[int, int]{MaxEntries: 10, TTL: time.Hour, StaleIfError: time.Hour})
-			fill(t, c, 1, 2, Options{TTL: -1, NotAfter: time.Now().Add(time.Second)})
+			fill(t, c, 1, 2, Options{ExpiresAt: time.Now(), NotAfter: time.Now().Add(time.Second)})
 			_, err := get(c, t.Context(), 1, (&database{err: failure, delay: time.Second}).load)
 			assert.ErrorIs(t, err, failure, "the stale value is no longer there to fall back on")
 		})

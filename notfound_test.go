@@ -33,7 +33,7 @@ func assertBothErrors(t *testing.T, err error) {
 func TestL8NotFoundRemovesTheValueAndIsRemembered(t *testing.T) {
 	check := func(t *testing.T, load func(c *Cache[int, int])) {
 		c := newWithNotFound(t, Config[int, int]{StaleIfError: time.Hour, ErrorBackoff: time.Hour})
-		fill(t, c, 0, 1, Options{TTL: -1})
+		fill(t, c, 0, 1, Options{ExpiresAt: time.Now()})
 		load(c)
 		db := &database{row: 7}
 		time.Sleep(time.Minute - 1)
@@ -98,7 +98,7 @@ func TestL8EveryCallerCanMatchBothErrors(t *testing.T) {
 func TestL8ABackgroundReloadFindsTheRowGone(t *testing.T) {
 	eachWay(t, func(t *testing.T, get way) {
 		c := newWithNotFound(t, Config[int, int]{StaleWhileRevalidate: time.Hour})
-		fill(t, c, 0, 1, Options{TTL: -1})
+		fill(t, c, 0, 1, Options{ExpiresAt: time.Now()})
 		_, err := get(c, t.Context(), 0, noRows)
 		require.NoError(t, err)
 		synctest.Wait()
@@ -120,7 +120,7 @@ func TestL8OtherErrorsAreStillFailures(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			eachWay(t, func(t *testing.T, get way) {
 				c := mustNew(t, Config[int, int]{MaxEntries: 100, NegativeTTL: time.Hour, StaleIfError: time.Hour, NotFound: tc.notFound})
-				fill(t, c, 7, 8, Options{TTL: -1})
+				fill(t, c, 7, 8, Options{ExpiresAt: time.Now()})
 				value, err := get(c, t.Context(), 7, tc.load)
 				assert.Equal(t, reply{value: 7}, reply{value, err})
 				assert.Equal(t, Stats{StaleHits: 1, Loads: 1, LoadErrors: 1, Entries: 1}, c.Stats())

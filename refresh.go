@@ -30,14 +30,21 @@ func (r *rules[K, V]) reloadPause() time.Duration {
 	return cmp.Or(r.cfg.ErrorBackoff, defaultReloadPause)
 }
 
-// inRefreshWindow is also true of a deadline that has passed.
-func (r *rules[K, V]) inRefreshWindow(deadline int64) bool {
-	return deadline != never && r.clock.Reached(deadline-int64(r.refreshBefore))
+// mayWantReload rules out most entries by their deadline alone. It needs no lock.
+func (s *shard[K, V]) mayWantReload(deadline int64) bool {
+	return deadline != never && (deadline <= s.movedUpTo.Load() || s.clock.Reached(s.reloadTime(deadline, 0)))
+}
+
+// noteMoved is told of a deadline that has left its entry's reload behind. It needs s.mu.
+func (s *shard[K, V]) noteMoved(deadline int64) {
+	if deadline > s.movedUpTo.Load() {
+		s.movedUpTo.Store(deadline)
+	}
 }
 
 // wantsRefresh is wantsReload for a caller without the lock, who has found a live value with the deadline.
 func (s *shard[K, V]) wantsRefresh(hash uint64, key K, deadline int64) bool {
-	if !s.inRefreshWindow(deadline) {
+	if !s.mayWantReload(deadline) {
 		return false
 	}
 	s.mu.Lock()
@@ -48,7 +55,8 @@ func (s *shard[K, V]) wantsRefresh(hash uint64, key K, deadline int64) bool {
 
 // wantsReload reports whether a loading hit on the entry should start a reload. It needs s.mu.
 func (s *shard[K, V]) wantsReload(slot table.Slot[K, V]) bool {
-	return s.inRefreshWindow(deadlineOf(slot)) && s.clock.Reached(slot.Attr(reloadColumn))
+	deadline := deadlineOf(slot)
+	return s.mayWantReload(deadline) && s.clock.Reached(s.reloadTime(deadline, slot.Attr(reloadColumn)))
 }
 
 // Refresh reloads the key now, superseding any load begun before it, and returns the result. Readers

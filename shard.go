@@ -40,7 +40,8 @@ type shard[K comparable, V any] struct {
 	watches   registry.Registry[K, watch[K, V]]
 	negatives atomic.Pointer[negatives[K]]
 	due       atomic.Int64 // no later than the next value or negative entry should be swept
-	_         [56]byte     // makes the size a whole number of lines
+	movedUpTo atomic.Int64 // the latest deadline that a slide or Touch has moved away from its entry's reload
+	_         [48]byte     // makes the size a whole number of lines
 }
 
 // readTries is how often a reader copies an entry that is being overwritten, before it waits for the
@@ -128,9 +129,13 @@ func (s *shard[K, V]) within(slot table.Slot[K, V], window time.Duration) bool {
 
 // slide returns the new deadline. That never moves earlier, as it might for an entry that was restored.
 func (s *shard[K, V]) slide(slot table.Slot[K, V]) (deadline int64) {
-	period := s.periodOf(time.Duration(slot.Attr(ttlColumn)))
-	deadline = max(deadlineOf(slot), bounded(clock.Add(s.clock.Now(), period), slot.Attr(notAfterColumn)))
+	ttl, _ := unpackTTL(slot.Attr(ttlColumn))
+	now, period := s.clock.Now(), s.periodOf(ttl)
+	deadline = max(deadlineOf(slot), bounded(clock.Add(now, period), slot.Attr(notAfterColumn)))
 	slot.SetDeadline(storedDeadline(deadline, true))
+	if s.refreshBefore != 0 && slot.Attr(reloadColumn) <= now {
+		s.noteMoved(deadline)
+	}
 	return deadline
 }
 
@@ -153,13 +158,15 @@ func (s *shard[K, V]) tagsOf(slot table.Slot[K, V]) []string {
 }
 
 func (s *shard[K, V]) attrsOf(slot table.Slot[K, V]) attrs {
+	ttl, ownLife := unpackTTL(slot.Attr(ttlColumn))
 	return attrs{
 		deadline: deadlineOf(slot),
-		ttl:      time.Duration(slot.Attr(ttlColumn)),
+		ttl:      ttl,
 		notAfter: slot.Attr(notAfterColumn),
 		reloadAt: slot.Attr(reloadColumn),
 		bytes:    slot.Attr(bytesColumn),
 		cost:     time.Duration(slot.Attr(costColumn)),
+		ownLife:  ownLife,
 		sliding:  isSliding(slot),
 		pinned:   isPinned(slot),
 		tags:     s.tagsOf(slot),
@@ -247,10 +254,13 @@ func (s *shard[K, V]) setAttrs(slot table.Slot[K, V], ch *change[K, V]) {
 	}
 	if slot.Columns()&^table.Order.Set() != 0 || !a.isBare() {
 		s.values.SetAttr(slot, bytesColumn, a.bytes)
-		s.values.SetAttr(slot, ttlColumn, int64(a.ttl))
+		s.values.SetAttr(slot, ttlColumn, a.storedTTL())
 		s.values.SetAttr(slot, notAfterColumn, a.notAfter)
 		s.values.SetAttr(slot, reloadColumn, a.reloadAt)
 		s.values.SetAttr(slot, costColumn, int64(a.cost))
+	}
+	if ch.by != byWrite && !a.sliding && a.reloadAt != 0 && a.reloadAt < s.reloadTime(a.deadline, 0) {
+		s.noteMoved(a.deadline) // by Touch, now or before a snapshot
 	}
 }
 

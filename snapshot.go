@@ -8,6 +8,7 @@ import (
 	"iter"
 	"slices"
 
+	"github.com/defter/defter/internal/clock"
 	"github.com/defter/defter/internal/snapshot"
 	"github.com/defter/defter/internal/table"
 	"github.com/defter/defter/internal/tags"
@@ -27,9 +28,12 @@ func (c *Cache[K, V]) SaveFile(path string) error {
 }
 
 // Restore adds the entries of a snapshot that Save wrote, and reads nothing past its end. Deadlines
-// are absolute, so the time since Save counts. It skips a key that is present, being loaded or saved,
-// or remembered as not found. It undoes no write, Delete or InvalidateTag made while it runs; Clear,
-// DeleteFunc, or more writes or invalidations than it can remember, stop it with an error.
+// are absolute, so the time since Save counts. An entry with no TTL or ExpiresAt of its own lives no
+// longer than one that this cache stores now.
+//
+// It skips a key that is present, even as stale, being loaded or saved, or remembered as not found. It
+// undoes no write, Delete or InvalidateTag made while it runs; Clear, DeleteFunc, or more writes or
+// invalidations than it can remember, stop it with an error.
 //
 // Pinned entries come first. Entries that the cache could evict take only free room, and the rest of
 // them are left out. If others do not fit, Restore goes on, and returns ErrFull or ErrTooLarge.
@@ -84,29 +88,49 @@ func (st *storage[K, V]) save(w io.Writer) error {
 
 // recordOf and attrsFrom translate between an entry's attrs and a snapshot's record.
 
-func (r *rules[K, V]) recordOf(a *attrs) snapshot.Record {
-	record := snapshot.Record{Deadline: r.clock.Time(a.deadline), Pinned: a.pinned, Tags: a.tags, Cost: a.cost}
+func (t *timing) recordOf(a *attrs) snapshot.Record {
+	record := snapshot.Record{Deadline: t.clock.Time(a.deadline), OwnLife: a.ownLife, Pinned: a.pinned, Tags: a.tags, Cost: a.cost}
 	if a.sliding {
-		record.Slide = r.periodOf(a.ttl)
+		record.Slide = t.periodOf(a.ttl)
 	} else {
 		record.TTL = a.ttl
 	}
 	if a.notAfter != 0 {
-		record.NotAfter = r.clock.Time(a.notAfter)
+		record.NotAfter = t.clock.Time(a.notAfter)
+	}
+	if a.reloadAt != 0 && t.refreshBefore != 0 {
+		record.ReloadAt = t.clock.Time(a.reloadAt)
 	}
 	return record
 }
 
-func (r *rules[K, V]) attrsFrom(record *snapshot.Record) attrs {
-	a := attrs{deadline: never, cost: record.Cost, sliding: record.Slide > 0, pinned: record.Pinned, tags: tags.Normalize(record.Tags)}
-	a.ttl = r.ownTTL(cmp.Or(record.Slide, record.TTL))
+func (t *timing) attrsFrom(record *snapshot.Record) attrs {
+	a := attrs{deadline: never, ttl: record.TTL, ownLife: record.OwnLife, cost: record.Cost, pinned: record.Pinned, tags: tags.Normalize(record.Tags)}
+	if record.Slide > 0 {
+		t.slideBy(&a, record.Slide)
+	}
 	if !record.NotAfter.IsZero() {
-		a.notAfter = max(1, r.clock.At(record.NotAfter))
+		a.notAfter = max(1, t.clock.At(record.NotAfter))
 	}
 	if !record.Deadline.IsZero() {
-		a.deadline = r.clock.At(record.Deadline)
+		a.deadline = t.clock.At(record.Deadline)
 	}
-	a.deadline = bounded(a.deadline, a.notAfter)
+	if !record.ReloadAt.IsZero() {
+		a.reloadAt = max(1, t.clock.At(record.ReloadAt))
+	}
+
+	m, deadline := moment{timing: t}, a.deadline
+	if !a.ownLife && t.defaultTTL != Forever {
+		// What this cache could have given stays as it is, so that a restart draws no new jitter.
+		life, longest := t.jittered(t.defaultTTL), t.longestTTL()
+		if deadline > clock.Add(m.time(), longest) {
+			deadline = clock.Add(m.time(), life)
+		}
+		if record.Slide > longest {
+			t.slideBy(&a, life)
+		}
+	}
+	m.setDeadline(&a, deadline)
 	return a
 }
 
@@ -226,12 +250,9 @@ func (r *restoration[K, V]) add(record *snapshot.Record) error {
 		return ErrInvalidKey
 	}
 	ch := newChange[K, V](st.hash(key), key)
-	ch.attrs, ch.by, ch.only, ch.guard = st.attrsFrom(record), byLoad, ifNotLive, r
+	ch.attrs, ch.by, ch.guard = st.attrsFrom(record), byLoad, r
 	if st.clock.Reached(st.dueAt(&ch.attrs)) {
 		return nil
-	}
-	if st.clock.Reached(ch.deadline) {
-		ch.only = ifNotHeld // one stale value does not replace another
 	}
 
 	protected := st.protects(&ch.attrs)
@@ -262,7 +283,7 @@ func (r *restoration[K, V]) allows(s *shard[K, V], hash uint64, key K) bool {
 		r.overtaken = r.overtaken || j.written == nil
 		return false
 	}
-	if s.remembered(hash, key).notFound || s.flights.Get(key) != nil {
+	if s.within(s.values.Find(hash, key), s.retention) || s.remembered(hash, key).notFound || s.flights.Get(key) != nil {
 		return false
 	}
 	if w := s.watches.Get(key); w != nil && w.saveTurn != nil {

@@ -79,10 +79,10 @@ func TestSnapshotKeepsOptions(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			old := mustNew(t, Config[int, int]{MaxEntries: 10, Policy: policy})
 			options := []Options{
-				{},
+				{TTL: Forever},
 				{TTL: time.Hour},
 				{TTL: time.Hour, Sliding: true},
-				{Pinned: true, Tags: []string{"a", "b"}},
+				{ExpiresAt: time.Now().Add(time.Hour), Pinned: true, Tags: []string{"a", "b"}},
 				{TTL: 250 * 365 * 24 * time.Hour},
 				{TTL: time.Minute}, // ends while the process is down
 			}
@@ -145,7 +145,7 @@ func TestSnapshotKeepsStaleValuesAndNoAbsences(t *testing.T) {
 		pass(2 * time.Minute)
 
 		c := mustNew(t, cfg)
-		require.NoError(t, c.SetWith(2, -2, Options{TTL: -1}))
+		require.NoError(t, c.SetWith(2, -2, Options{ExpiresAt: time.Now()}))
 		require.NoError(t, c.Restore(saved(t, old)))
 		assert.Zero(t, c.Stats().Negatives)
 		db.set(0, errDown)
@@ -248,11 +248,11 @@ func TestSnapshotKeepsAnExactLRUOrder(t *testing.T) {
 }
 
 func TestRestoreGivesWayToWhatTheCacheKnows(t *testing.T) {
-	const present, expired, notFound, failed, loading, saving = 1, 2, 3, 4, 5, 6
+	const present, stale, notFound, failed, loading, saving = 1, 2, 3, 4, 5, 6
 	synctest.Test(t, func(t *testing.T) {
 		c := mustNew(t, Config[int, int]{MaxEntries: 100, NegativeTTL: time.Hour, ErrorBackoff: time.Hour, StaleIfError: time.Hour})
 		require.NoError(t, c.Set(present, -1))
-		require.NoError(t, c.SetWith(expired, -1, Options{TTL: -1}))
+		require.NoError(t, c.SetWith(stale, -1, Options{ExpiresAt: time.Now()}))
 		for key, want := range map[int]error{notFound: ErrNotFound, failed: errDown} {
 			_, err := c.GetOrLoad(t.Context(), key, (&database{err: want}).load)
 			require.ErrorIs(t, err, want)
@@ -267,7 +267,7 @@ func TestRestoreGivesWayToWhatTheCacheKnows(t *testing.T) {
 		})
 
 		require.NoError(t, c.Restore(snapshotOf(t, 7, Options{})))
-		want := map[int]int{0: 0, present: -1, expired: expired, failed: failed}
+		want := map[int]int{0: 0, present: -1, failed: failed}
 		assert.Equal(t, want, maps.Collect(c.All()))
 		pass(time.Second)
 		want[loading], want[saving] = -1, -1
@@ -530,14 +530,14 @@ func TestVersion1SnapshotsOpen(t *testing.T) {
 		inBubble(t, file, func(t *testing.T) {
 			checkSnapshotFile(t, file, with, options, func(a *attrs) {
 				if !a.sliding {
-					a.ttl = 0 // version 1 did not keep it
+					a.ttl, a.ownLife = 0, false // version 1 did not keep them
 				}
 			})
 		})
 	}
 }
 
-func version2Options() map[string]Options {
+func savedOptions() map[string]Options {
 	return map[string]Options{
 		"plain":    {TTL: Forever, Cost: 3 * time.Millisecond},
 		"expiring": {TTL: time.Hour + 1, Tags: []string{"dairy", "fresh"}, NotAfter: time.Now().Add(24 * time.Hour), Cost: time.Second},
@@ -546,7 +546,18 @@ func version2Options() map[string]Options {
 }
 
 func TestVersion2SnapshotsOpen(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) { checkSnapshotFile(t, "v2.snapshot", nil, version2Options(), func(*attrs) {}) })
+	synctest.Test(t, func(t *testing.T) {
+		checkSnapshotFile(t, "v2.snapshot", nil, savedOptions(), func(a *attrs) {
+			if a.ttl == Forever {
+				a.ttl, a.ownLife = 0, false // version 2 left out a TTL that was also the cache's
+			}
+		})
+	})
+}
+
+// The file was saved by a cache with a RefreshBefore of 10 s.
+func TestVersion3SnapshotsOpen(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) { checkSnapshotFile(t, "v3.snapshot", nil, savedOptions(), func(*attrs) {}) })
 }
 
 func TestRestoreStopsWhenTooManyTagsAreInvalidated(t *testing.T) {

@@ -35,15 +35,7 @@ func newTiming[K comparable, V any](cfg *Config[K, V]) timing {
 	}
 }
 
-// ownTTL returns 0 for a TTL that is the cache's, which spares the entry a column.
-func (t *timing) ownTTL(ttl time.Duration) time.Duration {
-	if ttl == t.defaultTTL {
-		return 0
-	}
-	return ttl
-}
-
-// periodOf is the inverse of ownTTL.
+// periodOf reads 0 as the cache's TTL.
 func (t *timing) periodOf(ttl time.Duration) time.Duration {
 	if ttl == 0 {
 		return t.defaultTTL
@@ -57,6 +49,12 @@ func (t *timing) jittered(ttl time.Duration) time.Duration {
 		return ttl
 	}
 	return clock.Jitter(ttl, t.jitter)
+}
+
+// longestTTL returns the most that jitter makes of the cache's TTL.
+func (t *timing) longestTTL() time.Duration {
+	extra := min(float64(t.defaultTTL)*t.jitter, float64(Forever/2))
+	return time.Duration(clock.Add(int64(t.defaultTTL), time.Duration(extra)))
 }
 
 // bounded returns t, or notAfter if that is set and sooner.
@@ -122,6 +120,7 @@ func (m *moment) resolve(a *attrs, opts *Options) {
 	if opts.ExpiresAt.IsZero() {
 		m.startLife(a, opts.TTL, opts.Sliding || m.slides)
 	} else {
+		a.ownLife = true
 		m.setDeadline(a, m.clock.At(opts.ExpiresAt))
 	}
 }
@@ -134,6 +133,7 @@ func (m *moment) resolveOrRenew(a *attrs, opts *Options, old *attrs) {
 		return
 	}
 	*a = *old
+	a.deadline = 0   // the new value owes no reload
 	if old.sliding { // its period has had its jitter
 		m.setDeadline(a, clock.Add(m.time(), m.periodOf(old.ttl)))
 	} else {
@@ -144,28 +144,59 @@ func (m *moment) resolveOrRenew(a *attrs, opts *Options, old *attrs) {
 // startLife takes a TTL that reads as Options.TTL does.
 func (m *moment) startLife(a *attrs, ttl time.Duration, sliding bool) {
 	life, deadline := m.jittered(m.periodOf(ttl)), int64(never)
-	a.sliding = false
+	a.ttl, a.ownLife, a.sliding = ttl, ttl != 0, false
 	switch {
 	case life < 0:
-		deadline, ttl = m.time(), 0 // or each reload would expire at once too
+		a.notAfter = bounded(m.time(), a.notAfter) // which leaves no stale window either
 	case life != Forever:
 		deadline = clock.Add(m.time(), life)
 		if sliding {
-			a.sliding, ttl = true, life
+			m.slideBy(a, life)
 		}
 	}
-	a.ttl = m.ownTTL(ttl)
 	m.setDeadline(a, deadline)
 }
 
-func (m *moment) setDeadline(a *attrs, deadline int64) {
-	a.deadline, a.reloadAt = bounded(deadline, a.notAfter), 0
-	if m.refreshBefore != 0 && a.deadline != never {
-		// Or a value that is born inside the window would be reloaded by every hit.
-		if life := a.deadline - m.time(); life > 0 && life <= int64(m.refreshBefore) {
-			a.reloadAt = m.time() + life/2
-		}
+// slideBy leaves out a period that is Config.TTL's, which spares the entry a column.
+func (t *timing) slideBy(a *attrs, period time.Duration) {
+	a.sliding, a.ttl = true, period
+	if !a.ownLife && period == t.defaultTTL {
+		a.ttl = 0
 	}
+}
+
+// setDeadline gives a new value its deadline, or moves that of a value that has one.
+func (m *moment) setDeadline(a *attrs, deadline int64) {
+	deadline = bounded(deadline, a.notAfter)
+	var reloadAt int64
+	if m.refreshBefore != 0 && deadline != never {
+		reloadAt = m.planReload(a, deadline)
+	}
+	a.deadline, a.reloadAt = deadline, reloadAt
+}
+
+// planReload returns the reloadAt of an entry that is about to get the deadline.
+func (m *moment) planReload(a *attrs, deadline int64) int64 {
+	implied := m.reloadTime(deadline, 0)
+	at := implied
+	if life := deadline - m.time(); life > 0 && life <= int64(m.refreshBefore) {
+		at = m.time() + life/2 // or a value that is born inside the window would be reloaded by every hit
+	}
+	if a.deadline != 0 { // a later deadline makes the value no younger
+		at = min(at, m.reloadTime(a.deadline, a.reloadAt))
+	}
+	if at == implied && !a.sliding {
+		return 0
+	}
+	return max(1, at)
+}
+
+// reloadTime returns from when a loading hit reloads an entry in the background.
+func (t *timing) reloadTime(deadline, reloadAt int64) int64 {
+	if deadline == never {
+		return never
+	}
+	return cmp.Or(reloadAt, deadline-int64(t.refreshBefore))
 }
 
 // sweepBy notes when an entry is due. It needs s.mu.

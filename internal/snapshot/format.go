@@ -17,7 +17,7 @@ import (
 
 const (
 	// Version is the format that a Writer writes. A Reader reads every one from 1 to this.
-	Version = 2
+	Version = 3
 	// MaxBlock is the most bytes in a block, and so in a record.
 	MaxBlock = 256 << 20
 
@@ -61,9 +61,13 @@ type Record struct {
 	TTL      time.Duration // the entry's own, which a reload starts anew; 0: the cache's
 	NotAfter time.Time     // zero: none
 	Cost     time.Duration // of a miss; 0: not known
+
+	// Since version 3.
+	ReloadAt time.Time // when a background reload is due; zero: the deadline tells
+	OwnLife  bool      // its deadline or Slide is not from the cache's TTL; in older versions, it has a TTL or Slide
 }
 
-// The bits of a record's first byte.
+// The flags that a record starts with.
 const (
 	flagPinned = 1 << iota
 	hasDeadline
@@ -72,7 +76,9 @@ const (
 	hasTTL
 	hasNotAfter
 	hasCost
+	hasReloadAt
+	flagOwnLife
 )
 
 // knownFlags has the flags of each version.
-var knownFlags = [Version + 1]uint64{1: hasTTL - 1, 2: hasCost<<1 - 1}
+var knownFlags = [Version + 1]uint64{1: hasTTL - 1, 2: hasReloadAt - 1, 3: flagOwnLife<<1 - 1}

@@ -6,38 +6,50 @@ import (
 	"time"
 )
 
-func (r *Record) appendTo(buf []byte) []byte {
-	flags := len(buf)
-	buf = append(buf, 0)
-	if r.Pinned {
-		buf[flags] |= flagPinned
+func (r *Record) flags() uint64 {
+	flag := func(bit uint64, set bool) uint64 {
+		if set {
+			return bit
+		}
+		return 0
 	}
-	if !r.Deadline.IsZero() {
-		buf[flags] |= hasDeadline
+	return flag(flagPinned, r.Pinned) |
+		flag(hasDeadline, !r.Deadline.IsZero()) |
+		flag(hasSlide, r.Slide > 0) |
+		flag(hasTags, len(r.Tags) > 0) |
+		flag(hasTTL, r.TTL > 0) |
+		flag(hasNotAfter, !r.NotAfter.IsZero()) |
+		flag(hasCost, r.Cost > 0) |
+		flag(hasReloadAt, !r.ReloadAt.IsZero()) |
+		flag(flagOwnLife, r.OwnLife)
+}
+
+func (r *Record) appendTo(buf []byte) []byte {
+	flags := r.flags()
+	buf = binary.AppendUvarint(buf, flags)
+	if flags&hasDeadline != 0 {
 		buf = appendTime(buf, r.Deadline)
 	}
-	if r.Slide > 0 {
-		buf[flags] |= hasSlide
+	if flags&hasSlide != 0 {
 		buf = binary.AppendUvarint(buf, uint64(r.Slide))
 	}
-	if len(r.Tags) > 0 {
-		buf[flags] |= hasTags
+	if flags&hasTags != 0 {
 		buf = binary.AppendUvarint(buf, uint64(len(r.Tags)))
 		for _, tag := range r.Tags {
 			buf = appendBytes(buf, tag)
 		}
 	}
-	if r.TTL > 0 {
-		buf[flags] |= hasTTL
+	if flags&hasTTL != 0 {
 		buf = binary.AppendUvarint(buf, uint64(r.TTL))
 	}
-	if !r.NotAfter.IsZero() {
-		buf[flags] |= hasNotAfter
+	if flags&hasNotAfter != 0 {
 		buf = appendTime(buf, r.NotAfter)
 	}
-	if r.Cost > 0 {
-		buf[flags] |= hasCost
+	if flags&hasCost != 0 {
 		buf = binary.AppendUvarint(buf, uint64(r.Cost))
+	}
+	if flags&hasReloadAt != 0 {
+		buf = appendTime(buf, r.ReloadAt)
 	}
 	return appendBytes(appendBytes(buf, r.Key), r.Value)
 }
@@ -66,7 +78,10 @@ func (p *parser) record(r *Record) {
 // head reads all of a record but its value.
 func (p *parser) head(r *Record) {
 	flags := p.uint(p.flags)
-	*r = Record{Pinned: flags&flagPinned != 0}
+	*r = Record{Pinned: flags&flagPinned != 0, OwnLife: flags&flagOwnLife != 0}
+	if p.flags&flagOwnLife == 0 { // its version does not say
+		r.OwnLife = flags&(hasSlide|hasTTL) != 0
+	}
 	if flags&hasDeadline != 0 {
 		r.Deadline = p.time()
 	}
@@ -87,6 +102,9 @@ func (p *parser) head(r *Record) {
 	}
 	if flags&hasCost != 0 {
 		r.Cost = p.duration()
+	}
+	if flags&hasReloadAt != 0 {
+		r.ReloadAt = p.time()
 	}
 	r.Key = p.bytes()
 }

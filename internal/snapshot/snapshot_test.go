@@ -25,6 +25,7 @@ var (
 		{Key: []byte{}, Value: []byte{}},
 		{Key: []byte("k"), Value: []byte("v"), Pinned: true, Tags: []string{"", "a", "\xff"}},
 		{Key: []byte("slides"), Value: []byte{0}, Deadline: time.Unix(1<<34, 999_999_999), Slide: math.MaxInt64},
+		{Key: []byte("due"), Value: []byte{3}, ReloadAt: time.Unix(1<<34, 1), OwnLife: true},
 		{Key: []byte("1969"), Value: []byte{1}, Deadline: time.Unix(-1, 1)},
 		{Key: []byte("ends"), Value: []byte{2}, TTL: math.MaxInt64, NotAfter: time.Unix(1<<34, 1), Cost: time.Second},
 	}
@@ -107,14 +108,22 @@ func TestBytesAreAsDocumented(t *testing.T) {
 	const (
 		version1 = "\x0f" + "\x02\x03" + "\x04" + "\x01\x01t" + "\x01k" + "\x02vv"
 		version2 = "\x7f" + "\x02\x03" + "\x04" + "\x01\x01t" + "\x05" + "\x06\x07" + "\x08" + "\x01k" + "\x02vv"
+		version3 = "\xff\x03" + "\x02\x03" + "\x04" + "\x01\x01t" + "\x05" + "\x06\x07" + "\x08" + "\x09\x0a" + "\x01k" + "\x02vv"
 	)
-	record := Record{Key: []byte("k"), Value: []byte("vv"), Deadline: time.Unix(2, 3), Slide: 4, Pinned: true, Tags: []string{"t"}}
+	record := Record{Key: []byte("k"), Value: []byte("vv"), Deadline: time.Unix(2, 3), Slide: 4, OwnLife: true, Pinned: true, Tags: []string{"t"}}
 	_, got, err := read(bytes.NewReader(sealed(1, version1)))
 	require.NoError(t, err)
 	assert.Equal(t, []Record{record}, got)
 
 	record.TTL, record.NotAfter, record.Cost = 5, time.Unix(6, 7), 8
-	assert.Equal(t, sealed(2, version2), write(t, testHeader, []Record{record}))
+	_, got, err = read(bytes.NewReader(sealed(2, version2)))
+	require.NoError(t, err)
+	assert.Equal(t, []Record{record}, got)
+
+	record.ReloadAt = time.Unix(9, 10)
+	assert.Equal(t, sealed(3, version3), write(t, testHeader, []Record{record}))
+	_, _, err = read(bytes.NewReader(sealed(2, version3)))
+	assert.ErrorIs(t, err, ErrCorrupt)
 	_, _, err = read(bytes.NewReader(sealed(1, version2)))
 	assert.ErrorIs(t, err, ErrCorrupt)
 }

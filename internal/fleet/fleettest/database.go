@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/defter/defter"
 )
@@ -70,7 +71,7 @@ func InBulk(load defter.LoaderWith[string, string]) defter.BulkLoader[string, de
 
 // expired returns a tagged value that is stale at once.
 func expired(key, value string) defter.LoaderWith[string, string] {
-	return Returning(value, defter.Options{TTL: -1, Tags: []string{TagOf(key)}}, nil)
+	return Returning(value, defter.Options{ExpiresAt: time.Now(), Tags: []string{TagOf(key)}}, nil)
 }
 
 // Returning is a loader with a fixed answer.

@@ -112,7 +112,7 @@ func reloadKeepsNotAfter(t *testing.T, newFleet Maker) {
 	f.LocalConfig.StaleIfError = time.Hour
 	a, b := f.Join(), f.Join()
 	end := time.Now().Add(10 * time.Minute)
-	a.GetWith("k", Returning("old", defter.Options{TTL: -1, NotAfter: end}, nil))
+	a.GetWith("k", Returning("old", defter.Options{ExpiresAt: time.Now(), NotAfter: end}, nil))
 	f.DB.Put("k", "new")
 	for _, in := range []*Instance{b, a} {
 		got, err := in.GetOrLoad(bg, "k", Plain(f.DB.Load))
