@@ -6,11 +6,13 @@ import (
 	"fmt"
 	"iter"
 	"slices"
+	"sync"
 )
 
 // A BulkLoader fetches many keys at once. A key that it leaves out is not found, and one that it was
 // not asked for is ignored. If it returns values with an error, the values are cached and the other
-// keys fail. Otherwise it is like a Loader.
+// keys fail. ErrNotFound for several keys does not say which is absent, so it too is a failure, and
+// callers get an error that does not match it. Otherwise it is like a Loader.
 type BulkLoader[K comparable, V any] = func(ctx context.Context, keys []K) (map[K]V, error)
 
 // Loaded is a value with the options that its BulkLoader chose.
@@ -65,16 +67,12 @@ func newBulkSource[K comparable, V, T any](load BulkLoader[K, T], read func(T) a
 	}
 	return func(ctx context.Context, keys []K) ([]answer[V], error) {
 		loaded, err := load(ctx, slices.Clone(keys)) // loaders like to sort their keys
-		missing := err
-		if missing == nil {
-			missing = ErrNotFound
-		}
 		answers := make([]answer[V], len(keys))
 		for i, key := range keys {
 			t, ok := loaded[key]
 			answers[i] = read(t)
 			if !ok {
-				answers[i].err = missing
+				answers[i].err, answers[i].unanswered = ErrNotFound, err != nil
 			}
 		}
 		return answers, err
@@ -146,6 +144,8 @@ func (c *Cache[K, V]) warm(ctx context.Context, keys iter.Seq[K], load bulkSourc
 		err  error
 	}
 	reports := make(chan report)
+	var running sync.WaitGroup
+	defer running.Wait()            // they use ctx, which may be reused once Warm has returned
 	returned := make(chan struct{}) // frees the batches if keys or Progress panics
 	defer close(returned)
 	run := func(batch []K) {
@@ -180,7 +180,7 @@ func (c *Cache[K, V]) warm(ctx context.Context, keys iter.Seq[K], load bulkSourc
 		if failure != nil {
 			break
 		}
-		go run(batch)
+		running.Go(func() { run(batch) })
 		active++
 		if active == cmp.Or(cfg.Concurrency, 4) {
 			collect()

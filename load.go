@@ -12,6 +12,10 @@ import (
 // LoadTimeout or Close, not when callers leave. With InlineLoads it runs on the first caller's
 // goroutine, and its context also ends with that caller's.
 //
+// Servers such as gin reuse a context for the next request. So once that caller has returned, and in a
+// background reload, the context has only the values that context.WithValue added, back to the nearest
+// context of a type from outside the standard library.
+//
 // A loader that uses a cache should pass its context on, so that cycles are found and MaxLoads cannot
 // deadlock it.
 type Loader[K comparable, V any] func(ctx context.Context, key K) (V, error)
@@ -33,6 +37,16 @@ type answer[V any] struct {
 	err        error
 	opts       Options
 	hasOptions bool
+	unanswered bool // a bulk loader left the key out and returned an error
+}
+
+func unanswered[V any](answers []answer[V]) (n int) {
+	for i := range answers {
+		if answers[i].unanswered {
+			n++
+		}
+	}
+	return n
 }
 
 // options returns nil for a loader that gives none.

@@ -213,9 +213,9 @@ func TestL4Cycles(t *testing.T) {
 				time.Sleep(time.Second)
 				return get(c, ctx, 1-key, new(database).load)
 			})
-			assert.ErrorIs(t, err, context.DeadlineExceeded, "a cycle across independent callers")
+			assert.ErrorIs(t, err, ErrLoadCycle, "a cycle across independent callers")
 		})
-		assert.Equal(t, time.Minute, time.Since(began))
+		assert.Equal(t, time.Second, time.Since(began))
 	})
 }
 

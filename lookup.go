@@ -26,6 +26,7 @@ type lookup[K comparable, V any] struct {
 
 	flight *flight[K, V] // what it waits for
 	joined bool          // and it must leave its job
+	wait   *sched.Wait   // for that job, if another made it and the caller is a loader
 }
 
 func (l *lookup[K, V]) serve(value V, deadline int64, kind int) {
@@ -140,9 +141,9 @@ type round[K comparable, V any] struct {
 	request[K, V]
 	c      *Cache[K, V]
 	ctx    context.Context
-	ended  error      // of ctx, when the round began
-	since  uint64     // the tag log's position when the call began
-	parent *sched.Job // whose loader is the caller
+	ended  error       // of ctx, when the round began
+	since  uint64      // the tag log's position when the call began
+	parent *sched.Node // whose loader is the caller
 
 	own, background *job[K, V]
 }
@@ -152,7 +153,7 @@ func (c *Cache[K, V]) fetch(ctx context.Context, lookups []lookup[K, V], req req
 	var r round[K, V]
 	r.request, r.c, r.ctx, r.since = req, c, ctx, c.tagLog.End()
 	for ended := ctx.Err(); !allDone(lookups); {
-		r.ended, r.parent, r.own, r.background = ended, sched.Of(ctx), nil, nil
+		r.ended, r.parent, r.own, r.background = ended, sched.NodeOf(ctx), nil, nil
 		r.run(lookups)
 		if !allDone(lookups) {
 			ended = sched.Over(ctx)
@@ -179,13 +180,15 @@ func (r *round[K, V]) run(lookups []lookup[K, V]) {
 			continue
 		}
 		r.begin(l)
-		l.joined = l.flight != nil && l.flight.job != r.own && l.flight.job.Join(r.parent)
+		if l.flight != nil && l.flight.job != r.own {
+			r.join(l)
+		}
 		if !l.fallback { // its kind is settled, however the load ends
 			r.c.count(l)
 		}
 	}
 
-	submitted := r.own != nil && r.own.launch(r.quick)
+	submitted := r.own != nil && r.own.launch(r.parent, r.quick)
 	if r.background != nil {
 		r.background.Submit()
 	}
@@ -206,12 +209,27 @@ func (r *round[K, V]) run(lookups []lookup[K, V]) {
 	}
 }
 
+// join prepares to wait for a flight that another caller made, unless that is waiting for this caller.
+func (r *round[K, V]) join(l *lookup[K, V]) {
+	wait, ok := r.parent.Await(&l.flight.job.Node, nil)
+	if !ok {
+		l.flight, l.err = nil, ErrLoadCycle
+		return
+	}
+	l.wait, l.joined = wait, l.flight.job.Join()
+}
+
 func (r *round[K, V]) leave(lookups []lookup[K, V]) {
 	for i := range lookups {
-		if l := &lookups[i]; l.joined {
+		l := &lookups[i]
+		l.wait.End()
+		if l.joined {
 			l.joined = false
-			l.flight.job.Leave(r.parent)
+			l.flight.job.Leave()
 		}
+	}
+	if r.own != nil {
+		r.own.Detach()
 	}
 }
 
@@ -254,7 +272,7 @@ func (r *round[K, V]) board(s *shard[K, V], l *lookup[K, V], slot table.Slot[K, 
 	case r.ended != nil:
 		l.err = r.ended
 		return
-	case r.c.isLoading(r.parent, l.key):
+	case r.c.isLoading(r.parent, l.hash, l.key):
 		l.err = ErrLoadCycle
 		return
 	case r.reload == supersedeLoad:
@@ -282,7 +300,7 @@ func (r *round[K, V]) jobFor(j *job[K, V], hash uint64, mode sched.Mode) *job[K,
 		return j
 	}
 	j = &job[K, V]{cache: r.c, source: r.load}
-	j.Init(r.ctx, r.c.loads, j, hash, mode, r.parent)
+	j.Init(r.ctx, r.c.loads, j, hash, mode)
 	if r.quick != nil && mode != sched.Background {
 		j.BeginQuick()
 	}
@@ -300,7 +318,10 @@ func (r *round[K, V]) await(l *lookup[K, V]) (done bool) {
 		case !f.job.Finished():
 			l.err = r.ctx.Err()
 		case f.err == sched.ErrAbandoned: //nolint:errorlint // it is never wrapped
-			return false
+			if f.job != r.own || f.job.ownPanic == nil {
+				return false
+			}
+			l.err = f.job.ownPanic
 		case f.outdatedAt != 0 && f.outdatedAt <= r.since:
 			return false
 		default:

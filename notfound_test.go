@@ -143,3 +143,19 @@ func TestL8NotFoundIsAskedOnlyOfUnknownErrorsAndUnderNoLock(t *testing.T) {
 	}
 	assert.Equal(t, []error{errDown}, asked)
 }
+
+func TestL8NotFoundForSeveralKeysIsOfNone(t *testing.T) {
+	for _, notFound := range []error{ErrNotFound, errNoRows} {
+		c := newWithNotFound(t, Config[int, int]{})
+		load := func(context.Context, []int) (map[int]int, error) { return map[int]int{1: 1}, notFound }
+		values, err := c.GetOrLoadMany(t.Context(), []int{1, 2, 3}, load)
+		assert.Equal(t, map[int]int{1: 1}, values)
+		assert.ErrorContains(t, err, notFound.Error())
+		assert.NotErrorIs(t, err, notFound, "or a loader that passed it on would have its own key taken for absent")
+		assert.Zero(t, c.Stats().Negatives)
+
+		_, err = c.GetOrLoadMany(t.Context(), []int{1, 2}, load)
+		assert.NoError(t, err)
+		assert.Equal(t, 1, c.Stats().Negatives, "of one key, it is an answer")
+	}
+}

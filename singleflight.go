@@ -44,6 +44,8 @@ type job[K comparable, V any] struct {
 	first flight[K, V]
 	rest  []*flight[K, V]
 	keys  map[K]bool // of rest
+
+	ownPanic *PanicError // of a loader whose caller had left; only that caller's goroutine uses it
 }
 
 func (j *job[K, V]) len() int { return 1 + len(j.rest) }
@@ -79,20 +81,27 @@ func (j *job[K, V]) addFlight(s *shard[K, V], hash uint64, key K, slot table.Slo
 	return f
 }
 
-// isLoading reports whether the key is being loaded by parent, or by a job that is waiting for parent.
-// Those may be of any cache.
-func (c *Cache[K, V]) isLoading(parent *sched.Job, key K) bool {
-	for ; parent != nil; parent = parent.Parent() {
-		if j, ok := parent.Runner().(*job[K, V]); ok && j.cache == c && (j.first.key == key || j.keys[key]) {
-			return true
-		}
+// Hashes implements sched.Runner.
+func (j *job[K, V]) Hashes() []uint64 {
+	hashes := make([]uint64, j.len())
+	for i := range hashes {
+		hashes[i] = j.flight(i).hash
 	}
-	return false
+	return hashes
+}
+
+// isLoading reports whether the key is being loaded by parent, or by a job that made parent through any
+// chain of loaders.
+func (c *Cache[K, V]) isLoading(parent *sched.Node, hash uint64, key K) bool {
+	return c.loads.Encloses(parent, hash, func(runner sched.Runner) bool {
+		j := runner.(*job[K, V])
+		return j.first.key == key || j.keys[key]
+	})
 }
 
 // launch runs the quick loader, if there is one. Unless that answers, it submits the job and returns true.
-func (j *job[K, V]) launch(quick LoaderWith[K, V]) (submitted bool) {
-	j.Attach()
+func (j *job[K, V]) launch(parent *sched.Node, quick LoaderWith[K, V]) (submitted bool) {
+	j.Attach(parent)
 	if quick != nil {
 		answered := j.call(j.QuickContext(), source[K, V]{with: quick}, true)
 		if answered {
@@ -157,13 +166,16 @@ func (j *job[K, V]) call(ctx context.Context, load source[K, V], quick bool) (an
 	defer func() {
 		if !returned {
 			answered = true
-			j.end(j.failAll(ending{c.clock.Now(), newPanicError(recover()), sched.Failed, quick}))
+			j.endInPanic(newPanicError(recover()), quick)
 		}
 	}()
 
 	var oneAnswer [1]answer[V]
 	answers, err := load.ask(ctx, j, oneAnswer[:])
 	failure := c.classify(err)
+	if failure.notFound && (j.IsBulkError(err) || unanswered(answers) > 1) {
+		failure.err, failure.notFound = sched.Inconclusive(err), false
+	}
 	callerLeft := !quick && (err != nil || load.bulk != nil) && j.CallerLeft()
 	outcome := sched.Succeeded
 	switch {
@@ -185,7 +197,7 @@ func (j *job[K, V]) call(ctx context.Context, load source[K, V], quick bool) (an
 	}
 	for i := range answers {
 		failed := failure
-		if load.bulk != nil {
+		if load.bulk != nil && !answers[i].unanswered {
 			failed = c.classify(answers[i].err)
 		}
 		if callerLeft && failed.err != nil && !failed.notFound {
@@ -196,6 +208,15 @@ func (j *job[K, V]) call(ctx context.Context, load source[K, V], quick bool) (an
 	returned = true
 	j.end(ending{now.now, failure.err, outcome, quick}, plans)
 	return true
+}
+
+// endInPanic keeps a panic from other callers if the end of one caller's context may have caused it.
+func (j *job[K, V]) endInPanic(err *PanicError, quick bool) {
+	e := ending{j.cache.clock.Now(), err, sched.Failed, quick}
+	if j.CallerLeft() {
+		j.ownPanic, e.err, e.outcome = err, sched.ErrAbandoned, sched.Uncounted
+	}
+	j.end(j.failAll(e))
 }
 
 // end completes the job, unless another party has ended it.

@@ -22,6 +22,15 @@ func (l *List[T, P]) Len() int { return l.len }
 // Oldest returns the element that has been on the list longest, or nil.
 func (l *List[T, P]) Oldest() *T { return l.oldest }
 
+// All yields the elements, oldest first. The list must not change meanwhile.
+func (l *List[T, P]) All(yield func(*T) bool) {
+	for x := l.oldest; x != nil; x = P(x).links().newer {
+		if !yield(x) {
+			return
+		}
+	}
+}
+
 // Push adds x as the newest.
 func (l *List[T, P]) Push(x *T) {
 	P(x).links().older = l.newest

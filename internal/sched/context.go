@@ -7,7 +7,7 @@ import (
 	"github.com/defter/defter/internal/clock"
 )
 
-// A job is its loader's context. It has the caller's values, and ends with the job. That of an inline
+// A job is its loader's context. It has the values of its Loan, and ends with the job. That of an inline
 // job also ends with the caller's. The timer and channel that this takes are made only for a loader
 // that asks for Done.
 
@@ -16,17 +16,16 @@ type cancelable struct {
 	cancel context.CancelFunc
 }
 
-// jobKey is the context key of the innermost job, of whatever cache.
-type jobKey struct{}
-
 // Of returns the job whose loader was given ctx, if it is still under way.
 func Of(ctx context.Context) *Job {
-	j, _ := ctx.Value(jobKey{}).(*Job)
-	return underWay(j)
+	if n := NodeOf(ctx); n != nil {
+		return n.job
+	}
+	return nil
 }
 
 // QuickContext returns the context for a quick loader: the caller's own, which also leads to the job.
-func (j *Job) QuickContext() context.Context { return context.WithValue(j.caller, jobKey{}, j) }
+func (j *Job) QuickContext() context.Context { return WithNode(j.caller.caller, &j.Node) }
 
 // Over is ctx.Err, and also counts a deadline whose timer has yet to fire. A loader that hands the
 // deadline to a connection may fail just before the context does.
@@ -43,12 +42,13 @@ func Over(ctx context.Context) error {
 // String keeps package fmt from reading the job's fields, which other goroutines write.
 func (j *Job) String() string { return "defter.load" }
 
-// Deadline returns the timeout, or for an inline job the caller's deadline if there is one.
+// Deadline returns the timeout, or for an inline job the caller's deadline if that is sooner.
 func (j *Job) Deadline() (time.Time, bool) {
-	if deadline, ok := j.caller.Deadline(); ok && j.inline {
-		return deadline, true
+	timeout := j.timeoutAt()
+	if !j.callerDeadline.IsZero() && j.callerDeadline.Before(timeout) {
+		return j.callerDeadline, true
 	}
-	return j.timeoutAt(), true
+	return timeout, true
 }
 
 func (j *Job) timeoutAt() time.Time { return j.sched.clock.Time(min(j.deadline, clock.Never-1)) }
@@ -58,7 +58,8 @@ func (j *Job) Done() <-chan struct{} { return j.full().Done() }
 
 // Err implements context.Context.
 func (j *Job) Err() error {
-	if j.context.Load() == nil && !j.is(ended) && !j.callerEnded() {
+	nested := j.inline && j.callerWait != nil // to ask its caller would be to ask every enclosing job
+	if !nested && j.context.Load() == nil && !j.is(ended) && !j.callerEnded() {
 		return nil
 	}
 	return j.full().Err()
@@ -66,20 +67,20 @@ func (j *Job) Err() error {
 
 // Value implements context.Context.
 func (j *Job) Value(key any) any {
-	if key == (jobKey{}) {
-		return j
+	if key == (nodeKey{}) {
+		return &j.Node
 	}
 	if full := j.context.Load(); full != nil {
 		return full.Value(key) // which is how package context finds its cause, and links children to it
 	}
-	return j.base().Value(key)
+	return j.caller.Value(key)
 }
 
 func (j *Job) base() context.Context {
 	if j.inline {
-		return j.caller
+		return &j.caller
 	}
-	return context.WithoutCancel(j.caller)
+	return context.WithoutCancel(&j.caller)
 }
 
 // full returns the context with its timer and channel.

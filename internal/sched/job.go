@@ -16,6 +16,8 @@ type Runner interface {
 	Run()
 	// Abort is called when the scheduler has ended the job. It must Finish it.
 	Abort(reason error)
+	// Hashes returns the hashes of the job's keys. It takes no lock.
+	Hashes() []uint64
 }
 
 // A Mode says where a job runs.
@@ -30,14 +32,19 @@ const (
 
 // A Job is one call of a loader, and is that loader's context. It is ready for use after Init.
 type Job struct {
+	Node
+	caller Loan
+
 	// Fixed by Init.
 	sched              *Scheduler
 	lane               *lane
 	runner             Runner
-	caller             context.Context
 	inline, background bool
 
-	state   atomic.Uint32
+	// Fixed by Attach.
+	callerDeadline time.Time // of an inline job; zero if there is none
+	callerWait     *Wait     // nil unless the caller is a loader
+
 	parent  atomic.Pointer[Job] // whose loader made this job, for as long as that waits for it
 	context atomic.Pointer[cancelable]
 
@@ -51,47 +58,33 @@ type Job struct {
 	queued  bool
 	waiters int32         // that came before it started, without the caller who made it
 	granted chan struct{} // closed when a queued inline job may run
-	awaited map[*Job]int  // what its quick loader waits for
 
 	list.Links[Job] // of the queue, and then of the lane
 }
 
-// The bits of Job.state.
+// The bits of Node.state.
 const (
 	quick     = 1 << iota
 	exempt    // it needs no slot, since a loader that may hold the last one waits for it
 	started   // set after deadline is
 	makerLeft // the caller who made it waits no longer
+	nesting   // its keys are in Scheduler.nesting until it ends
 	timedOut
 	ended // set under the lane's lock
 	hasDone
 	finished
 )
 
-func (j *Job) is(bits uint32) bool { return j.state.Load()&bits != 0 }
-
-// Init prepares a job for a caller, who is the loader of parent unless that is nil.
-func (j *Job) Init(caller context.Context, s *Scheduler, runner Runner, hash uint64, mode Mode, parent *Job) {
-	j.sched, j.runner, j.caller = s, runner, caller
+// Init prepares a job for a caller. Unless the job is for the background, that caller must Attach.
+func (j *Job) Init(caller context.Context, s *Scheduler, runner Runner, hash uint64, mode Mode) {
+	j.job, j.sched, j.runner = j, s, runner
 	j.lane = &s.lanes[hash&uint64(len(s.lanes)-1)]
 	j.inline, j.background = mode == Inline, mode == Background
-	if parent != nil && !j.background {
-		j.parent.Store(parent)
-	}
+	j.caller.caller, j.caller.ended = caller, j.background
 }
 
 // Runner returns what Init was given.
 func (j *Job) Runner() Runner { return j.runner }
-
-// Parent returns the job whose loader made this one and is waiting for it, or nil.
-func (j *Job) Parent() *Job { return underWay(j.parent.Load()) }
-
-func underWay(j *Job) *Job {
-	if j == nil || j.is(ended) {
-		return nil
-	}
-	return j
-}
 
 // BeginQuick marks a job, which no one else can see yet, as trying a quick loader.
 func (j *Job) BeginQuick() {
@@ -216,8 +209,8 @@ func (j *Job) untime() {
 // Overdue reports whether a running job has reached its timeout, which the alarm may not have noticed.
 func (j *Job) Overdue(now int64) bool { return j.is(started) && now >= j.deadline }
 
-// CallerLeft reports whether the job is inline, and its caller's context is Over.
-func (j *Job) CallerLeft() bool { return j.inline && Over(j.caller) != nil }
+// CallerLeft reports whether the loader runs under its caller's context, and that is Over.
+func (j *Job) CallerLeft() bool { return (j.inline || j.is(quick)) && Over(&j.caller) != nil }
 
 // An Outcome is how a job counts in Stats.
 type Outcome uint8
@@ -248,7 +241,7 @@ func (j *Job) endAndUnlock(now int64, outcome Outcome) {
 	if outcome == TimedOut {
 		j.state.Or(timedOut)
 	}
-	j.state.Or(ended)
+	before := j.state.Or(ended)
 	if outcome != Uncounted {
 		j.took = time.Duration(now - j.began)
 		j.lane.count(j.took, outcome)
@@ -256,6 +249,9 @@ func (j *Job) endAndUnlock(now int64, outcome Outcome) {
 	slot := j.slot
 	j.lane.mu.Unlock()
 
+	if before&nesting != 0 {
+		j.endNesting()
+	}
 	if slot {
 		j.sched.freeSlot()
 	}

@@ -1,4 +1,5 @@
-// Package sched keeps the loads of a cache within a number of slots and a timeout.
+// Package sched keeps the loads of a cache within a number of slots and a timeout, and keeps loaders
+// from waiting for each other. It does not know keys.
 //
 // A Job is one call of a loader. It moves only forward, and may skip any step:
 //
@@ -11,7 +12,10 @@
 // with an atomic. Running jobs are listed in lanes, in the order in which they will time out, and one
 // alarm serves all the lanes.
 //
-// Scheduler.mu is taken before a lane's lock, never after.
+// A loader that waits for another load is an edge between two Nodes of a graph, which package batch
+// shares. A loader reaches its caller's context only through a Loan.
+//
+// Scheduler.mu is taken before a lane's lock, never after. No lock is taken under the graph's.
 package sched
 
 import (
@@ -49,8 +53,10 @@ type Scheduler struct {
 	slots atomic.Int64 // taken
 	_     [64]byte
 
-	mu    sync.Mutex
-	queue list.List[Job, *Job] // guarded by mu
+	mu sync.Mutex
+	// Guarded by mu.
+	queue   list.List[Job, *Job]
+	nesting map[uint64]int // counts, by hash, the keys whose loaders have asked for loads
 }
 
 // A lane is a share of the jobs, chosen by hash, and one cache line.

@@ -1,50 +1,51 @@
 package sched
 
-import (
-	"context"
-	"maps"
-	"slices"
-)
+import "context"
 
-// Attach is the first thing that the caller who made the job does with it, once it holds no lock.
-// WaitOwn is the last.
-func (j *Job) Attach() {
-	if parent := j.parent.Load(); parent != nil {
-		parent.await(j)
+// Attach is the first thing that the caller who made the job does with it, once it holds no lock. The
+// caller is the loader of parent, unless that is nil.
+func (j *Job) Attach(parent *Node) {
+	if j.inline {
+		j.callerDeadline, _ = j.caller.Deadline()
 	}
+	if parent != nil {
+		j.Batch = parent.Batch
+		j.parent.Store(parent.job)
+		j.callerWait, _ = parent.Await(&j.Node, nil) // a job that has not begun waits for nothing
+	}
+}
+
+// Detach is the last, however that caller returns.
+func (j *Job) Detach() {
+	if j.callerWait != nil {
+		j.parent.Store(nil) // its loader may now ask for the parent's key without a cycle
+		j.callerWait.End()
+	}
+	if full := j.context.Load(); full != nil && j.inline {
+		full.cancel() // which can unlink it from the caller's context only during the loan
+	}
+	j.caller.End()
 }
 
 // WaitOwn is Wait for the caller who made the job.
 func (j *Job) WaitOwn() {
-	if !j.wait(j.caller, nil) {
+	if !j.wait(j.caller.caller, nil) {
 		j.leave(true)
-	}
-	if parent := j.parent.Load(); parent != nil {
-		j.parent.Store(nil) // its loader may now ask for the parent's key without a cycle
-		parent.stopAwaiting(j)
 	}
 }
 
-// Join counts a caller as waiting for a job that another has made. The caller is the loader of parent,
-// unless that is nil. If Join returns true, it must be undone by Leave.
-func (j *Job) Join(parent *Job) (mustLeave bool) {
+// Join counts a caller as waiting for a job that another has made. If it returns true, it must be undone
+// by Leave.
+func (j *Job) Join() (mustLeave bool) {
 	if j.is(started | ended) {
 		return false
 	}
 	j.join()
-	if parent != nil {
-		parent.await(j)
-	}
 	return true
 }
 
 // Leave undoes Join.
-func (j *Job) Leave(parent *Job) {
-	if parent != nil {
-		parent.stopAwaiting(j)
-	}
-	j.leave(false)
-}
+func (j *Job) Leave() { j.leave(false) }
 
 // Wait returns when the job has finished or ctx has ended. It follows Join.
 func (j *Job) Wait(ctx context.Context) {
@@ -138,50 +139,19 @@ func (j *Job) leave(own bool) {
 	}
 }
 
-// blocksSlot reports whether a slot may be held up while the job's loader waits. A quick loader holds
-// none itself.
-func (j *Job) blocksSlot() bool { return !j.is(quick) || j.is(exempt) }
-
-// await notes that the job's loader waits for the other job, which may be of another cache. If that
-// could hold up a slot, the other needs none: else the two could wait for each other.
-func (j *Job) await(other *Job) {
-	j.sched.mu.Lock()
-	blocks := j.blocksSlot()
-	if !blocks { // but a loader with a slot may yet join it
-		if j.awaited == nil {
-			j.awaited = make(map[*Job]int)
-		}
-		j.awaited[other]++
-	}
-	j.sched.mu.Unlock()
-	if blocks {
-		other.makeExempt()
-	}
-}
-
-func (j *Job) stopAwaiting(other *Job) {
-	j.sched.mu.Lock()
-	defer j.sched.mu.Unlock()
-	if j.awaited[other] > 1 {
-		j.awaited[other]--
-	} else {
-		delete(j.awaited, other)
-	}
-}
-
 // makeExempt frees the job, and all that its quick loader waits for, from the need for a slot.
 func (j *Job) makeExempt() {
+	if j.is(exempt | started | ended) {
+		return
+	}
 	s := j.sched
 	s.mu.Lock()
-	before := j.state.Or(exempt)
+	j.state.Or(exempt)
 	if j.queued {
 		s.dequeueAndStart(j, false)
 	}
-	awaited := slices.Collect(maps.Keys(j.awaited))
 	s.mu.Unlock()
-	if before&exempt == 0 {
-		for _, other := range awaited {
-			other.makeExempt()
-		}
+	for _, other := range j.awaitedJobs() {
+		other.makeExempt()
 	}
 }
