@@ -24,21 +24,23 @@ type Config struct {
 	// MaxCalls limits the calls of the loader that are under way; more wait their turn, however long
 	// that takes. 0 means 8.
 	MaxCalls int
+	// Context is a hook for tracing. It gets the contexts of a batch's callers, in the order of their
+	// arrival, and returns one whose values the loader gets. Without it the loader gets no values, since
+	// it serves all the callers and one caller's values must not decide what the others get.
+	Context func(callers []context.Context) context.Context
 }
 
 // A Batcher merges and splits the keys that it is asked for. It is safe for concurrent use. It needs
 // no closing, and an idle one has no goroutine.
 type Batcher[K comparable, V any] struct {
-	load  defter.BulkLoader[K, V]
-	cfg   Config
-	queue *queue[K, V]
+	source *source
 }
 
 // New returns a Batcher that calls load, or an error that names each field at fault.
 //
-// The loader runs on a goroutine of its own, and gets each key once. Its context has the values of the
-// first caller in the batch, and the latest of the callers' deadlines if all have one. It is cancelled
-// when the last caller has left.
+// The loader runs on a goroutine of its own, and gets each key once. Its context has none of the
+// callers' values, and the latest of their deadlines if all have one. It is cancelled when the last caller
+// has left.
 func New[K comparable, V any](load defter.BulkLoader[K, V], cfg Config) (*Batcher[K, V], error) {
 	err := errors.Join(notNegative("MaxKeys", cfg.MaxKeys), notNegative("MaxWait", cfg.MaxWait), notNegative("MaxCalls", cfg.MaxCalls))
 	if load == nil {
@@ -47,13 +49,27 @@ func New[K comparable, V any](load defter.BulkLoader[K, V], cfg Config) (*Batche
 	if err != nil {
 		return nil, err
 	}
-	b := &Batcher[K, V]{load: load, cfg: Config{
-		MaxKeys:  cmp.Or(cfg.MaxKeys, 500),
-		MaxWait:  cmp.Or(cfg.MaxWait, 10*time.Millisecond),
-		MaxCalls: cmp.Or(cfg.MaxCalls, 8),
-	}}
-	b.queue = newQueue(b, nil, b.cfg.MaxCalls)
-	return b, nil
+	cfg.MaxKeys = cmp.Or(cfg.MaxKeys, 500)
+	cfg.MaxWait = cmp.Or(cfg.MaxWait, 10*time.Millisecond)
+	cfg.MaxCalls = cmp.Or(cfg.MaxCalls, 8)
+	return &Batcher[K, V]{newSource(untyped(load), cfg)}, nil
+}
+
+func untyped[K comparable, V any](load defter.BulkLoader[K, V]) loader {
+	return func(ctx context.Context, keys []any) (values any, missing int, err error) {
+		typed := make([]K, len(keys))
+		for i, key := range keys {
+			typed[i], _ = key.(K) // it is nil if not
+		}
+		loaded, err := load(ctx, typed)
+		for _, key := range keys {
+			k, _ := key.(K)
+			if _, found := loaded[k]; !found {
+				missing++
+			}
+		}
+		return loaded, missing, err
+	}
 }
 
 func notNegative[T int | time.Duration](field string, value T) error {
@@ -82,34 +98,23 @@ func (b *Batcher[K, V]) LoadMany(ctx context.Context, keys []K) (map[K]V, error)
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	values := make(map[K]V, len(keys))
-	var failure error
-	for _, s := range b.queueFor(ctx).add(ctx, distinct(keys)) {
-		err := s.collect(ctx, values)
-		// Passing on one call's "not found" would say the same of the keys of a call that failed.
-		if failure == nil && !errors.Is(err, defter.ErrNotFound) {
-			failure = err
-		}
-	}
-	return values, failure
-}
-
-// queueFor returns the queue of the batch whose loader is the caller, or else the Batcher's own.
-func (b *Batcher[K, V]) queueFor(ctx context.Context) *queue[K, V] {
-	if outer, ok := ctx.Value(b).(*batch[K, V]); ok && !outer.answered() {
-		return outer.nested()
-	}
-	return b.queue
-}
-
-func distinct[K comparable](keys []K) []K {
 	seen := make(map[K]bool, len(keys))
-	once := make([]K, 0, len(keys))
+	distinct := make([]any, 0, len(keys))
 	for _, key := range keys {
 		if !seen[key] {
 			seen[key] = true
-			once = append(once, key)
+			distinct = append(distinct, key)
 		}
 	}
-	return once
+	values := make(map[K]V, len(distinct))
+	err := b.source.fetch(ctx, distinct, func(loaded, key any) bool {
+		from, _ := loaded.(map[K]V)
+		k, _ := key.(K)
+		value, found := from[k]
+		if found {
+			values[k] = value
+		}
+		return found
+	})
+	return values, err
 }

@@ -194,12 +194,12 @@ func TestLoadManyKeepsWhatItGot(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := mustNew(t, func(_ context.Context, keys []int) (map[int]int, error) {
 			if keys[0] == 0 {
-				return nil, fmt.Errorf("no rows: %w", defter.ErrNotFound)
+				return map[int]int{0: 0}, fmt.Errorf("no rows: %w", defter.ErrNotFound)
 			}
 			return map[int]int{2: 20, 99: 990}, errDown
 		}, Config{MaxKeys: 2})
 		values, err := b.LoadMany(t.Context(), []int{0, 1, 1, 2, 3, 0})
-		assert.Equal(t, map[int]int{2: 20}, values)
+		assert.Equal(t, map[int]int{0: 0, 2: 20}, values)
 		assert.Equal(t, errDown, err, "key 3 must not pass for absent")
 		assert.Equal(t, reply{20, nil}, <-ask(t.Context(), b.Load, 2), "the error is of the other keys")
 
@@ -232,7 +232,7 @@ func TestTheLoadersContext(t *testing.T) {
 		ctx := <-contexts
 		deadline, _ := ctx.Deadline()
 		assert.Equal(t, 3*time.Second, deadline.Sub(start))
-		assert.Equal(t, 1, ctx.Value(name{}))
+		assert.Nil(t, ctx.Value(name{}), "one caller's values must not decide what the others get")
 		assert.Equal(t, context.DeadlineExceeded, (<-first).err)
 		<-ctx.Done()
 		assert.Equal(t, 3*time.Second, time.Since(start), "it ends when the last caller leaves")
@@ -242,6 +242,32 @@ func TestTheLoadersContext(t *testing.T) {
 		ask(within(1), b.Load, 6)
 		_, limited := (<-contexts).Deadline()
 		assert.False(t, limited)
+	})
+}
+
+func TestTheContextHookSeesEveryCaller(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		type span struct{}
+		var linked [][]any
+		b := mustNew(t, func(ctx context.Context, _ []int) (map[int]int, error) {
+			linked = append(linked, ctx.Value(span{}).([]any))
+			<-ctx.Done()
+			return nil, ctx.Err()
+		}, Config{Context: func(callers []context.Context) context.Context {
+			var spans []any
+			for _, caller := range callers {
+				spans = append(spans, caller.Value(span{}))
+			}
+			return context.WithValue(callers[0], span{}, spans)
+		}})
+		ctx, leave := context.WithCancel(t.Context())
+		for key := range 3 {
+			ask(context.WithValue(ctx, span{}, key), b.Load, key)
+		}
+		time.Sleep(time.Second)
+		synctest.Wait()
+		assert.Equal(t, [][]any{{0}, {1, 2}}, linked)
+		leave() // which must still end the loaders
 	})
 }
 

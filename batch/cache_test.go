@@ -2,6 +2,7 @@ package batch
 
 import (
 	"context"
+	"errors"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -124,4 +125,39 @@ func TestALoaderMayLoadOtherKeysThroughTheCache(t *testing.T) {
 		assert.Equal(t, 200, s.cache.Len())
 		assert.LessOrEqual(t, len(s.db.queries), 4, "the loader's own loads merge too")
 	})
+}
+
+func TestAnErrorOfSeveralKeysMakesNoneAbsent(t *testing.T) {
+	errNoRows := errors.New("no rows")
+	for name, fail := range map[string]func() error{
+		"not found":              func() error { return defter.ErrNotFound },
+		"no rows":                func() error { return errNoRows },
+		"panicked: defter: not ": func() error { panic(defter.ErrNotFound) },
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			cache := newCache(t, defter.Config[int, int]{NotFound: func(err error) bool { return errors.Is(err, errNoRows) }})
+			b := mustNew(t, func(_ context.Context, keys []int) (map[int]int, error) {
+				time.Sleep(queryTime)
+				if keys[0] == 0 {
+					return map[int]int{0: 0}, nil
+				}
+				return nil, fail()
+			}, Config{})
+			one := func(ctx context.Context, key int) (int, error) { return cache.GetOrLoad(ctx, key, b.Load) }
+			many := func(ctx context.Context, key int) (int, error) {
+				_, err := cache.GetOrLoadMany(ctx, []int{key}, b.LoadMany)
+				return 0, err
+			}
+			ask(t.Context(), one, 0) // so that the next two merge
+			first, second := ask(t.Context(), one, 1), ask(t.Context(), many, 2)
+			assert.ErrorContains(t, (<-first).err, name)
+			assert.ErrorContains(t, (<-second).err, name)
+			assert.Zero(t, cache.Stats().Negatives)
+
+			_, err := one(t.Context(), 3)
+			assert.ErrorIs(t, err, defter.ErrNotFound)
+			_, panicked := errors.AsType[*defter.PanicError](err)
+			assert.Equal(t, !panicked, cache.Stats().Negatives == 1, "of one key, it is an answer")
+		})
+	}
 }

@@ -2,73 +2,83 @@ package batch
 
 import (
 	"context"
-	"runtime"
+	"errors"
 	"runtime/debug"
-	"slices"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/defter/defter"
+	"github.com/defter/defter/internal/sched"
 )
 
 // A batch is one call of the loader. Its goroutine waits for company, then for a slot, and then calls.
 // Keys may join until the call begins, or the batch is full.
-type batch[K comparable, V any] struct {
-	queue  *queue[K, V]
-	nested func() *queue[K, V] // for the loader's own loads
-	ctx    context.Context     // the first caller's, without its end
-	cancel context.CancelFunc
-	news   chan struct{} // tells gather to look again
+type batch struct {
+	queue     *queue
+	node      sched.Node
+	within    []*source       // its own, and those of the batches that enclose it
+	ctx       context.Context // ends when the last caller has left
+	cancel    context.CancelFunc
+	news      chan struct{} // tells gather to look again
+	foundIdle bool          // no call was under way when its first key came
 
-	foundIdle bool // no call was under way when its first key came
-
-	// Guarded by the queue's lock. Once the batch is closed, only wanted and callers change.
-	keys       []K       // in the order of their arrival
-	wanted     map[K]int // by how many callers
+	// Guarded by the queue's lock. Once the call has begun, only wanted, callers and nested change.
+	keys       []any       // in the order of their arrival
+	wanted     map[any]int // by how many callers
 	callers    int
+	loans      []context.Context // of the callers' contexts, for Config.Context
 	lastJoined time.Time
 	deadline   time.Time // the latest of the callers'; zero if one has none
+	nested     map[*source]*queue
 
-	done   chan struct{}
-	values map[K]V // set, with err, before done is closed
-	err    error
+	// Set when the call begins.
+	size   atomic.Int64 // of keys
+	digest uint64
+
+	// Set before done is closed.
+	done    chan struct{}
+	values  any
+	missing int // keys without a value
+	err     error
 }
 
 // lull is how long a crowd must have stopped growing for its batch to go before MaxWait.
 const lull = time.Millisecond
 
-func newBatch[K comparable, V any](first context.Context, q *queue[K, V], deadline time.Time) *batch[K, V] {
-	b := &batch[K, V]{queue: q, news: make(chan struct{}, 1), wanted: map[K]int{}, deadline: deadline, done: make(chan struct{})}
-	b.foundIdle = len(q.slots) == 0
-	b.ctx, b.cancel = context.WithCancel(context.WithoutCancel(first))
-	b.nested = sync.OnceValue(func() *queue[K, V] { return newQueue(q.batcher, b, 1) })
+func newBatch(q *queue, deadline time.Time, foundIdle bool) *batch {
+	b := &batch{
+		queue: q, within: q.sources(), news: make(chan struct{}, 1), foundIdle: foundIdle,
+		wanted: map[any]int{}, deadline: deadline, done: make(chan struct{}),
+	}
+	b.node.Batch = b
+	b.ctx, b.cancel = context.WithCancel(context.Background())
 	return b
 }
 
-func (b *batch[K, V]) run() {
+func (b *batch) run() {
 	defer b.cancel()
 	b.gather()
-	select {
-	case b.queue.slots <- struct{}{}:
-	case <-b.ctx.Done():
+	release := b.takeSlot()
+	if b.ctx.Err() != nil {
+		release()
 		return // no one is left to answer
 	}
-	defer close(b.done) // after the release, so that a caller who asks again finds the Batcher idle
-	defer b.queue.release()
-	if keys := b.queue.seal(b); len(keys) > 0 {
-		b.call(keys)
+	b.queue.beginCall(b)
+	defer func() {
+		b.node.Retire()
+		release()
+		b.queue.endCall()
+		close(b.done) // last, so that a caller who asks again finds the Batcher idle
+	}()
+	if len(b.keys) > 0 {
+		b.call()
 	}
 }
 
 // gather returns when the batch should wait no longer for company.
-func (b *batch[K, V]) gather() {
-	latest := time.Now().Add(b.queue.batcher.cfg.MaxWait)
-	for {
-		runtime.Gosched() // lets callers that are ready to run join first
-		wait := b.patience(latest)
-		if wait <= 0 {
-			return
-		}
+func (b *batch) gather() {
+	latest := time.Now().Add(b.queue.source.cfg.MaxWait)
+	for wait := b.patience(latest); wait > 0; wait = b.patience(latest) {
 		select {
 		case <-b.news:
 		case <-time.After(wait):
@@ -77,14 +87,14 @@ func (b *batch[K, V]) gather() {
 }
 
 // patience returns how much longer the batch should wait, if nothing changes.
-func (b *batch[K, V]) patience(latest time.Time) time.Duration {
+func (b *batch) patience(latest time.Time) time.Duration {
 	q := b.queue
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	switch {
 	case q.open != b:
 		return 0
-	case len(q.slots) > 0:
+	case q.calls > 0:
 		return time.Until(latest)
 	case b.foundIdle && b.callers == 1:
 		return 0
@@ -93,14 +103,14 @@ func (b *batch[K, V]) patience(latest time.Time) time.Duration {
 	}
 }
 
-func (b *batch[K, V]) wake() {
+func (b *batch) wake() {
 	select {
 	case b.news <- struct{}{}:
 	default:
 	}
 }
 
-func (b *batch[K, V]) answered() bool {
+func (b *batch) answered() bool {
 	select {
 	case <-b.done:
 		return true
@@ -110,31 +120,48 @@ func (b *batch[K, V]) answered() bool {
 }
 
 // call sets the batch's answer, however the loader ends.
-func (b *batch[K, V]) call(keys []K) {
-	if b.repeatsAnOuterBatch() {
+func (b *batch) call() {
+	s := b.queue.source
+	b.digest = s.digestOf(b.keys)
+	alike := s.countCalls(b.digest, 1)
+	defer s.countCalls(b.digest, -1)
+	if alike > 1 && b.repeatsAnOuterBatch() { // the count spares most batches the walk
 		b.err = defter.ErrLoadCycle
 		return
 	}
+
 	returned := false
 	defer func() {
 		if !returned {
 			b.err = &defter.PanicError{Value: recover(), Stack: debug.Stack()}
 		}
 	}()
-	batcher := b.queue.batcher
-	b.values, b.err = batcher.load(withDeadline{context.WithValue(b.ctx, batcher, b), b.deadline}, keys)
+	b.values, b.missing, b.err = s.load(b.context(), b.keys)
+	b.err = failureOf(b.err, b.missing)
 	returned = true
 }
 
-// repeatsAnOuterBatch reports whether loaders have come round to the same keys again, and so would go
-// on for ever. One key in common is no cycle: a row and its parent may well share a batch.
-func (b *batch[K, V]) repeatsAnOuterBatch() bool {
-	for outer := b.queue.outer; outer != nil; outer = outer.queue.outer {
-		if len(outer.keys) == len(b.keys) && len(distinct(slices.Concat(outer.keys, b.keys))) == len(b.keys) {
-			return true
-		}
+// failureOf returns the error for the keys that a loader left out, or nil if they are absent.
+func failureOf(err error, missing int) error {
+	_, panicked := errors.AsType[*defter.PanicError](err)
+	switch {
+	case panicked || !errors.Is(err, defter.ErrNotFound):
+		return err
+	case missing > 1:
+		return sched.Inconclusive(err)
 	}
-	return false
+	return nil
+}
+
+// context returns the loader's context. It may run user code.
+func (b *batch) context() context.Context {
+	ctx := b.ctx
+	if hook := b.queue.source.cfg.Context; hook != nil {
+		traced, cancel := context.WithCancel(context.WithoutCancel(hook(b.loans)))
+		context.AfterFunc(b.ctx, cancel)
+		ctx = traced
+	}
+	return withDeadline{sched.WithNode(ctx, &b.node), b.deadline}
 }
 
 // withDeadline states a deadline, and leaves it to the callers to end the context by leaving. A timer
@@ -145,3 +172,6 @@ type withDeadline struct {
 }
 
 func (c withDeadline) Deadline() (time.Time, bool) { return c.deadline, !c.deadline.IsZero() }
+
+// String keeps package fmt from reading the context's fields, which other goroutines write.
+func (withDeadline) String() string { return "batch.call" }

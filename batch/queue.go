@@ -1,57 +1,51 @@
 package batch
 
 import (
-	"context"
 	"slices"
 	"sync"
 	"time"
 )
 
-// A queue puts keys into batches, and limits the calls of the loader. A Batcher has one. So has each
-// batch whose loader asks the Batcher for more keys, since those must not wait for the slot that it holds.
-type queue[K comparable, V any] struct {
-	batcher *Batcher[K, V]
-	outer   *batch[K, V]  // whose loader it serves, or nil
-	slots   chan struct{} // holds a token for each call under way
+// A queue puts keys into batches. A source has one. So has each batch, for each source that its loader
+// uses: if those keys merged with new callers' keys, each batch could wait for the next, without end.
+type queue struct {
+	source *source
+	outer  *batch   // whose loader it serves, or nil
+	slots  []*slots // a batch takes a slot of the first that it can wait for without a cycle
 
-	mu   sync.Mutex   // guards open, and its batches' callers
-	open *batch[K, V] // takes new keys, or is nil
-}
-
-func newQueue[K comparable, V any](b *Batcher[K, V], outer *batch[K, V], slots int) *queue[K, V] {
-	return &queue[K, V]{batcher: b, outer: outer, slots: make(chan struct{}, slots)}
-}
-
-// A share is the keys that one caller has in one batch.
-type share[K comparable, V any] struct {
-	batch *batch[K, V]
-	keys  []K
+	mu sync.Mutex // also guards its batches' callers
+	// Guarded by mu.
+	open  *batch // takes new keys, or is nil
+	calls int    // under way
 }
 
 // add puts the keys in the open batch, and in as many new ones as they need. The caller must collect
 // each share.
-func (q *queue[K, V]) add(ctx context.Context, keys []K) []share[K, V] {
-	deadline, _ := ctx.Deadline()
-	var shares []share[K, V]
+func (q *queue) add(c *caller, keys []any) []share {
+	deadline, _ := c.ctx.Deadline()
+	var shares []share
 	for len(keys) > 0 {
-		s := q.addSome(ctx, deadline, keys)
-		shares = append(shares, s)
-		keys = keys[len(s.keys):]
+		sh := q.addSome(c, deadline, keys)
+		shares = append(shares, sh)
+		keys = keys[len(sh.keys):]
 	}
 	return shares
 }
 
 // addSome adds the first of the keys, as many as one batch has room for.
-func (q *queue[K, V]) addSome(ctx context.Context, deadline time.Time, keys []K) share[K, V] {
+func (q *queue) addSome(c *caller, deadline time.Time, keys []any) share {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.open == nil {
-		q.open = newBatch(ctx, q, deadline)
+		q.open = newBatch(q, deadline, q.calls == 0)
 		go q.open.run()
 	}
 	b := q.open
 	b.callers++
 	b.lastJoined = time.Now()
+	if c.loan != nil {
+		b.loans = append(b.loans, c.loan)
+	}
 	if !b.deadline.IsZero() && (deadline.IsZero() || deadline.After(b.deadline)) {
 		b.deadline = deadline
 	}
@@ -60,78 +54,39 @@ func (q *queue[K, V]) addSome(ctx context.Context, deadline time.Time, keys []K)
 			b.keys = append(b.keys, key)
 		}
 		b.wanted[key]++
-		if len(b.keys) == q.batcher.cfg.MaxKeys {
-			q.close(b)
-			return share[K, V]{b, keys[:i+1]}
+		if len(b.keys) == q.source.cfg.MaxKeys {
+			q.closeLocked(b)
+			return share{b, keys[:i+1]}
 		}
 	}
-	return share[K, V]{b, keys}
+	return share{b, keys}
 }
 
-// close lets no more keys join the batch. It needs q.mu.
-func (q *queue[K, V]) close(b *batch[K, V]) {
+// closeLocked lets no more keys join the batch.
+func (q *queue) closeLocked(b *batch) {
 	if q.open == b {
 		q.open = nil
 		b.wake()
 	}
 }
 
-// seal closes the batch, and returns the keys that are still wanted. That this comes before the call
-// of the loader is what keeps a later caller from getting an older answer.
-func (q *queue[K, V]) seal(b *batch[K, V]) []K {
+// beginCall closes the batch, and drops the keys that are no longer wanted. That this comes before the
+// call of the loader is what keeps a later caller from getting an older answer.
+func (q *queue) beginCall(b *batch) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.close(b)
-	return slices.DeleteFunc(slices.Clone(b.keys), func(key K) bool { return b.wanted[key] == 0 })
+	q.closeLocked(b)
+	q.calls++
+	b.keys = slices.DeleteFunc(b.keys, func(key any) bool { return b.wanted[key] == 0 })
+	b.size.Store(int64(len(b.keys)))
 }
 
-// release frees a slot. The open batch may have been waiting for the call to end.
-func (q *queue[K, V]) release() {
-	<-q.slots
+// endCall wakes the open batch, which may have been waiting for the call to end.
+func (q *queue) endCall() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	q.calls--
 	if q.open != nil {
 		q.open.wake()
-	}
-}
-
-// collect waits for the batch, and copies the share's values. It returns the batch's error if that
-// left a key unanswered.
-func (s share[K, V]) collect(ctx context.Context, values map[K]V) error {
-	b := s.batch
-	select {
-	case <-b.done:
-	case <-ctx.Done():
-		if !b.answered() {
-			s.leave()
-			return ctx.Err()
-		}
-	}
-	var err error
-	for _, key := range s.keys {
-		if value, found := b.values[key]; found {
-			values[key] = value
-		} else {
-			err = b.err
-		}
-	}
-	return err
-}
-
-// leave withdraws the share's keys. The last caller to leave cancels the batch.
-func (s share[K, V]) leave() {
-	b, q := s.batch, s.batch.queue
-	q.mu.Lock()
-	for _, key := range s.keys {
-		b.wanted[key]--
-	}
-	b.callers--
-	last := b.callers == 0
-	if last {
-		q.close(b)
-	}
-	q.mu.Unlock()
-	if last {
-		b.cancel()
 	}
 }
