@@ -20,6 +20,7 @@ type entry[V any] struct {
 	deadline time.Time     // of the record
 	life     time.Duration // from the record's making to its deadline; 0 if that is not known
 	notAfter time.Time     // zero if it has no hard end
+	oneOff   bool          // it answers those who waited for it, and no L1 keeps it, even as stale
 }
 
 func (e *entry[V]) ended() bool { return !e.notAfter.IsZero() && !time.Now().Before(e.notAfter) }
@@ -39,6 +40,7 @@ func (t *Tier[V]) newEntry(value V, absence error, opts defter.Options) entry[V]
 		life = min(life, t.jittered(t.Config.NegativeTTL))
 	}
 	e := entry[V]{value: value, absence: absence, pinned: opts.Pinned, tags: slices.Clone(opts.Tags)}
+	e.oneOff = opts.TTL < 0 && opts.ExpiresAt.IsZero()
 	// A time so distant that the difference saturates is no limit, and might not fit in a record.
 	if left := opts.NotAfter.Sub(now); !opts.NotAfter.IsZero() && left < defter.Forever {
 		life, e.notAfter = min(life, left), now.Add(left)
@@ -60,6 +62,9 @@ func (t *Tier[V]) staleWindow() time.Duration {
 // localOptions gives L1 an exact deadline, so that neither jitter nor sliding carries an entry past
 // its record's.
 func (t *Tier[V]) localOptions(e *entry[V]) defter.Options {
+	if e.oneOff {
+		return notKept(e.tags)
+	}
 	opts := defter.Options{ExpiresAt: e.deadline, NotAfter: e.notAfter, Pinned: e.pinned, Tags: e.tags}
 	if ttl := t.localCfg.TTL; ttl > 0 && e.absence == nil {
 		if own := time.Now().Add(t.jittered(ttl)); own.Before(e.deadline) {
@@ -68,6 +73,10 @@ func (t *Tier[V]) localOptions(e *entry[V]) defter.Options {
 	}
 	return opts
 }
+
+// notKept returns the options of an answer that is only for the callers who wait. The tags keep it from
+// one who joined after they were invalidated.
+func notKept(tags []string) defter.Options { return defter.Options{TTL: -1, Tags: tags} }
 
 // newDraft encodes the entry, or says why it cannot be shared.
 func (t *Tier[V]) newDraft(e *entry[V]) (*Draft, error) {
@@ -81,7 +90,9 @@ func (t *Tier[V]) newDraft(e *entry[V]) (*Draft, error) {
 		if err != nil {
 			return nil, t.Config.Errorf("encoding the value: %w", err)
 		}
-		d.window = t.staleWindow()
+		if !e.oneOff {
+			d.window = t.staleWindow()
+		}
 	}
 	if !e.notAfter.IsZero() {
 		d.window = min(d.window, max(e.notAfter.Sub(e.deadline), 0))
@@ -112,6 +123,7 @@ func (t *Tier[V]) decode(found Reading) (*entry[V], Record, error) {
 	whole, stated := WholeLifeOf(found.Data)
 	if stated {
 		e.life = duration(whole) - r.Grace
+		e.oneOff = e.life <= 0
 	}
 	left := duration(found.Life)
 	if found.Life == Untold { // the cap is for a writer whose clock is ahead

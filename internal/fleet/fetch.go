@@ -181,8 +181,7 @@ func (f *fetch[V]) load(ctx context.Context, requests []*request[V], leases []Le
 			f.stats.note(&f.stats.unshared, d.Refused)
 		}
 		if d != nil && d.Outdated {
-			// It goes to those who wait, and is too old for L1 to keep even as stale.
-			requests[i].Options.ExpiresAt = time.Now().Add(-f.staleWindow() - time.Second)
+			requests[i].Options = notKept(d.Tags)
 		}
 	}
 }

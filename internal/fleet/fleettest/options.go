@@ -25,6 +25,7 @@ func Options(t *testing.T, newFleet Maker) {
 	run(t, newFleet,
 		sourcesOwnNotFoundIsShared,
 		sourcesOwnNotFoundEndsAStaleValue,
+		negativeTTLIsKeptNowhere,
 		nothingReachesPastNotAfter,
 		reloadKeepsNotAfter,
 		notAfterOfAnyTimeWorks,
@@ -74,6 +75,41 @@ func sourcesOwnNotFoundEndsAStaleValue(t *testing.T, newFleet Maker) {
 	b.GetWith("k", expired("k", "old"))
 	require.Empty(t, a.GetWith("k", Returning("", defter.Options{}, sql.ErrNoRows)))
 	require.Empty(t, b.GetWith("k", Returning("", defter.Options{}, ErrSource)))
+}
+
+func negativeTTLIsKeptNowhere(t *testing.T, newFleet Maker) {
+	f := newFleet(t)
+	f.LocalConfig.StaleWhileRevalidate, f.LocalConfig.StaleIfError = time.Hour, time.Hour
+	a, b := f.Join(), f.Join()
+	opts := defter.Options{TTL: -1}
+	once := Returning("once", opts, nil)
+	requireGone := func(key string) {
+		for _, in := range f.Members {
+			_, err := in.GetOrLoadWith(bg, key, Returning("", defter.Options{}, ErrSource))
+			require.ErrorIs(t, err, ErrSource, key)
+		}
+	}
+
+	require.NoError(t, a.Set(bg, "set", "old", defter.Options{}))
+	require.NoError(t, a.Set(bg, "set", "once", opts))
+	requireGone("set")
+
+	entries, err := a.GetOrLoadManyWith(bg, []string{"bulk"}, InBulk(once))
+	require.NoError(t, err)
+	require.Equal(t, "once", entries["bulk"].Value)
+	requireGone("bulk")
+
+	f.Until("a waiter gets the result", func() bool { // a busy machine may spoil a try
+		key, g, before := fleet.Nonce(), NewGate(), b.Stats()
+		first := Async(func() string { return a.GetWith(key, g.After(once)) })
+		<-g.Reached
+		second := Async(func() string { return b.GetWith(key, once) })
+		f.Until("b waits", func() bool { return b.Stats().LeaseWaits > before.LeaseWaits })
+		g.Open()
+		require.Equal(t, []string{"once", "once"}, []string{<-first, <-second})
+		requireGone(key)
+		return b.Stats().SharedHits > before.SharedHits
+	})
 }
 
 func nothingReachesPastNotAfter(t *testing.T, newFleet Maker) {
