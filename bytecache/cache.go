@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/defter/defter"
+	"github.com/defter/defter/internal/offheap"
 	"github.com/defter/defter/internal/words"
 )
 
@@ -39,6 +40,7 @@ func New(cfg Config) (*Cache, error) {
 	if err != nil {
 		return nil, fmt.Errorf("bytecache: %w", err)
 	}
+	offheap.CollectIfGrown() // this cache may replace one that was dropped
 	c := &Cache{store: newStore(&cfg), loads: loads}
 	// Closing is safe beside any call. Methods keep c alive only so that the last one still finds its entry.
 	runtime.AddCleanup(c, (*store).close, c.store)
@@ -61,8 +63,8 @@ func (c *Cache) Get(dst, key []byte) ([]byte, bool) {
 // Set stores a copy of the value, in place of any entry. A load of the key that is under way will not be
 // cached.
 //
-// If the value is refused, with ErrTooLarge or because the system has no memory, the key's outdated value
-// is removed.
+// If the value is refused, with ErrTooLarge or because the system allows the whole cache too little memory for it,
+// the key's outdated value is removed.
 func (c *Cache) Set(key, value []byte) error { return c.SetWith(key, value, Options{}) }
 
 // SetWith is Set with options.
@@ -99,8 +101,7 @@ func (c *Cache) Len() (n int) {
 // Close gives the memory back to the system, and cancels loads. It is safe beside any other call. Afterwards
 // reads miss, and writes and loads get ErrClosed. It always returns nil.
 //
-// A cache that is dropped returns its memory too, but only after a collection, and its size does nothing to
-// bring one about.
+// A cache that is dropped returns its memory too, after the next collection.
 func (c *Cache) Close() error {
 	err := c.loads.Close()
 	c.sweeper.Stop()

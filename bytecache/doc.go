@@ -16,5 +16,7 @@
 //   - shard.go is a part of the cache with one lock: an index, which is an internal/table, and the
 //     records, which are in an internal/arena.
 //   - store.go is the one path by which entries change, and evict.go makes room for it.
+//   - sweep.go removes what has expired, and gives unused memory back.
+//   - shortage.go is for when the system refuses memory.
 //   - load.go joins that path to the flights and negative entries of a [defter.Cache].
 package bytecache

@@ -1,8 +1,6 @@
 package bytecache
 
 import (
-	"runtime"
-
 	"github.com/defter/defter/internal/arena"
 	"github.com/defter/defter/internal/budget"
 	"github.com/defter/defter/internal/reuse"
@@ -13,6 +11,9 @@ import (
 // evicts in its own shard and reuses the space. It reclaims chunks from other shards only if its own has too
 // few entries, its value is large, or its index must grow. That is how memory moves between shards, and
 // between records and index.
+//
+// Only that one writer holds reserved room outside a shard's lock. So it can wait for the others by taking their locks,
+// and never has to yield, which in a busy process would cost it a time slice of every other goroutine.
 
 // book records what a step has done to the shard's memory. It needs s.mu.
 func (st *store) book(s *shard, room *budget.Reservation) {
@@ -21,7 +22,12 @@ func (st *store) book(s *shard, room *budget.Reservation) {
 	s.booked.records += records
 	s.booked.index += index
 	if index != 0 {
+		st.indexBytes.Add(index)
 		st.pool.Cede(index) // it may still hold the chunk whose room the index has taken
+	}
+	if !s.untidy && (records < 0 || s.records.Sparse()) {
+		s.untidy = true
+		st.sweepSoon()
 	}
 
 	// Every writer reads the sum, so it must seldom change.
@@ -30,6 +36,13 @@ func (st *store) book(s *shard, room *budget.Reservation) {
 		s.roughLen.Store(n)
 		st.roughLen.Add(n - rough)
 	}
+}
+
+// bookFreed is book for a step that keeps nothing of what it has freed. It needs s.mu.
+func (st *store) bookFreed(s *shard) {
+	var freed budget.Reservation
+	st.book(s, &freed)
+	freed.Refund(&st.room)
 }
 
 // admit returns the policy's word for a new entry of so many bytes, whose record is stored. It needs s.mu.
@@ -56,24 +69,36 @@ func (st *store) makeRoom(s *shard, ch *change, p *pair, old slot) (_ slot, hasR
 		s.records.PrefetchPut(size)
 		s.index.PrefetchInsert(hash)
 	}
+	record := recordOf(old)
+	plan := s.records.Plan(record, size)
 	for range evictionsPerHold {
-		chunks := s.records.Growth(recordOf(old), size)
-		need := chunks
+		var index table.Growth
 		if !old.Found() {
-			need += s.index.Growth(hash, true, 0).Bytes
+			index = s.index.Growth(hash, true, 0)
 		}
-		mayGrow := s.records.Bytes()+chunks <= arena.MaxChunks*int64(st.pool.ChunkBytes())
-		hasRoom = mayGrow && ch.room.CoverBytes(&st.room, need)
-		if hasRoom || chunks == 0 || !st.hasItsShare(s) {
-			break
+		chunks := s.records.Growth(plan)
+		ch.need = chunks + index.Bytes
+
+		within := scope{Spare: old}
+		if index.Avoidable > 0 && !st.indexMayGrow(s) {
+			within = s.index.Near(hash)
+		} else {
+			mayGrow := s.records.Bytes()+chunks <= arena.MaxChunks*int64(st.pool.ChunkBytes())
+			hasRoom = mayGrow && ch.room.CoverBytes(&st.room, ch.need)
+			if hasRoom || chunks == 0 || mayGrow && !st.hasItsShare(s) {
+				break
+			}
 		}
-		evicted := s.evict(hash, scope{Spare: old})
+		evicted := s.evict(hash, within)
 		if !evicted {
 			break
 		}
 		st.book(s, &ch.room)
 		if old.Found() {
-			old = s.find(ch.digest, p.key)
+			old = s.slotOf(ch.digest, record)
+			if !old.Found() { // it had expired
+				plan = s.records.Plan(0, size)
+			}
 		}
 	}
 	return old, hasRoom
@@ -105,20 +130,47 @@ func (st *store) applyReclaiming(s *shard, ch *change, p *pair) {
 	st.reclaiming.Lock()
 	defer st.reclaiming.Unlock()
 	defer ch.room.Refund(&st.room)
-	for done := st.try(s, ch, p); !done; done = st.try(s, ch, p) {
-		st.reclaim(ch)
+	ch.reclaims = true
+	for done := false; !done; done = st.try(s, ch, p) {
+		if ch.refused != nil {
+			st.beginShortage(ch)
+		}
+		st.reclaimNeed(ch, p)
+	}
+	if ch.err != nil {
+		st.pool.Drain() // what it mapped in vain
 	}
 }
 
-// reclaim takes one chunk from the shard that has the most entries.
-func (st *store) reclaim(ch *change) {
+// reclaimNeed reclaims all that the last try lacked, since each try reads the whole of the key's old record.
+func (st *store) reclaimNeed(ch *change, p *pair) {
+	if err := st.shortage.Load().refuses(p); err != nil {
+		ch.reject(err)
+		return
+	}
+	for !ch.room.CoverBytes(&st.room, ch.need) {
+		s := st.fullest()
+		if s.roughLen.Load() == 0 {
+			st.eachShard(func(*shard) {}) // waits for the writers who hold the rest of the room
+			return
+		}
+		st.reclaim(s, ch)
+	}
+}
+
+// fullest returns the shard that has the most entries.
+func (st *store) fullest() *shard {
 	s := &st.shards[0]
 	for i := range st.shards {
 		if other := &st.shards[i]; other.roughLen.Load() > s.roughLen.Load() {
 			s = other
 		}
 	}
-	defer runtime.Gosched() // for those who wait for the lock, or hold the last of the room
+	return s
+}
+
+// reclaim takes one chunk from the shard.
+func (st *store) reclaim(s *shard, ch *change) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for before := s.records.Bytes(); before > 0 && s.records.Bytes() == before; {

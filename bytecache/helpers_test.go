@@ -40,19 +40,23 @@ func newCache(t testing.TB, cfg Config) *Cache {
 	return c
 }
 
-// audit needs a cache that no one is writing to.
+// audit needs a cache that no one is writing to. It holds every lock at once, since a sweep may be under way.
 func audit(t testing.TB, c *Cache) {
 	var records, index int64
-	c.eachShard(func(s *shard) {
+	for i := range c.shards {
+		s := &c.shards[i]
+		s.mu.Lock()
+		defer s.mu.Unlock() //nolint:revive // see above
 		assert.NoError(t, s.index.Check())
 		assert.NoError(t, s.records.Check(s.index.Len()))
 		assert.LessOrEqual(t, s.due, s.index.Earliest())
 		records += s.records.Bytes()
 		index += s.index.Bytes()
-	})
+	}
+	require.Equal(t, index, c.indexBytes.Load())
 	require.Equal(t, records+index, c.room.Used.Bytes.Load())
 	require.LessOrEqual(t, records, c.pool.Resident())
-	require.LessOrEqual(t, c.pool.Resident()+index, c.room.Limit.Bytes.Load())
+	require.LessOrEqual(t, c.pool.Resident()+index, c.limit)
 }
 
 func keyOf(n int) []byte { return strconv.AppendInt([]byte("key:"), int64(n), 10) }

@@ -31,6 +31,7 @@ type shard struct {
 	clock     *clock.Clock
 	tick      atomic.Uint32 // a hit on an entry with this stamp is no news to the policy
 	hasLoaded bool          // some key may have a flight or a negative entry
+	untidy    bool          // a sweep will come for the memory that it has freed
 	due       int64         // no later than the next entry should be swept
 	roughLen  atomic.Int64  // written under mu; within a sixteenth of the number of entries
 	index     index
@@ -50,6 +51,11 @@ func (s *shard) find(digest uint32, key []byte) slot {
 		s.prefetch(slot)
 		return s.records.HasKey(slot.Value(), key)
 	})
+}
+
+// slotOf returns the slot that leads to the record, or the zero slot. Unlike find, it reads no key.
+func (s *shard) slotOf(digest uint32, record arena.Ref) slot {
+	return s.index.FindFunc(spread(digest), digest, func(slot slot) bool { return slot.Value() == record })
 }
 
 // prefetch asks for the entry's record, whose size its label gives roughly.
@@ -117,6 +123,19 @@ func (s *shard) unlink(slot slot) {
 
 // moved follows a record that its arena has moved.
 func (s *shard) moved(digest uint32, from, to arena.Ref) {
-	slot := s.index.FindFunc(spread(digest), digest, func(slot slot) bool { return slot.Value() == from })
+	slot := s.slotOf(digest, from)
 	slot.Overwrite(to, slot.Deadline())
+}
+
+// clear removes every entry.
+func (s *shard) clear() {
+	if now := s.clock.Now(); s.due <= now {
+		for slot := range s.index.All() {
+			if slot.Deadline() <= now {
+				s.counts.expirations++
+			}
+		}
+	}
+	s.index.Clear()
+	s.records.Clear()
 }

@@ -2,7 +2,7 @@ package bytecache
 
 import (
 	"cmp"
-	"fmt"
+	"errors"
 	"hash/maphash"
 	"math"
 	"sync"
@@ -29,13 +29,17 @@ type store struct {
 	jitter     float64
 	maxBytes   int64
 	maxEntry   int64
+	limit      int64 // of room, when there is no shortage
 	pool       *offheap.Pool
 	sweeper    *clock.Alarm
 
-	closed     atomic.Bool
-	room       budget.Budget // of the shards' chunks and indexes
-	roughLen   atomic.Int64  // the sum of the shards'
-	reclaiming sync.Mutex    // held by the one writer that is taking room from other shards
+	closed       atomic.Bool
+	shortage     atomic.Pointer[shortage] // nil if there is none; written under reclaiming
+	indexRefused atomic.Bool              // until the next sweep
+	room         budget.Budget            // of the shards' chunks and indexes
+	roughLen     atomic.Int64             // the sum of the shards'
+	indexBytes   atomic.Int64             // likewise
+	reclaiming   sync.Mutex               // held by the one writer that is taking room from other shards
 }
 
 func newStore(cfg *Config) *store {
@@ -51,12 +55,12 @@ func newStore(cfg *Config) *store {
 	}
 	st.sweeper = clock.NewAlarm(st.clock, st, (*store).sweep)
 
-	limit := cfg.MaxBytes - int64(len(st.shards))*arena.FixedBytes(cfg.chunkBytes())
+	st.limit = cfg.MaxBytes - int64(len(st.shards))*arena.FixedBytes(cfg.chunkBytes())
 	if cfg.NegativeTTL > 0 {
-		limit -= cfg.MaxBytes / negativesShare
+		st.limit -= cfg.MaxBytes / negativesShare
 	}
-	st.room.Limit.Bytes.Store(limit)
-	st.pool = offheap.NewPool(cfg.chunkBytes(), limit)
+	st.room.Limit.Bytes.Store(st.limit)
+	st.pool = offheap.NewPool(cfg.chunkBytes(), st.limit)
 
 	model := reuse.NewModel(len(st.shards))
 	for i := range st.shards {
@@ -89,6 +93,8 @@ func (st *store) eachShard(visit func(*shard)) {
 // A pair is kept out of its change, with whose pointers the compiler would move the caller's bytes to the heap.
 type pair struct{ key, value []byte }
 
+func (p *pair) bytes() int64 { return int64(len(p.key)) + int64(len(p.value)) }
+
 // A change is what a caller wants done to the key of a pair.
 type change struct {
 	deadline int64
@@ -97,13 +103,21 @@ type change struct {
 	loads    *loads
 	flight   flight // if set, only while it is registered
 
-	digest uint32
-	room   budget.Reservation
+	digest   uint32
+	room     budget.Reservation
+	reclaims bool // it holds st.reclaiming, and keeps its room between tries
+
+	// Why the last try was not enough.
+	need    int64 // the bytes that room must cover
+	refused *offheap.RefusedError
 
 	// What came of it.
 	wasLive bool
 	err     error
 }
+
+// reject makes the change one that only removes the key's outdated value.
+func (ch *change) reject(err error) { ch.remove, ch.err = true, err }
 
 // put applies a change that is to store its value with the options.
 func (st *store) put(ch *change, p *pair, opts *Options) {
@@ -115,8 +129,8 @@ func (st *store) put(ch *change, p *pair, opts *Options) {
 	}
 
 	switch {
-	case int64(len(p.key))+int64(len(p.value)) > st.maxEntry:
-		ch.remove, ch.err = true, ErrTooLarge
+	case p.bytes() > st.maxEntry:
+		ch.reject(ErrTooLarge)
 	case st.clock.Reached(ch.deadline):
 		ch.remove, ch.expired = true, true
 	}
@@ -128,9 +142,6 @@ func (st *store) apply(ch *change, p *pair) {
 	var s *shard
 	s, ch.digest = st.locate(p.key)
 	done := st.try(s, ch, p)
-	if !ch.room.Empty() {
-		ch.room.Refund(&st.room)
-	}
 	if !done {
 		st.applyReclaiming(s, ch, p)
 	}
@@ -140,6 +151,14 @@ func (st *store) apply(ch *change, p *pair) {
 func (st *store) try(s *shard, ch *change, p *pair) (done bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	done = st.tryLocked(s, ch, p)
+	if !ch.reclaims && !ch.room.Empty() {
+		ch.room.Refund(&st.room)
+	}
+	return done
+}
+
+func (st *store) tryLocked(s *shard, ch *change, p *pair) (done bool) {
 	if st.closed.Load() {
 		ch.err = ErrClosed
 		return true
@@ -153,6 +172,9 @@ func (st *store) try(s *shard, ch *change, p *pair) (done bool) {
 		ch.wasLive = s.isLive(old)
 		s.discard(ch, old)
 	} else {
+		if st.shortage.Load().refuses(p) != nil {
+			return false
+		}
 		var hasRoom bool
 		old, hasRoom = st.makeRoom(s, ch, p, old)
 		if !hasRoom {
@@ -161,6 +183,9 @@ func (st *store) try(s *shard, ch *change, p *pair) (done bool) {
 		st.commit(s, ch, p, old)
 	}
 	st.book(s, &ch.room)
+	if ch.refused != nil {
+		return false
+	}
 	if s.hasLoaded {
 		s.supersede(ch.loads, p.key)
 	}
@@ -180,17 +205,20 @@ func (s *shard) discard(ch *change, old slot) {
 	}
 }
 
-// commit stores a pair whose room is reserved. The slot is the key's, or the zero slot. It needs s.mu.
+// commit stores a pair whose room is reserved. The slot is the key's, or the zero slot. If the system refuses memory,
+// it sets ch.refused, and the key has no entry. It needs s.mu.
 func (st *store) commit(s *shard, ch *change, p *pair, slot slot) {
 	record, err := s.records.Put(recordOf(slot), ch.digest, p.key, p.value)
+	if err != nil {
+		ch.refused, _ = errors.AsType[*offheap.RefusedError](err)
+		if slot.Found() {
+			slot.Overwrite(0, slot.Deadline()) // its record is gone already
+			s.remove(slot)
+		}
+		return
+	}
 	if slot.Found() {
 		s.overwrite(slot, record, ch.deadline)
-	}
-	if err != nil {
-		st.pool.Drain()
-		ch.err = fmt.Errorf("bytecache: the system refused memory: %w", err)
-		s.discard(ch, slot)
-		return
 	}
 
 	bytes := int64(arena.SizeOf(p.key, p.value).Bytes()) + s.index.MaxItemBytes()
@@ -205,46 +233,10 @@ func (st *store) commit(s *shard, ch *change, p *pair, slot slot) {
 	}
 }
 
-// setDue needs s.mu.
-func (st *store) setDue(s *shard, due int64) {
-	s.due = due
-	st.sweeper.RingBy(clock.SweepAfter(due))
-}
-
-// sweep removes all that is due, a segment of one shard's index at a time.
-func (st *store) sweep() {
-	for i := range st.shards {
-		for from, more := uint64(0), true; more; more = from != 0 {
-			from = st.sweepSegment(&st.shards[i], from)
-		}
-	}
-	st.pool.Trim(0)
-}
-
-func (st *store) sweepSegment(s *shard, from uint64) (next uint64) {
-	var freed budget.Reservation
-	defer freed.Refund(&st.room)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if now := st.clock.Now(); s.due <= now {
-		next = s.index.Sweep(from, now, math.MaxInt, s.unlink)
-		st.book(s, &freed)
-		if next != 0 {
-			return next
-		}
-		s.due = s.index.Earliest()
-	}
-	st.setDue(s, s.due)
-	return 0
-}
-
 func (st *store) clear() {
 	st.eachShard(func(s *shard) {
-		s.index.Clear()
-		s.records.Clear()
-		var freed budget.Reservation
-		st.book(s, &freed)
-		freed.Refund(&st.room)
+		s.clear()
+		st.bookFreed(s)
 	})
 	st.pool.Drain()
 }

@@ -44,18 +44,30 @@ func (a *Arena) Bytes() int64 { return a.bytes }
 // Used returns the part of Bytes that records could not be put in.
 func (a *Arena) Used() int64 { return a.bytes - a.free.room }
 
-// Growth returns the most that Put would add to Bytes, for a record of the size.
-func (a *Arena) Growth(old Ref, size Size) int64 {
-	if a.fitsIn(old, size) {
-		return 0
-	}
-	growth := a.shortfall(size)
-	for ; growth > 0 && old != 0; old = a.after(old) {
+// A Plan is for putting a record in place of an old one. It holds for as long as the old one stays where it is.
+type Plan struct {
+	size    Size
+	inPlace bool
+	freed   int64 // the chunks that the old record has to itself
+}
+
+// Plan reads every piece of the old record, which may be the zero Ref.
+func (a *Arena) Plan(old Ref, size Size) Plan {
+	plan := Plan{size: size, inPlace: a.fitsIn(old, size)}
+	for ; old != 0; old = a.after(old) {
 		if a.at(old).size() == a.chunkBytes {
-			growth -= int64(a.chunkBytes)
+			plan.freed += int64(a.chunkBytes)
 		}
 	}
-	return growth
+	return plan
+}
+
+// Growth returns the most that Put would add to Bytes. It takes constant time.
+func (a *Arena) Growth(plan Plan) int64 {
+	if plan.inPlace {
+		return 0
+	}
+	return max(0, a.shortfall(plan.size)-plan.freed)
 }
 
 // fitsIn reports whether a record of the size could take the very place of the old one.
@@ -137,6 +149,9 @@ func (a *Arena) Clear() {
 // CanShrink reports whether the extents of any one chunk would fit in the others. One that is split as
 // it moves takes less than half as much again.
 func (a *Arena) CanShrink() bool { return a.free.room >= int64(a.chunkBytes)*3/2 }
+
+// Sparse reports whether the arena can shrink, and is over a quarter free.
+func (a *Arena) Sparse() bool { return a.free.room > a.bytes/4 && a.CanShrink() }
 
 // Shrink moves the records and pieces out of one chunk, and gives that back. It needs CanShrink. It tells moved of each
 // record whose Ref changes.

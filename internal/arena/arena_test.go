@@ -46,7 +46,7 @@ func TestAgainstAModel(t *testing.T) {
 			switch i := random.IntN(max(1, len(model))); {
 			case len(model) == 0 || random.IntN(200) > len(model):
 				h := held{key: draw(longest), value: draw(longest)}
-				want := a.Bytes() + a.Growth(0, SizeOf(h.key, h.value))
+				want := a.Bytes() + a.Growth(a.Plan(0, SizeOf(h.key, h.value)))
 				var err error
 				h.ref, err = a.Put(0, uint32(len(h.key)), h.key, h.value)
 				require.NoError(t, err)
@@ -64,7 +64,7 @@ func TestAgainstAModel(t *testing.T) {
 			case step%2 == 0:
 				h := &model[i]
 				h.value = draw(longest)
-				most := a.Bytes() + a.Growth(h.ref, SizeOf(h.key, h.value))
+				most := a.Bytes() + a.Growth(a.Plan(h.ref, SizeOf(h.key, h.value)))
 				var err error
 				h.ref, err = a.Put(h.ref, uint32(len(h.key)), h.key, h.value)
 				require.NoError(t, err)
@@ -110,7 +110,7 @@ func TestSizesAtTheEdgesOfTheFormat(t *testing.T) {
 		for _, edge := range []int{keyLength, MaxChunkBytes - 3*unit, 2*MaxChunkBytes - 5*unit} {
 			for length := edge; length <= edge+5*unit; length++ {
 				key, value := source[:keyLength], source[keyLength:length]
-				want := a.Growth(0, SizeOf(key, value))
+				want := a.Growth(a.Plan(0, SizeOf(key, value)))
 				ref, err := a.Put(0, 0, key, value)
 				require.NoError(t, err)
 				require.NoError(t, a.Check(1), "%d of %d bytes are the key's", keyLength, length)
@@ -133,5 +133,5 @@ func TestSmallHolesServeALargeRecord(t *testing.T) {
 	for i := 0; i < len(refs); i += 2 {
 		a.Remove(refs[i])
 	}
-	assert.Zero(t, a.Growth(0, SizeOf(nil, make([]byte, 40_000))))
+	assert.Zero(t, a.Growth(a.Plan(0, SizeOf(nil, make([]byte, 40_000)))))
 }

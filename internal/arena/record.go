@@ -30,7 +30,7 @@ func SizeOf(key, value []byte) Size {
 func (s Size) Bytes() int { return s.pieces + headerBytes }
 
 // Put stores a record in place of an old one with the same key, which may be the zero Ref. The digest is the
-// owner's, for finding the record when Shrink moves it. If the system refuses memory, Put returns its error,
+// owner's, for finding the record when Shrink moves it. If the system refuses memory, Put returns the pool's error,
 // and the old record is gone all the same.
 func (a *Arena) Put(old Ref, digest uint32, key, value []byte) (Ref, error) {
 	size := SizeOf(key, value)
@@ -43,7 +43,7 @@ func (a *Arena) Put(old Ref, digest uint32, key, value []byte) (Ref, error) {
 		return old, nil
 	}
 
-	most := a.bytes + a.Growth(old, size)
+	most := a.bytes + a.Growth(a.Plan(old, size))
 	a.Remove(old)
 	if most > a.bytes {
 		if err := a.grow(min(a.shortfall(size), most-a.bytes)); err != nil {

@@ -5,13 +5,16 @@ import "syscall"
 // maxSlabBytes is not 0, because a part of a slab can be discarded.
 const maxSlabBytes = 16 << 20
 
-// discard gives a block's memory back, and leaves it mapped. Unmapping scattered blocks would leave more
+// discard gives a block's memory back, and leaves it mapped and zeroed. Unmapping scattered blocks would leave more
 // mappings than Linux allows a process.
 func discard(block []byte) {
 	const dontNeedLocked = 24 // MADV_DONTNEED_LOCKED, since Linux 5.18
 	err := syscall.Madvise(block, syscall.MADV_DONTNEED)
 	if err != nil { // the process has locked its memory
-		_ = syscall.Madvise(block, dontNeedLocked) // an older kernel keeps it until its slab is unmapped
+		err = syscall.Madvise(block, dontNeedLocked)
+	}
+	if err != nil { // an older kernel keeps it until it is unmapped
+		clear(block)
 	}
 }
 

@@ -17,6 +17,8 @@ const (
 	hugePageBytes = 2 << 20
 	// leastForHuge is what a pool must hold before it takes a huge page, all of which is resident at once.
 	leastForHuge = 2 * hugePageBytes
+	// poolHeadroom and an eighth of its own size is what a large pool leaves unused of a limit on the process.
+	poolHeadroom = 256 << 20
 )
 
 // A Pool hands out chunks of one size, which it cuts from mappings called slabs. It is safe for concurrent use.
@@ -57,8 +59,27 @@ func (p *Pool) Resident() int64 {
 	return p.resident
 }
 
-// Get returns a chunk with any contents, or the system's error.
+// A RefusedError means that the system has refused a pool more memory.
+type RefusedError struct {
+	Held int64 // the bytes of the pool's chunks, all of which were in use
+	Err  error // the system's
+}
+
+func (e *RefusedError) Error() string { return "the system refused memory: " + e.Err.Error() }
+func (e *RefusedError) Unwrap() error { return e.Err }
+
+// Get returns a chunk with any contents, or a *RefusedError.
 func (p *Pool) Get() ([]byte, error) {
+	chunk, err := p.get()
+	if err == nil {
+		return chunk, nil
+	}
+	p.draining.Lock() // a Drain may have had the unused chunks in hand
+	defer p.draining.Unlock()
+	return p.get()
+}
+
+func (p *Pool) get() ([]byte, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	switch {
@@ -67,7 +88,7 @@ func (p *Pool) Get() ([]byte, error) {
 		p.addSpare(p.takeBlank())
 	default:
 		if err := p.cutSpares(); err != nil {
-			return nil, err
+			return nil, &RefusedError{p.resident, err}
 		}
 	}
 	return pop(&p.spare), nil
@@ -113,7 +134,7 @@ func (p *Pool) mapSlab() error {
 	for bytes < maxSlabBytes && (bytes < os.Getpagesize() || int64(bytes) < p.resident && p.resident+2*int64(bytes) <= p.limit) {
 		bytes *= 2
 	}
-	slab, err := Map(bytes)
+	slab, err := mapLeaving(bytes, min(p.resident, poolHeadroom+p.resident/8))
 	if err != nil {
 		return err
 	}
@@ -201,7 +222,7 @@ func (p *Pool) Drain() {
 	p.draining.Lock()
 	defer p.draining.Unlock()
 	chunks := p.takeUnused()
-	slices.SortFunc(chunks, func(a, b []byte) int { return cmp.Compare(addressOf(a), addressOf(b)) })
+	sortByAddress(chunks)
 	for len(chunks) > 0 {
 		chunks = p.drainFirst(chunks)
 	}
@@ -232,6 +253,10 @@ func (p *Pool) drainFirst(chunks [][]byte) (rest [][]byte) {
 	}
 	p.unmapSlab(address)
 	return chunks[n:]
+}
+
+func sortByAddress(blocks [][]byte) {
+	slices.SortFunc(blocks, func(a, b []byte) int { return cmp.Compare(addressOf(a), addressOf(b)) })
 }
 
 func addressOf(block []byte) uintptr { return reflect.ValueOf(&block[0]).Pointer() }

@@ -2,6 +2,7 @@ package offheap
 
 import (
 	"bytes"
+	"math"
 	"os"
 	"testing"
 
@@ -127,4 +128,31 @@ func TestBlocksOfManySizesLeaveFewHoles(t *testing.T) {
 	for _, block := range grown {
 		Unmap(block)
 	}
+}
+
+func TestUnmappingAmongVeryManyBlocksLeavesFewHoles(t *testing.T) {
+	if math.MaxInt == math.MaxInt32 {
+		t.Skip("32 bits have too few addresses")
+	}
+	before, blocks := mappings(t), make([][]byte, 40_000)
+	mapEvery := func(step int) {
+		for i := 0; i < len(blocks); i += step {
+			var err error
+			blocks[i], err = Map(granule)
+			require.NoError(t, err)
+		}
+	}
+	mapEvery(1)
+	blocks[0][0] = 1
+	for i := 0; i < len(blocks); i += 2 {
+		Unmap(blocks[i])
+	}
+	assert.Less(t, mappings(t), before+1000)
+
+	mapEvery(2)
+	for _, block := range blocks {
+		require.Zero(t, block[0])
+		Unmap(block)
+	}
+	assert.Less(t, mappings(t), before+100)
 }
