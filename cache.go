@@ -31,7 +31,8 @@ type Cache[K comparable, V any] struct {
 // makes it do so. Without it a hit makes a dozen more calls. The linker drops it.
 var _ = New[string, string]
 
-// New returns a cache, or an error that names the field of cfg at fault.
+// New returns a cache, or an error that names the field of cfg at fault. With MaxBytes and no Size, it
+// returns ErrCannotWeigh unless K and V are plain data.
 func New[K comparable, V any](cfg Config[K, V]) (*Cache[K, V], error) {
 	if err := cfg.validate(); err != nil {
 		return nil, err
@@ -40,6 +41,7 @@ func New[K comparable, V any](cfg Config[K, V]) (*Cache[K, V], error) {
 	c := &Cache[K, V]{lookups: newLookupCounter(&cfg), cloner: words.NewCloner[K](), closing: make(chan struct{})}
 	c.init(cfg)
 	c.loads = sched.New(c.clock, cfg.Shards, cfg.MaxLoads, cfg.LoadTimeout)
+	c.capacity.counterBytes = SizeOf(c.lookups)
 	if cfg.Forecast {
 		c.startForecast()
 	}
@@ -82,9 +84,9 @@ type rules[K comparable, V any] struct {
 	seed     maphash.Seed
 	hashMask uint64 // all ones, except in tests that want a bad hash
 	timing
-	byRecency bool         // a hit must take the shard's lock, to move its entry
-	forecast  *forecast    // nil without Config.Forecast
-	sizer     *sizer[K, V] // nil unless bytes are counted
+	byRecency bool      // a hit must take the shard's lock, to move its entry
+	forecast  *forecast // nil without Config.Forecast
+	sizer     *sizer    // nil unless bytes are counted
 	tagConfig *tags.Config[K]
 	cfg       Config[K, V]
 }

@@ -7,6 +7,7 @@ import (
 	"runtime"
 	"sync"
 	"sync/atomic"
+	"unsafe"
 
 	"github.com/defter/defter/internal/budget"
 	"github.com/defter/defter/internal/table"
@@ -22,10 +23,15 @@ type capacity struct {
 	protectedTagBytes atomic.Int64 // the most that their tags could need
 	overhead          atomic.Int64 // the tables and tag indexes of values
 
-	awaited   atomic.Bool // a writer keeps its reservation while it waits for that of others
-	shardBits int         // fixed by New
-	aside     int64       // bytes of room that the forecast takes; fixed by New
-	resizing  sync.Mutex  // held while a cap changes
+	awaited      atomic.Bool // a writer keeps its reservation while it waits for that of others
+	shardBits    int         // fixed by New
+	aside        int64       // bytes of room that the forecast takes; fixed by New
+	counterBytes int64       // what the lookup counters take; fixed by New
+	resizing     sync.Mutex  // held while a cap changes
+
+	// Written under resizing.
+	shardBytes  atomic.Int64 // what the shards and counters took for themselves when a cap last changed
+	shardCharge atomic.Int64 // the part of that which is in room
 }
 
 func (c *capacity) init(limit budget.Usage, shards int) {
@@ -39,6 +45,37 @@ func (c *capacity) setAside(bytes int64) {
 	c.room.Used.Bytes.Add(bytes)
 }
 
+// shardChargeAt returns what the shards count toward a cap. New makes few enough that this is nothing, but they
+// all stay when the cap is lowered. Entries always keep some room.
+func (c *capacity) shardChargeAt(maxBytes int64) int64 {
+	negligible := max(16<<10, maxBytes/64)
+	return min(max(0, c.shardBytes.Load()-negligible), maxBytes-maxBytes/4)
+}
+
+// weighShards estimates what the shards take for themselves. No entry is charged for the fixed cost of a
+// table that is nearly empty, so that is here too. The rates are from the heap of 1,024 such shards.
+func (st *storage[K, V]) weighShards() int64 {
+	const (
+		values    = 1400 // with a policy and a lane of loads
+		negatives = 1100
+		tags      = 2000
+	)
+	bytes := st.capacity.counterBytes
+	st.eachShard(func(s *shard[K, V]) {
+		bytes += int64(unsafe.Sizeof(*s)) + values
+		if s.negatives.Load() != nil {
+			bytes += negatives
+		}
+		if s.tags != nil {
+			bytes += tags
+		}
+	})
+	return bytes
+}
+
+// fixedBytes returns the part of room that is not for entries.
+func (c *capacity) fixedBytes() int64 { return c.aside + c.shardCharge.Load() }
+
 // tinyCap is the entry cap below which a tenth is nothing, so negative entries use only free room.
 const tinyCap = 10
 
@@ -46,6 +83,9 @@ func (c *capacity) tiny() bool { return c.room.Limit.Entries.Load() < tinyCap }
 
 func (c *capacity) setLimit(limit budget.Usage) {
 	c.room.Limit.Store(limit)
+	charge := c.shardChargeAt(limit.Bytes)
+	c.room.Used.Bytes.Add(charge - c.shardCharge.Load())
+	c.shardCharge.Store(charge)
 	if limit.Entries >= tinyCap {
 		limit.Entries /= 10
 	}
@@ -65,8 +105,8 @@ func (c *capacity) perShard() int {
 	const most = 1 << 30
 	limit := c.room.Limit.Load()
 	if limit.Bytes != budget.NoLimit {
-		used := c.room.Used.Load()
-		limit.Entries = min(limit.Entries, (limit.Bytes-c.aside)/max(1, (used.Bytes-c.aside)/max(1, used.Entries)))
+		used, fixed := c.room.Used.Load(), c.fixedBytes()
+		limit.Entries = min(limit.Entries, (limit.Bytes-fixed)/max(1, (used.Bytes-fixed)/max(1, used.Entries)))
 	}
 	return int(max(1, min(limit.Entries>>c.shardBits, most)))
 }
@@ -74,7 +114,7 @@ func (c *capacity) perShard() int {
 // weightOf returns how many average entries would fit in the room of one that points to so many bytes.
 func (c *capacity) weightOf(bytes int64) float32 {
 	used := c.room.Used.Load()
-	return (float32(bytes)*float32(used.Entries) + float32(c.overhead.Load()+1)) / float32(used.Bytes-c.aside+1)
+	return (float32(bytes)*float32(used.Entries) + float32(c.overhead.Load()+1)) / float32(max(0, used.Bytes-c.fixedBytes())+1)
 }
 
 // fullOfEntries reports whether MaxEntries is the cap that binds.
@@ -206,25 +246,25 @@ func (m *mutation[K, V]) fits(s *shard[K, V], ch *change[K, V], old table.Slot[K
 		return old.Found() || c.protected.Entries.Load() < c.room.Limit.Entries.Load()
 	}
 	added := s.protectionFor(&ch.attrs).minus(s.protectionOf(old)) // the new value cannot make way for itself
-	return m.st.leastUsage(added, growth).Within(m.st.capacity.room.Limit.Load())
+	return m.st.couldFit(added, growth, m.st.capacity.room.Limit.Load())
 }
 
-// leastUsage returns the most that would be in use after evicting all that may be evicted, with some
-// more that is protected, and the growth in overhead that this causes.
-func (st *storage[K, V]) leastUsage(added protection, growth int64) budget.Usage {
+// couldFit reports whether the cache would be within a limit after evicting all that may be evicted, with
+// some more that is protected, and the growth in overhead that this causes.
+func (st *storage[K, V]) couldFit(added protection, growth int64, limit budget.Usage) bool {
 	c := &st.capacity
 	stays := c.protected.Load().Plus(added.Usage)
 	if st.sizer != nil {
 		// The tables shrink as they empty, so only part of today's overhead need stay.
 		shrunk := stays.Entries*st.shards[0].values.MaxItemBytes() + c.protectedTagBytes.Load() + added.tagBytes
-		stays.Bytes += c.aside + min(shrunk, c.overhead.Load()+growth)
+		stays.Bytes += c.aside + c.shardChargeAt(limit.Bytes) + min(shrunk, c.overhead.Load()+growth)
 	}
-	return stays
+	return stays.Within(limit)
 }
 
 // tooLarge reports whether the value would not fit in an empty cache.
 func (st *storage[K, V]) tooLarge(a *attrs) bool {
-	alone := st.capacity.aside + a.bytes + st.shards[0].values.MaxItemBytes() + st.maxTagBytes(a.tags)
+	alone := st.capacity.fixedBytes() + a.bytes + st.shards[0].values.MaxItemBytes() + st.maxTagBytes(a.tags)
 	return st.sizer != nil && alone > st.capacity.room.Limit.Bytes.Load()
 }
 
@@ -237,7 +277,20 @@ func (m *mutation[K, V]) awaitRoom() {
 	if !m.keepsRoom {
 		m.refund()
 	}
-	runtime.Gosched()
+	m.pause()
+}
+
+// visitsPerYield is how many shards a writer searches in vain before it yields: some tens of microseconds' work.
+const visitsPerYield = 1024
+
+// pause comes between two searches for room that other writers hold. One that is running soon fills it, and
+// in a busy process a yield costs 10 ms or more. So it yields only once the holder seems not to be running.
+func (m *mutation[K, V]) pause() {
+	m.waits += int32(len(m.st.shards))
+	if m.waits >= visitsPerYield {
+		m.waits = 0
+		runtime.Gosched()
+	}
 }
 
 // SetMaxEntries changes the MaxEntries that New was given, and evicts down to it. If more than n
@@ -279,7 +332,10 @@ func (st *storage[K, V]) resize(edit func(limit *budget.Usage)) error {
 	limit := before
 	edit(&limit)
 	m.sweepAll()
-	if !st.leastUsage(protection{}, 0).Within(limit) {
+	if st.sizer != nil {
+		c.shardBytes.Store(st.weighShards())
+	}
+	if !st.couldFit(protection{}, 0, limit) {
 		return ErrFull
 	}
 
@@ -290,11 +346,11 @@ func (st *storage[K, V]) resize(edit func(limit *budget.Usage)) error {
 		if evicted {
 			continue
 		}
-		if !st.leastUsage(protection{}, 0).Within(limit) { // protected entries came in meanwhile
+		if !st.couldFit(protection{}, 0, limit) { // protected entries came in meanwhile
 			c.setLimit(before)
 			return ErrFull
 		}
-		runtime.Gosched()
+		m.pause()
 	}
 	return nil
 }

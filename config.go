@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"math/bits"
+	"reflect"
 	"runtime"
 	"time"
 
@@ -21,7 +22,8 @@ type Config[K comparable, V any] struct {
 	// MaxBytes caps the heap that the cache keeps alive, its own bookkeeping included.
 	MaxBytes int64
 	// Size reports the heap that key and value point to. If it is nil, the cache weighs them itself,
-	// whatever their types. docs/usage.md lists what that cannot see.
+	// and they must be plain data, which leads to no lock or channel; see ErrCannotWeigh. A field with the
+	// tag `defter:"-"` is neither read nor charged. docs/usage.md lists what weighing cannot see.
 	Size func(key K, value V) int64
 	// Policy chooses what to evict.
 	Policy Policy
@@ -157,6 +159,9 @@ func (cfg *Config[K, V]) validate() error {
 	duration("RefreshBefore", cfg.RefreshBefore)
 	duration("StaleWhileRevalidate", cfg.StaleWhileRevalidate)
 	duration("StaleIfError", cfg.StaleIfError)
+	if cfg.MaxBytes != 0 && cfg.Size == nil {
+		faults = append(faults, checkPlain(reflect.TypeFor[K]()), checkPlain(reflect.TypeFor[V]()))
+	}
 	return errors.Join(faults...)
 }
 
@@ -178,7 +183,7 @@ func (cfg *Config[K, V]) limit() budget.Usage {
 }
 
 // shardCount returns a power of two. A policy chooses within a shard, so each must hold enough to
-// choose from; and a shard's own few hundred bytes are not charged, so they must stay negligible.
+// choose from; and a shard's own kilobyte or two should stay negligible.
 func (cfg *Config[K, V]) shardCount() int {
 	const (
 		perProc     = 16

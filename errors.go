@@ -12,6 +12,9 @@ var (
 	ErrNotFound = errors.New("defter: not found")
 	// ErrTooLarge means that an entry alone exceeds MaxBytes.
 	ErrTooLarge = errors.New("defter: entry is larger than MaxBytes")
+	// ErrCannotWeigh means that a key or value leads to something that other goroutines may change, so that
+	// MaxBytes cannot read it. The error names the path to it, and the ways out.
+	ErrCannotWeigh = errors.New("defter: MaxBytes cannot weigh what other goroutines may change")
 	// ErrFull means that nothing may be evicted to make room.
 	ErrFull = errors.New("defter: cache is full of entries that may not be evicted")
 	// ErrInvalidKey means that a key does not equal itself, as NaN does not.

@@ -2,6 +2,7 @@ package defter
 
 import (
 	"time"
+	"unsafe"
 
 	"github.com/defter/defter/internal/budget"
 	"github.com/defter/defter/internal/list"
@@ -92,7 +93,8 @@ type mutation[K comparable, V any] struct {
 	moment
 	room         budget.Reservation
 	negativeRoom budget.Reservation
-	keepsRoom    bool // it has set capacity.awaited
+	keepsRoom    bool  // it has set capacity.awaited
+	waits        int32 // the shards that it has searched in vain since it last yielded
 	removals     list.Queue[removal[K, V]]
 }
 
@@ -230,6 +232,9 @@ func (m *mutation[K, V]) commit(s *shard[K, V], ch *change[K, V], old table.Slot
 		}
 	}
 	if ch.failure.err != nil {
+		if s.sizer != nil {
+			s.sizer.key.CopyStrings(unsafe.Pointer(&ch.key))
+		}
 		s.remember(m, ch)
 	}
 }

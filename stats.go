@@ -17,7 +17,8 @@ type Stats struct {
 	// Loads are the loader calls that have ended, and LoadErrors those that failed; ErrNotFound is
 	// not a failure. Coalesced are the lookups that joined a load already under way.
 	Loads, LoadErrors, Coalesced uint64
-	// Values that were evicted, that expired, and that were refused for their size or for lack of room.
+	// Values that were evicted, that expired, and that were refused: for their size, for lack of room, or
+	// because they could not be weighed.
 	Evictions, Expirations, Rejections uint64
 	// LoadTime is the sum over all Loads.
 	LoadTime time.Duration
@@ -97,7 +98,7 @@ func newLookupCounter[K comparable, V any](cfg *Config[K, V]) counter.Set {
 	if cfg.DisableStats {
 		return counter.Set{}
 	}
-	return counter.New(cfg.limit().Bytes / 256) // it is not charged, so it must stay negligible
+	return counter.New(cfg.limit().Bytes / 256) // so that it is negligible
 }
 
 // An Observer is told of misses and loads, for metrics. Either function may be nil. They are never

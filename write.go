@@ -11,8 +11,8 @@ import (
 // Set stores the value, in place of any entry and its options. A load of the key that is under way
 // will not be cached.
 //
-// If the value is refused, with ErrTooLarge or ErrFull, no other key is harmed. The key's outdated
-// value is removed, unless a pin or the policy protects it.
+// If the value is refused, with ErrTooLarge, ErrFull or ErrCannotWeigh, no other key is harmed. The
+// key's outdated value is removed, unless a pin or the policy protects it.
 func (c *Cache[K, V]) Set(key K, value V) error { return c.set(key, value, nil) }
 
 // SetWith is Set with options.

@@ -12,7 +12,7 @@ import (
 //
 // If save fails or panics, or the key is written or invalidated in another way meanwhile, the entry
 // is deleted, since what the store holds is not known. Once saved it returns nil, even where the
-// cache has no room for the value.
+// cache refuses the value.
 func (c *Cache[K, V]) WriteThrough(ctx context.Context, key K, value V, save func(context.Context, K, V) error) error {
 	return c.writeThrough(ctx, key, value, nil, save)
 }

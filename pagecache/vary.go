@@ -73,7 +73,7 @@ func (p *page) keepVary(h http.Header) {
 type index struct {
 	names []string // every field that the resource was seen to vary by
 
-	mu       sync.Mutex
+	mu       sync.Mutex          `defter:"-"` // weighing reads nothing that it guards
 	variants [maxVariants]uint64 // guarded by mu; each slot's hash, or 0 while it is free
 	victim   int                 // guarded by mu; the slot to reuse next
 }

@@ -4,6 +4,8 @@
 // the heap. Weighing a value follows the refs and notes the span of addresses behind each. Spans that
 // overlap are one object, which is charged once.
 //
+// Only plain types are read in full: those from which no lock or channel can be reached.
+//
 // Values are read through package unsafe. Package reflect does not give the address of what an
 // interface holds, without which the numbers of decoded JSON would count double, and it would move
 // each value to the heap to weigh it.
@@ -22,67 +24,66 @@ func Of[T any]() int64 {
 	return Alloc(int64(t.Size()), hasPointers(t))
 }
 
-// Measurer returns a function that reports the heap that a T points to, or nil if no T points to any.
+// A Weigher weighs values of one type. Its methods take a pointer to such a value, and do not keep it.
 //
-// The function reads all that the value leads to, so nothing may be changing that. It may give
-// another result for the same value later, so the caller must keep the weight that it charged.
-func Measurer[T any]() func(T) int64 { return measurer[T](deep) }
+// It may give another result for the same value later, so the caller must keep the weight that it charged.
+type Weigher struct{ shape *shape }
 
-// Shallow is Measurer for values that may point to what other goroutines are changing. It reads the
-// value, its strings and the errors in it. Other pointers and slices count for the object that they
-// point to, which is not read, and maps for nothing.
-func Shallow[T any]() func(T) int64 { return measurer[T](shallow) }
+// For returns the Weigher of a type.
+func For(t reflect.Type) Weigher { return Weigher{shapeOf(t)} }
 
-func measurer[T any](r reach) func(T) int64 {
-	s := shapeOf(reflect.TypeFor[T]())
-	switch {
-	case len(s.refs) == 0:
-		return nil
-	case s.typ.Kind() == reflect.String:
-		return func(v T) int64 { return Alloc(int64(len(*(*string)(unsafe.Pointer(&v)))), false) }
-	case s.isBytes():
-		return func(v T) int64 { return Alloc(int64(cap(*(*[]byte)(unsafe.Pointer(&v)))), false) }
-	default:
-		return func(v T) int64 { return weigh(s, unsafe.Pointer(&v), r) }
+// Check returns nil if the type is plain.
+func (w Weigher) Check() *NotPlainError { return w.shape.notPlain() }
+
+// Weigh returns the heap that the value at p points to. The type must have passed Check. If an interface
+// holds something that is not plain, Weigh reads none of that, and says so.
+func (w Weigher) Weigh(p unsafe.Pointer) (int64, *NotPlainError) { return weigh(w.shape, p, strict) }
+
+// Adopt is CopyStrings and then Weigh.
+func (w Weigher) Adopt(p unsafe.Pointer) (int64, *NotPlainError) {
+	if len(w.shape.refs) == 0 {
+		return 0, nil
 	}
+	w.CopyStrings(p)
+	return w.Weigh(p)
 }
 
-// Unboxed returns what the Measurer of the type of v would.
+// Shallow is Weigh for a value of any type, which may point to what other goroutines are changing. It
+// reads the value, its strings and the errors in it. Other pointers and slices count for the object that
+// they point to, which is not read, and maps for nothing.
+func (w Weigher) Shallow(p unsafe.Pointer) int64 {
+	bytes, _ := weigh(w.shape, p, shallow)
+	return bytes
+}
+
+// Unboxed returns what the Weigher of the type of v would, except that it refuses nothing: from a struct
+// that is not plain onward, it only skims.
 func Unboxed(v any) int64 {
 	if v == nil {
 		return 0
 	}
-	switch s := shapeOf(reflect.TypeOf(v)); {
-	case s.typ.Kind() == reflect.String:
-		return Alloc(int64(reflect.ValueOf(v).Len()), false)
-	case s.isBytes():
-		return Alloc(int64(reflect.ValueOf(v).Cap()), false)
-	case s.direct:
-		return weigh(s, unsafe.Pointer(dataWord(unsafe.Pointer(&v))), deep)
-	default:
-		return weigh(s, *dataWord(unsafe.Pointer(&v)), deep)
+	s, p := shapeOf(reflect.TypeOf(v)), *dataWord(unsafe.Pointer(&v))
+	if s.direct {
+		word := p
+		bytes, _ := weigh(s, unsafe.Pointer(&word), lenient)
+		return bytes
 	}
-}
-
-// Boxed returns the heap behind an interface that holds v. An error is weighed as Error does.
-func Boxed(v any) int64 {
-	if err, ok := v.(error); ok {
-		return Error(err)
-	}
-	return walk(shapeOf(reflect.TypeFor[any]()), unsafe.Pointer(&v), deep)
+	bytes, _ := weigh(s, p, lenient)
+	return bytes
 }
 
 // Error returns the heap behind an error and those that it wraps. An error may point to anything,
 // such as a connection in use, so it is read only as far as Shallow would. No method of it is called.
-func Error(err error) int64 { return walk(shapeOf(errorType), unsafe.Pointer(&err), shallow) }
-
-func (s *shape) isBytes() bool {
-	return s.typ.Kind() == reflect.Slice && s.typ.Elem().Kind() == reflect.Uint8
-}
+func Error(err error) int64 { return For(errorType).Shallow(unsafe.Pointer(&err)) }
 
 // weigh returns the heap that the value at base points to. A flat value needs no walker.
-func weigh(s *shape, base unsafe.Pointer, r reach) int64 {
-	if !s.flat {
+func weigh(s *shape, base unsafe.Pointer, r reach) (int64, *NotPlainError) {
+	switch {
+	case s.isString:
+		return Alloc(int64(len(*(*string)(base))), false), nil
+	case s.isBytes:
+		return Alloc(int64(cap(*(*[]byte)(base))), false), nil
+	case !s.flat:
 		return walk(s, base, r)
 	}
 	spans := make([]span, 0, maxFlat)
@@ -98,10 +99,10 @@ func weigh(s *shape, base unsafe.Pointer, r reach) int64 {
 		case pointerRef:
 			spans = addSpan(spans, *(*unsafe.Pointer)(p), ref.to().size, false)
 		default:
-			if zone, _ := zoneAt(ref, p); onHeap(unsafe.Pointer(zone)) {
+			if zone, _ := zoneAt(ref, p); mayBeOwn(zone) {
 				return walk(s, base, r)
 			}
 		}
 	}
-	return total(spans)
+	return total(spans), nil
 }

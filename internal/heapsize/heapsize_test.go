@@ -21,6 +21,7 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+	"unsafe"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -42,11 +43,28 @@ func skipUnderRace(t *testing.T) {
 	}
 }
 
+// tryWeighing does what a cache does.
+func tryWeighing[T any](v T) (int64, *NotPlainError) {
+	w := For(reflect.TypeFor[T]())
+	if err := w.Check(); err != nil {
+		return 0, err
+	}
+	return w.Weigh(unsafe.Pointer(&v))
+}
+
+func weighing[T any](v T) int64 {
+	bytes, err := tryWeighing(v)
+	if err != nil {
+		panic(err)
+	}
+	return bytes
+}
+
 // agrees checks the weight of many values against the heap that they really take.
 func agrees[T any](t *testing.T, name string, build func(i int) T) {
 	t.Helper()
 	skipUnderRace(t)
-	measure := Measurer[T]()
+	measure := weighing[T]
 	values := make([]T, 40+1<<20/max(100, measure(build(0))))
 	var weight int64
 	before := liveHeap()
@@ -160,7 +178,7 @@ func TestMapsAgreeWithTheHeap(t *testing.T) {
 }
 
 func TestAZoneIsChargedToItsFirstValue(t *testing.T) {
-	measure := Measurer[[2]time.Time]()
+	measure := weighing[[2]time.Time]
 	own := time.Unix(0, 0).In(time.FixedZone("", 19800))
 	weight := measure([2]time.Time{own, own})
 	assert.InDelta(t, 160, weight, 64)
@@ -186,21 +204,19 @@ func TestWhatTheProgramSharesIsFree(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	made := reflect.ArrayOf(77, reflect.TypeFor[tree]())
-	for _, v := range []any{nil, 7, "a literal", &global, io.EOF, made, ctx, slog.Default(), &http.Client{}, cancel, make(chan int)} {
-		assert.Zero(t, Boxed(v), "%T", v)
+	for _, v := range []any{nil, 7, "a literal", "!", "~", &global, io.EOF, made, ctx, slog.Default(), &http.Client{}, cancel} {
+		assert.Zero(t, weighing[any](v), "%T", v)
 	}
-	assert.Nil(t, Measurer[int]())
-	assert.Nil(t, Measurer[netip.Addr]())
-	assert.Nil(t, Measurer[struct{ f func() }]())
+	assert.Zero(t, weighing(netip.MustParseAddr("fe80::1%eth0")))
 }
 
-func TestUnboxedIsTheMeasurer(t *testing.T) {
+func TestUnboxedIsTheWeigher(t *testing.T) {
 	node := newTree(nil, 2)
-	assert.Equal(t, Measurer[*tree]()(node), Unboxed(node))
-	assert.Equal(t, Measurer[[]*tree]()(node.children), Unboxed(node.children))
-	assert.Equal(t, Measurer[string]()("abc"), Unboxed("abc"))
+	assert.Equal(t, weighing(node), Unboxed(node))
+	assert.Equal(t, weighing(node.children), Unboxed(node.children))
+	assert.Equal(t, weighing("abc"), Unboxed("abc"))
 	assert.EqualValues(t, 112, Unboxed(make(json.RawMessage, 1, 100)))
-	assert.Equal(t, Unboxed(node.label)+Of[string](), Boxed(node.label))
+	assert.Equal(t, Unboxed(node.label)+Of[string](), weighing[any](node.label))
 	assert.Zero(t, Unboxed(nil)+Unboxed(1<<20)+Unboxed((*tree)(nil))+Unboxed(map[int]int(nil)))
 }
 
@@ -213,8 +229,8 @@ func TestDepthNeedsNoStack(t *testing.T) {
 		chain, boxes, maps = &tree{parent: chain}, [2]any{boxes}, map[int]any{0: maps}
 	}
 	assert.Equal(t, depth*Of[tree](), Unboxed(chain))
-	assert.InEpsilon(t, depth*Of[[2]any](), Boxed(boxes), 0.001)
-	assert.Equal(t, depth*Boxed(map[int]any{0: nil}), Boxed(maps))
+	assert.InEpsilon(t, depth*Of[[2]any](), weighing[any](boxes), 0.001)
+	assert.Equal(t, depth*weighing[any](map[int]any{0: nil}), weighing[any](maps))
 }
 
 // Each of these would take hours if shared parts were read again.
@@ -266,9 +282,8 @@ func TestAnErrorIsNotFollowedIntoWhatChanges(t *testing.T) {
 	want := Of[connectionError]() + Of[connection]() + 4096 + Of[string]() + 1024
 	for range 1000 {
 		require.Equal(t, want, Error(err))
-		require.Equal(t, want, Boxed(err))
 		require.Equal(t, want, Unboxed(struct{ err error }{err}))
-		require.Equal(t, Of[connection](), Shallow[*connection]()(conn))
+		require.Equal(t, Of[connection](), For(reflect.TypeOf(conn)).Shallow(unsafe.Pointer(&conn)))
 	}
 	assert.Zero(t, Error(nil))
 	assert.Greater(t, Error(errors.Join(io.EOF, fmt.Errorf("a: %w", errors.New(text(5000))))), int64(10_000))
@@ -282,7 +297,7 @@ type product struct {
 }
 
 func allocations[T any](v T) float64 {
-	measure := Measurer[T]()
+	measure := weighing[T]
 	return testing.AllocsPerRun(100, func() { measure(v) })
 }
 
@@ -298,15 +313,15 @@ func TestWeighingDoesNotAllocate(t *testing.T) {
 }
 
 func benchmark[T any](b *testing.B, name string, v T) {
-	measure := Measurer[T]()
+	w := For(reflect.TypeFor[T]())
 	b.Run(name, func(b *testing.B) {
 		for b.Loop() {
-			measure(v)
+			_, _ = w.Weigh(unsafe.Pointer(&v))
 		}
 	})
 }
 
-func BenchmarkMeasurer(b *testing.B) {
+func BenchmarkWeigh(b *testing.B) {
 	p := product{1, text(20), text(3), make([]byte, 100), time.Now()}
 	benchmark(b, "string", p.name)
 	benchmark(b, "struct", p)

@@ -16,6 +16,11 @@ type shape struct {
 	flat     bool  // it has at most maxFlat refs, and they lead to no others but in a time zone
 	direct   bool  // an interface holds the value itself, not a pointer to a box
 	isError  bool  // it, or a pointer to it, is an error
+	isString bool
+	isBytes  bool
+	strings  bool // a string lies directly in it
+
+	notPlain func() *NotPlainError // nil for a plain type; found late, since few shapes are asked
 }
 
 const maxFlat = 16
@@ -25,22 +30,25 @@ type ref struct {
 	kind   refKind
 	offset uintptr
 	count  int           // the length of an array
+	path   string        // of the field, for errors
 	to     func() *shape // the element, or the map itself; found late, since a type may lead to itself
 }
 
 type refKind uint8
 
 const (
-	stringRef    refKind = iota
-	sliceRef             // to is the element
-	pointerRef           // to is the target
-	arrayRef             // an array whose elements have refs
-	mapRef               // to is the map
-	anyRef               // an interface without methods
-	interfaceRef         // one with methods
-	errorRef             // one of type error
-	timeRef              // a time.Time
-	zoneRef              // a *time.Location
+	stringRef        refKind = iota
+	sliceRef                 // to is the element
+	pointerRef               // to is the target
+	arrayRef                 // an array whose elements have refs
+	mapRef                   // to is the map
+	anyRef                   // an interface without methods
+	interfaceRef             // one with methods
+	errorRef                 // one of type error
+	timeRef                  // a time.Time
+	zoneRef                  // a *time.Location
+	atomicPointerRef         // to is the target
+	atomicValueRef
 )
 
 var (
@@ -62,22 +70,25 @@ func shapeOf(t reflect.Type) *shape {
 func newShape(t reflect.Type) *shape {
 	s := &shape{typ: t, size: t.Size(), pointers: hasPointers(t), flat: true}
 	s.isError = t.Implements(errorType) || reflect.PointerTo(t).Implements(errorType)
+	s.isString = t.Kind() == reflect.String
+	s.isBytes = t.Kind() == reflect.Slice && t.Elem().Kind() == reflect.Uint8
+	s.notPlain = sync.OnceValue(func() *NotPlainError { return findLock(t) })
 	if s.pointers && s.size == wordSize {
 		zero := reflect.Zero(t).Interface()
 		s.direct = *dataWord(unsafe.Pointer(&zero)) == nil
 	}
-	s.addRefs(t, 0)
+	s.addRefs(t, 0, "")
 	s.flat = s.flat && len(s.refs) <= maxFlat
 	return s
 }
 
 // addRefs adds the refs of a part of s, of type t, that lies at offset.
-func (s *shape) addRefs(t reflect.Type, offset uintptr) {
+func (s *shape) addRefs(t reflect.Type, offset uintptr, path string) {
 	if !hasPointers(t) || isShared(t) {
 		return
 	}
 	add := func(kind refKind, to reflect.Type, flat bool) {
-		r := ref{kind: kind, offset: offset, to: sync.OnceValue(func() *shape { return shapeOf(to) })}
+		r := ref{kind: kind, offset: offset, path: path, to: sync.OnceValue(func() *shape { return shapeOf(to) })}
 		if kind == arrayRef {
 			r.count = t.Len()
 		}
@@ -87,6 +98,7 @@ func (s *shape) addRefs(t reflect.Type, offset uintptr) {
 	switch kind := t.Kind(); {
 	case kind == reflect.String:
 		add(stringRef, nil, true)
+		s.strings = true
 	case kind == reflect.Slice:
 		add(sliceRef, t.Elem(), !hasPointers(t.Elem()))
 	case kind == reflect.Pointer && t.Elem() == zoneType:
@@ -95,6 +107,7 @@ func (s *shape) addRefs(t reflect.Type, offset uintptr) {
 		add(pointerRef, t.Elem(), !hasPointers(t.Elem()))
 	case kind == reflect.Array:
 		add(arrayRef, t.Elem(), false)
+		s.strings = s.strings || shapeOf(t.Elem()).strings
 	case kind == reflect.Map:
 		add(mapRef, t, false)
 	case t == errorType:
@@ -105,12 +118,21 @@ func (s *shape) addRefs(t reflect.Type, offset uintptr) {
 		add(interfaceRef, nil, false)
 	case kind == reflect.Struct && t.ConvertibleTo(timeType):
 		add(timeRef, zoneType, true)
+	case isAtomicPointer(t):
+		add(atomicPointerRef, atomicTarget(t), false)
+	case kind == reflect.Struct && t.ConvertibleTo(atomicValueType):
+		add(atomicValueRef, nil, false)
 	case kind == reflect.Struct:
 		for field := range t.Fields() {
-			s.addRefs(field.Type, offset+field.Offset)
+			if !isLeftOut(field) {
+				s.addRefs(field.Type, offset+field.Offset, fieldPath(path, t, field))
+			}
 		}
 	}
 }
+
+// mayBeGuarded reports whether a lock that the shape leads to may be guarding its fields.
+func (s *shape) mayBeGuarded() bool { return s.typ.Kind() == reflect.Struct && s.notPlain() != nil }
 
 func hasPointers(t reflect.Type) bool {
 	switch t.Kind() {

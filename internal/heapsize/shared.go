@@ -17,7 +17,7 @@ import (
 var sharedTypes = map[string][]string{
 	// Descriptions of types, and interned values.
 	"google.golang.org/protobuf/internal/filedesc": nil,
-	"google.golang.org/protobuf/internal/impl":     {"MessageInfo", "EnumInfo", "ExtensionInfo", "extensionFieldInfo"},
+	"google.golang.org/protobuf/internal/impl":     {"MessageInfo", "EnumInfo", "ExtensionInfo", "extensionFieldInfo", "lazyExtensionValue"},
 	"internal/abi": nil,
 	"reflect":      {"rtype"},
 	"unique":       {"Handle"},
@@ -30,8 +30,7 @@ var sharedTypes = map[string][]string{
 	"net":          {"netFD"},
 	"net/http":     {"Client", "Transport", "Server"},
 	"os":           {"File"},
-	"sync":         {"Map", "Pool"},
-	"sync/atomic":  {"Value"},
+	"sync":         {"Pool"},
 }
 
 func isShared(t reflect.Type) bool {
@@ -45,11 +44,12 @@ func baseName(t reflect.Type) string {
 	return name
 }
 
-// The program's image holds its literals and its package-level variables. The linker puts types
-// or short strings first, and zeroed variables without pointers last, so one of each brackets nearly
-// all of it. The image is one piece, so no heap lies between them.
+// The program's image holds its literals and its package-level variables. The linker puts code first,
+// or types in WebAssembly, and zeroed variables without pointers last, so one of each brackets nearly
+// all of it. They must be this package's own: with plugins there are several images, with heap between
+// them, and a type such as *byte lies in the first. What lies in the others counts as heap.
 var (
-	imageStart = min(reflect.ValueOf(reflect.TypeFor[*byte]()).Pointer(), uintptr(unsafe.Pointer(unsafe.StringData("go"))))
+	imageStart = min(reflect.ValueOf(roundUp).Pointer(), reflect.ValueOf(reflect.TypeFor[*span]()).Pointer())
 	imageEnd   = uintptr(unsafe.Pointer(&imageMark))
 	imageMark  [64]byte
 )
@@ -86,6 +86,11 @@ const (
 
 	weakHandle = 16 // what a weak pointer adds to the heap
 )
+
+// mayBeOwn reports whether a zone could belong to one value. The standard ones may lie in another image.
+func mayBeOwn(zone *time.Location) bool {
+	return zone != time.UTC && zone != time.Local && onHeap(unsafe.Pointer(zone))
+}
 
 // paysFor reports whether the value that holds this instant in this zone is charged for the zone.
 func paysFor(zone *time.Location, instant int64) bool {
