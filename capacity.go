@@ -48,8 +48,11 @@ func (c *capacity) setAside(bytes int64) {
 // shardChargeAt returns what the shards count toward a cap. New makes few enough that this is nothing, but they
 // all stay when the cap is lowered. Entries always keep some room.
 func (c *capacity) shardChargeAt(maxBytes int64) int64 {
-	negligible := max(16<<10, maxBytes/64)
-	return min(max(0, c.shardBytes.Load()-negligible), maxBytes-maxBytes/4)
+	bytes := c.shardBytes.Load()
+	if negligible := max(32<<10, maxBytes/50); bytes <= negligible {
+		return 0
+	}
+	return min(bytes, maxBytes-maxBytes/4)
 }
 
 // weighShards estimates what the shards take for themselves. No entry is charged for the fixed cost of a
@@ -60,17 +63,17 @@ func (st *storage[K, V]) weighShards() int64 {
 		negatives = 1100
 		tags      = 2000
 	)
-	bytes := st.capacity.counterBytes
+	var anyNegatives, anyTags int64 // what one shard has, the others soon will
 	st.eachShard(func(s *shard[K, V]) {
-		bytes += int64(unsafe.Sizeof(*s)) + values
 		if s.negatives.Load() != nil {
-			bytes += negatives
+			anyNegatives = negatives
 		}
 		if s.tags != nil {
-			bytes += tags
+			anyTags = tags
 		}
 	})
-	return bytes
+	each := int64(unsafe.Sizeof(st.shards[0])) + values + anyNegatives + anyTags
+	return st.capacity.counterBytes + int64(len(st.shards))*each
 }
 
 // fixedBytes returns the part of room that is not for entries.

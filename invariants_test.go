@@ -38,7 +38,7 @@ func (c *Cache[K, V]) checkInvariants() error {
 		a.expect(s.flights.Len()+s.watches.Len()+len(s.journals) == 0, "a flight, watch or journal was left behind")
 	})
 	booked := &c.capacity
-	a.agree("room", a.values.Plus(a.negatives).Plus(budget.Usage{Bytes: a.overhead + booked.aside}), booked.room.Used.Load())
+	a.agree("room", a.values.Plus(a.negatives).Plus(budget.Usage{Bytes: a.overhead + booked.fixedBytes()}), booked.room.Used.Load())
 	a.agree("negatives", a.negatives, booked.negatives.Used.Load())
 	a.agree("protected", a.protected.Usage, booked.protected.Load())
 	a.agree("protected tags", a.protected.tagBytes, booked.protectedTagBytes.Load())

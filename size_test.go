@@ -310,21 +310,24 @@ func TestWhatAnInterfaceHoldsIsRefusedWhenItIsMet(t *testing.T) {
 	}
 }
 
-// tenantCodec decodes every key and value as a new Tenant.
+// tenantCodec decodes every value as a new Tenant.
 type tenantCodec struct{}
 
 func (tenantCodec) Marshal(any) ([]byte, error) { return []byte{0}, nil }
 
 func (tenantCodec) Unmarshal(_ []byte, v any) error {
-	*v.(*any) = new(Tenant)
+	if value, ok := v.(*any); ok {
+		*value = new(Tenant)
+	}
 	return nil
 }
 
 func TestRestoreReportsWhatItCannotWeigh(t *testing.T) {
 	var snapshot bytes.Buffer
-	c := mustNew(anyConfig{MaxBytes: 1 << 20, Codec: tenantCodec{}})
+	c := mustNew(defter.Config[int, any]{MaxBytes: 1 << 20, Codec: tenantCodec{}})
 	require.NoError(t, c.Set(1, 1))
 	require.NoError(t, c.Save(&snapshot))
+	c.Clear()
 	assert.ErrorIs(t, c.Restore(&snapshot), defter.ErrCannotWeigh)
 }
 
@@ -342,7 +345,7 @@ func TestAnHTTP2ResponseIsRefused(t *testing.T) {
 
 	err = mustNew(anyConfig{MaxBytes: 1 << 20}).Set(1, response)
 	require.ErrorIs(t, err, defter.ErrCannotWeigh)
-	assert.ErrorContains(t, err, "Response.Body")
+	assert.ErrorContains(t, err, "Response.Request.Cancel")
 	assert.Positive(t, defter.SizeOf(response))
 }
 
