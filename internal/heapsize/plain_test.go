@@ -102,7 +102,7 @@ func TestATaggedFieldIsLeftOut(t *testing.T) {
 	type session struct {
 		token  string
 		tenant *tenant `defter:"-"`
-		note   string  `json:"note" defter:"-"`
+		note   string  `db:"note" defter:"-"`
 	}
 	assert.EqualValues(t, 64, weighing(session{text(64), busyTenant(t), text(1000)}))
 }
