@@ -3,8 +3,8 @@
 // A [Filter] holds the keys that do exist, in about ten bits each at a false-positive rate of 1%.
 // Give its MayContain method to defter.Config.Guard.
 //
-// A filter refuses what it has not been told of. Fill it before the cache serves, and tell it of
-// every new key, also those that other processes create.
+// A filter admits every key until it has been filled. From then on it refuses what it has not been told
+// of, so tell it of every new key, also those that other processes create.
 package bloom
 
 import (
@@ -24,11 +24,19 @@ type Key interface {
 // Filter is a Bloom filter: a set that may claim a key it lacks, and never denies one it has.
 // It is safe for concurrent use. Make one with [New].
 type Filter[K Key] struct {
-	rate float64
+	rate  float64
+	phase atomic.Int32
 
 	mu    sync.Mutex // held to replace state, never to read it
 	state atomic.Pointer[state]
 }
+
+// The phases of a filter. Only a filled one refuses keys.
+const (
+	blank         int32 = iota // an Add or a Rebuild fills it
+	awaitsRebuild              // Rebuild came first, so the keys given to Add are not all there are
+	filled
+)
 
 // A state says which bit sets are in use. It is replaced whole, and never changed.
 type state struct {
@@ -38,6 +46,9 @@ type state struct {
 
 // New returns an empty filter that, holding up to count keys, lets through the given share of all
 // other keys: a rate of 0.01 means 1%. Beyond count keys the rate rises, so leave room to grow.
+//
+// Fill it with Rebuild, or else with Add before it is used. Until then it admits every key. If Rebuild
+// is called before any Add, that lasts until a Rebuild succeeds.
 //
 // The count must be positive, the rate above 0 and below 1, and the filter within 4 GiB.
 func New[K Key](count int, rate float64) (*Filter[K], error) {
@@ -53,7 +64,7 @@ func New[K Key](count int, rate float64) (*Filter[K], error) {
 // MayContain reports false only for a key that the filter was not given.
 // It takes no lock and does not allocate.
 func (f *Filter[K]) MayContain(key K) bool {
-	return f.state.Load().live.has(hash(key))
+	return f.phase.Load() != filled || f.state.Load().live.has(hash(key))
 }
 
 // Add admits key. It takes no lock.
@@ -71,6 +82,9 @@ func (f *Filter[K]) Add(key K) {
 			next.add(h)
 		}
 	}
+	if f.phase.Load() == blank { // spares later calls a write to the line that readers share
+		f.phase.CompareAndSwap(blank, filled)
+	}
 }
 
 // Rebuild forgets deleted keys, and resizes the filter for count keys at the rate given to New.
@@ -82,6 +96,7 @@ func (f *Filter[K]) Add(key K) {
 // If scan fails or panics, the old contents stay. Of rebuilds that overlap and succeed, the one
 // that began last prevails.
 func (f *Filter[K]) Rebuild(count int, scan func(add func(key K)) error) error {
+	f.phase.CompareAndSwap(blank, awaitsRebuild)
 	if scan == nil {
 		return errors.New("bloom: scan is nil")
 	}
@@ -113,6 +128,7 @@ func (f *Filter[K]) end(next *bitset, complete bool) {
 	case i < 0: // a later rebuild is already live
 	case complete: // earlier rebuilds saw older data, and must not replace this one
 		f.state.Store(&state{next, slices.Clone(old.building[i+1:])})
+		f.phase.Store(filled)
 	default:
 		f.state.Store(&state{old.live, slices.Concat(old.building[:i], old.building[i+1:])})
 	}

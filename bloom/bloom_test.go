@@ -186,6 +186,33 @@ func TestFailedRebuildKeepsTheOldContents(t *testing.T) {
 	assert.Empty(t, admitted(f))
 }
 
+func TestAdmitsAllUntilFilled(t *testing.T) {
+	errScan := errors.New("connection lost")
+	for name, fail := range map[string]func(f *bloom.Filter[int]){
+		"error":     func(f *bloom.Filter[int]) { _ = f.Rebuild(100, func(func(int)) error { return errScan }) },
+		"bad count": func(f *bloom.Filter[int]) { _ = f.Rebuild(0, func(func(int)) error { return nil }) },
+		"panic": func(f *bloom.Filter[int]) {
+			assert.Panics(t, func() { _ = f.Rebuild(100, func(func(int)) error { panic("scan") }) })
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := exact[int](t)
+			assert.Len(t, admitted(f), 10, "when new")
+			fail(f)
+			f.Add(1)
+			assert.Len(t, admitted(f), 10, "a new key does not fill it")
+			require.NoError(t, f.Rebuild(100, func(add func(int)) error {
+				add(2)
+				f.Add(3)
+				assert.Len(t, admitted(f), 10, "while the scan runs")
+				return nil
+			}))
+			fail(f)
+			assert.Equal(t, []int{2, 3}, admitted(f))
+		})
+	}
+}
+
 func TestOverlappingRebuilds(t *testing.T) {
 	// Rebuild 1 begins and finds key 1, then rebuild 2 begins and finds key 2.
 	// Key 5 is added before either ends, and key 6 between their ends.
