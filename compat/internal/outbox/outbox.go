@@ -9,6 +9,8 @@ type Mutex[K, V any] struct {
 	mu       sync.Mutex // guards the fields below
 	callback func(K, V)
 	posted   []removal[K, V]
+	line     *line // nil if callbacks may overlap
+	follows  bool  // the holder has called Follow
 }
 
 type removal[K, V any] struct {
@@ -32,6 +34,14 @@ func (m *Mutex[K, V]) SetCallback(callback func(K, V)) (previous func(K, V)) {
 	return previous
 }
 
+// Serialize makes callbacks run one at a time, in the order of their removals. The caller has not
+// shared m yet.
+func (m *Mutex[K, V]) Serialize() { m.line = new(line) }
+
+// Follow makes the next Unlock wait for the callbacks of earlier removals, even if it has none to
+// deliver. The caller holds the lock, and has called Serialize.
+func (m *Mutex[K, V]) Follow() { m.follows = m.callback != nil }
+
 // Post records a removal. The caller holds the lock.
 func (m *Mutex[K, V]) Post(key K, value V) {
 	if m.callback != nil {
@@ -41,6 +51,10 @@ func (m *Mutex[K, V]) Post(key K, value V) {
 
 // Unlock releases the lock, then delivers in order what was posted under it.
 func (m *Mutex[K, V]) Unlock() {
+	if m.line != nil && (len(m.posted) > 0 || m.follows) {
+		m.unlockInTurn()
+		return
+	}
 	callback, posted := m.callback, m.posted
 	switch len(posted) {
 	case 0:
@@ -58,5 +72,24 @@ func (m *Mutex[K, V]) Unlock() {
 		for _, r := range posted {
 			callback(r.key, r.value)
 		}
+	}
+}
+
+func (m *Mutex[K, V]) unlockInTurn() {
+	callback, posted := m.callback, m.posted
+	m.posted, m.follows = nil, false
+	var deliver func()
+	if len(posted) > 0 {
+		deliver = func() {
+			for _, r := range posted {
+				callback(r.key, r.value)
+			}
+		}
+	}
+	turn := m.line.join(deliver)
+	m.mu.Unlock()
+	if turn != nil {
+		<-turn
+		m.line.run(deliver)
 	}
 }

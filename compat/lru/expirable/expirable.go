@@ -12,8 +12,8 @@ import (
 )
 
 // EvictCallback hears of each entry that expires, or is evicted, removed or purged, though not of a
-// value that is overwritten. No lock is held while it runs, so it may use the cache, and may be
-// running on several goroutines at once.
+// value that is overwritten. Calls never overlap, and each has ended when the method that caused it
+// returns. It may use the cache; the calls that this causes follow once it has returned.
 type EvictCallback[K comparable, V any] func(key K, value V)
 
 // LRU is a cache in exact LRU order whose entries expire a fixed time after their last Add.
@@ -37,6 +37,7 @@ type LRU[K comparable, V any] struct {
 func NewLRU[K comparable, V any](size int, onEvict EvictCallback[K, V], ttl time.Duration) *LRU[K, V] {
 	c := &LRU[K, V]{ttl: ttl, epoch: time.Now()}
 	c.mu.SetCallback(onEvict)
+	c.mu.Serialize()
 	c.list = recency.New(limit(size), func(key K, e *entry[K, V]) {
 		c.queue.remove(e)
 		c.mu.Post(key, e.value)
@@ -61,6 +62,7 @@ func (c *LRU[K, V]) Add(key K, value V) (evicted bool) {
 	if found {
 		c.queue.remove(e)
 	} else {
+		c.mu.Follow() // the callback for this key's last entry must not come after Add has returned
 		e = new(entry[K, V])
 		e.slot, evicted = c.list.Put(key, e)
 	}

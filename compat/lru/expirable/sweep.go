@@ -85,7 +85,7 @@ func (c *LRU[K, V]) sweep() {
 	}
 	c.mu.Unlock()
 
-	// The callbacks have now run, so those of the next sweep cannot overtake them.
+	// The callbacks have now run, so slow ones cannot make sweeps pile up.
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.sweeping = false
