@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/defter/defter"
@@ -32,8 +33,15 @@ type Pool struct {
 	closed chan struct{}
 	close  func()
 
-	turn    sync.Mutex // held while caps change; guards the rest, and the members' fields
+	plans atomic.Uint64 // how many have been made; changes under mu
+
+	// mu guards the rest, and the members' weights. It is never held during a call to a cache.
+	mu      sync.Mutex
 	members []*member
+	byCache map[Member]*member
+	weight  float64 // of all members
+	added   float64 // the weight that has joined since the last round of trades
+	spare   int64   // what the last plan kept back for caches to come
 	budget  int64
 	heap    *heap // nil unless the pool follows GOMEMLIMIT
 }
@@ -49,7 +57,7 @@ func New(cfg Config) (*Pool, error) {
 	if cfg.MaxBytes < 0 {
 		return nil, fmt.Errorf("autosize: MaxBytes is %d; it must not be negative", cfg.MaxBytes)
 	}
-	p := &Pool{closed: make(chan struct{}), budget: cfg.MaxBytes}
+	p := &Pool{closed: make(chan struct{}), byCache: map[Member]*member{}, budget: cfg.MaxBytes}
 	p.close = sync.OnceFunc(func() { close(p.closed) })
 	if cfg.MaxBytes == 0 {
 		now := readMemory()
@@ -67,41 +75,72 @@ func New(cfg Config) (*Pool, error) {
 // shared in proportion to the caps that the caches came with. A cache without Config.Forecast keeps that
 // share, and any other keeps at least a quarter of it.
 //
-// If the caches hold more that cannot be evicted than the budget allows, Add returns defter.ErrFull. It
-// waits for any change of caps that is under way, so the OnRemove of a member must not call it.
+// If the caches hold more that cannot be evicted than the budget allows, Add returns defter.ErrFull.
 //
 // A cache leaves the pool, with the cap that it then has, when remove is called or the cache is closed.
 func (p *Pool) Add(cache Member) (remove func(), err error) {
 	if cache == nil || cache.MaxBytes() == 0 {
 		return nil, errors.New("autosize: Add needs a cache that was made with MaxBytes")
 	}
-	p.turn.Lock()
-	defer p.turn.Unlock()
-	p.prune()
-	switch {
-	case p.isClosed():
-		return nil, fmt.Errorf("autosize: the pool is closed: %w", defter.ErrClosed)
-	case slices.ContainsFunc(p.members, func(m *member) bool { return m.cache == cache }):
-		return nil, errors.New("autosize: the cache is in the pool already")
-	}
-
 	m := newMember(cache)
-	m.setCap(m.asked)
+	placed, err := p.join(m)
+	if err != nil {
+		return nil, err
+	}
+	reached := m.apply()
 	if m.left.Load() {
 		return nil, fmt.Errorf("autosize: the cache is closed: %w", defter.ErrClosed)
 	}
+	fits := placed && reached
+	if !fits {
+		fits = p.setCaps()
+	}
+	if !fits {
+		m.left.Store(true)
+		m.setCap(m.asked)
+		p.setCaps()
+		return nil, fmt.Errorf("autosize: the caches cannot shrink to %d bytes: %w", p.currentBudget(), defter.ErrFull)
+	}
+	return func() { m.left.Store(true) }, nil
+}
+
+// join makes m a member. It reports whether the spare room had its share, so that no other cap need change.
+func (p *Pool) join(m *member) (placed bool, err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.isClosed() {
+		return false, fmt.Errorf("autosize: the pool is closed: %w", defter.ErrClosed)
+	}
+	if old := p.byCache[m.cache]; old != nil && !old.left.Load() {
+		return false, errors.New("autosize: the cache is in the pool already")
+	}
 	p.members = append(p.members, m)
+	p.byCache[m.cache] = m
+	p.weight += m.weight
+	p.added += m.weight
 	if p.heap != nil {
 		p.budget = p.heap.adopt(m.last.Bytes)
 	}
-	fits := p.setCaps()
-	if !fits {
-		m.setCap(m.asked)
-		m.left.Store(true)
-		p.setCaps()
-		return nil, fmt.Errorf("autosize: the caches cannot shrink to %d bytes: %w", p.budget, defter.ErrFull)
+	share := max(1, portion(p.budget, m.weight, p.weight))
+	if share > p.spare {
+		return false, nil
 	}
-	return func() { m.left.Store(true) }, nil
+	p.spare -= share
+	m.target.Store(share)
+	return true, nil
+}
+
+func (p *Pool) currentBudget() int64 {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.budget
+}
+
+func (p *Pool) currentMembers() []*member {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.pruneLocked()
+	return slices.Clone(p.members)
 }
 
 // Close stops the pool, and leaves each cache with the cap that it has. Like remove, it does not wait for
@@ -139,23 +178,42 @@ func (p *Pool) run() {
 }
 
 func (p *Pool) rebalance() {
-	p.turn.Lock()
-	defer p.turn.Unlock()
-	p.prune()
-	trade(p.members)
+	var offers []offer
+	for _, m := range p.currentMembers() {
+		o, ok := m.appraise()
+		if ok {
+			offers = append(offers, o)
+		}
+	}
+	p.mu.Lock()
+	trade(offers)
+	p.added = 0
+	p.mu.Unlock()
 	p.setCaps()
 }
 
 func (p *Pool) watch() {
-	p.turn.Lock()
-	defer p.turn.Unlock()
-	p.prune()
-	var cached int64
-	for _, m := range p.members {
-		cached += m.cache.Stats().Bytes
+	members := p.currentMembers()
+	cached, now := bytesOf(members), readMemory()
+	p.mu.Lock()
+	before := p.budget
+	p.budget = p.heap.observe(now, cached)
+	changed := p.budget != before
+	p.mu.Unlock()
+	if !changed {
+		return
 	}
-	if budget := p.heap.observe(readMemory(), cached); budget != p.budget {
-		p.budget = budget
-		p.setCaps()
+
+	p.setCaps()
+	evicted := max(0, cached-bytesOf(members))
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.heap.discount(evicted)
+}
+
+func bytesOf(members []*member) (bytes int64) {
+	for _, m := range members {
+		bytes += m.cache.Stats().Bytes
 	}
+	return bytes
 }

@@ -50,6 +50,7 @@ const (
 type heap struct {
 	last   memory
 	cached int64 // the caches' bytes at the last reading
+	peak   int64 // the most of their bytes that the next collection may mark
 	marked int64 // the live heap outside the caches, at the last collection
 	rest   int64 // the same, but slow to fall
 	budget int64
@@ -63,9 +64,13 @@ func newHeap(now memory) *heap {
 
 // observe returns the budget, given what the caches hold now.
 func (h *heap) observe(now memory, cached int64) int64 {
+	h.peak = max(h.peak, cached)
 	if now.collections != h.last.collections {
-		// The collection ended between two readings. The lesser errs toward a smaller budget.
-		h.marked = max(0, now.live-min(cached, h.cached))
+		// What the caches gave up during or after the collection was marked all the same, so their part
+		// is known only within bounds. The estimate moves no further than those force it to.
+		least, most := now.live-h.peak, now.live-min(cached, h.cached)
+		h.marked = max(0, least, min(h.marked, most))
+		h.peak = max(cached, h.cached) // the next collection may have begun already
 	}
 	if !now.limited() { // the program has lifted it, perhaps for a moment
 		now.limit = h.last.limit
@@ -78,9 +83,17 @@ func (h *heap) observe(now memory, cached int64) int64 {
 	return h.budget
 }
 
+// discount notes what a smaller budget has evicted. Left in the peak, it would hide as much growth in the
+// rest of the heap just when that is growing.
+func (h *heap) discount(evicted int64) {
+	h.cached -= evicted
+	h.peak -= evicted
+}
+
 // adopt returns the budget once a cache that holds so many bytes is no longer of the rest of the heap.
 func (h *heap) adopt(bytes int64) int64 {
 	h.cached += bytes
+	h.peak += bytes
 	h.marked, h.rest = max(0, h.marked-bytes), max(0, h.rest-bytes)
 	h.budget = h.room()
 	return h.budget

@@ -29,12 +29,11 @@ type offer struct {
 }
 
 // trade moves weight from the members that lose least by it to those that gain most. Each takes part in
-// at most one trade.
-func trade(members []*member) {
+// at most one trade. The caller holds the pool's lock.
+func trade(offers []offer) {
 	var takers, givers []offer
-	for _, m := range members {
-		o, ok := m.appraise()
-		if !ok {
+	for _, o := range offers {
+		if o.left.Load() {
 			continue
 		}
 		takers = append(takers, o)
