@@ -43,6 +43,26 @@ func (e *callbackError) Error() string {
 
 func (e *callbackError) Unwrap() error { return e.cause }
 
+// RefusedError tells Config.OnError of a write that fails while others succeed. The queue sets the
+// write aside, retries it now and then, and returns it from [Queue.Close] if it is still unsaved.
+type RefusedError[K comparable, V any] struct {
+	Key   K
+	Value V
+	Err   error // from the last save of this write
+	// Dropped means that the queue no longer has the write, because refused writes had taken half of
+	// Config.MaxPending. This error is all that is left of it.
+	Dropped bool
+}
+
+func (e *RefusedError[K, V]) Error() string {
+	if e.Dropped {
+		return fmt.Sprintf("writebehind: too many refused writes; dropped the one to key %v: %v", e.Key, e.Err)
+	}
+	return fmt.Sprintf("writebehind: the store refuses the write to key %v: %v", e.Key, e.Err)
+}
+
+func (e *RefusedError[K, V]) Unwrap() error { return e.Err }
+
 func (q *Queue[K, V]) report(err error) {
 	if err == nil {
 		return

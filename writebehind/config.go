@@ -16,9 +16,9 @@ type Config[K comparable, V any] struct {
 	// Save writes a batch to the store. Calls never overlap. It must not modify the values, which
 	// readers share, nor use the batch after it returns.
 	//
-	// After an error or a panic it is called again with the same batch, so it should write all or
-	// nothing, as a transaction does. Where it cannot, it should delete from the batch each key
-	// that it has written, or that it gives up on: only the rest are retried.
+	// After an error or a panic it is given the writes again, perhaps in smaller batches, so it should
+	// write all or nothing, as a transaction does. Where it cannot, it should delete from the batch
+	// each key that it has written, or that it gives up on: only the rest are retried.
 	Save func(ctx context.Context, batch map[K]V) error
 
 	// Merge combines two writes to a key, or a stored value and a write. For counters it adds.
@@ -37,7 +37,8 @@ type Config[K comparable, V any] struct {
 	MaxBackoff  time.Duration // the longest pause; 0 means 30 seconds, or Backoff if that is longer
 
 	// OnError hears of each failed Save, and of a panic as an error that wraps a
-	// *defter.PanicError. Nil logs them with log/slog.
+	// *defter.PanicError. Where one write is at fault, the error is a *RefusedError[K, V].
+	// Nil logs them with log/slog.
 	OnError func(err error)
 }
 

@@ -3,12 +3,13 @@ package writebehind
 import (
 	"context"
 	"fmt"
-	"time"
+	"maps"
+	"slices"
 
 	"github.com/defter/defter"
 )
 
-// patience is how many failed saves Flush and Close sit through when no deadline limits them.
+// patience is how many failures of a stalled batch Flush and Close sit through when no deadline limits them.
 const patience = 5
 
 // Unwritten is a write that [Queue.Close] could not save.
@@ -21,8 +22,10 @@ type Unwritten[K comparable, V any] struct {
 }
 
 // Flush saves the writes made before it was called, and waits for that through any retries.
-// It gives up when ctx ends or, if ctx has no deadline, after five failed saves. The writes then
-// stay queued, and the error wraps those of ctx and of the last save.
+// It gives up when ctx ends or, if ctx has no deadline, after five tries in which nothing was saved.
+// The writes then stay queued, and the error wraps those of ctx and of the last save.
+//
+// If the store refuses some of the writes, Flush saves the others and then returns an error.
 func (q *Queue[K, V]) Flush(ctx context.Context) error {
 	if q.closed() {
 		return defter.ErrClosed
@@ -31,8 +34,8 @@ func (q *Queue[K, V]) Flush(ctx context.Context) error {
 }
 
 // Close refuses further writes, those waiting for room included, and flushes under ctx, without
-// sitting out a pause that earlier failures began. If it gives up, as Flush does, it cancels any
-// save under way and returns what is left, each key's writes in order, with the error.
+// sitting out a pause that earlier failures began. If that fails, as Flush can, it cancels any
+// save under way and returns what is left, oldest first, with the error.
 //
 // Afterwards GetOrLoad sees only the store, and Write, Flush and Close return defter.ErrClosed.
 func (q *Queue[K, V]) Close(ctx context.Context) ([]Unwritten[K, V], error) {
@@ -57,7 +60,7 @@ func (q *Queue[K, V]) beginClose(ctx context.Context) bool {
 	}
 	close(q.closing)
 	q.ctx = ctx
-	q.backoff, q.retryAt = 0, time.Time{}
+	q.retries.hurry()
 	return true
 }
 
@@ -66,18 +69,21 @@ func (q *Queue[K, V]) drain(ctx context.Context) error {
 	_, hasDeadline := ctx.Deadline()
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	target, failuresBefore := q.lastID, q.failures
-	q.urgent = target
+	r := &q.retries
+	target, attempt, stalls, dropped := q.lastID, r.attempts, r.allStalls, r.dropped
+	r.urgent = target
+	r.drains++
+	defer func() { r.drains-- }()
 	q.advance()
 
-	for q.pendingUpTo(target) {
+	for q.owes(target, attempt) {
 		switch {
-		case ctx.Err() != nil && q.lastErr != nil:
-			return fmt.Errorf("writebehind: %w; the last save failed: %w", ctx.Err(), q.lastErr)
+		case ctx.Err() != nil && r.streak+r.stalls > 0:
+			return fmt.Errorf("writebehind: %w; the last save failed: %w", ctx.Err(), r.lastErr)
 		case ctx.Err() != nil:
 			return ctx.Err()
-		case !hasDeadline && q.lastErr != nil && q.failures-failuresBefore >= patience:
-			return fmt.Errorf("writebehind: gave up after %d failed saves: %w", patience, q.lastErr)
+		case !hasDeadline && r.exhausted(stalls):
+			return fmt.Errorf("writebehind: gave up after %d tries: %w", patience, r.lastErr)
 		}
 		ended := q.ended
 		q.mu.Unlock()
@@ -90,14 +96,26 @@ func (q *Queue[K, V]) drain(ctx context.Context) error {
 	if q.abandoned { // by a Close beside this Flush
 		return defter.ErrClosed
 	}
+	err := r.refusal(target, q.batch)
+	if err == nil && r.dropped != dropped && r.dropped.id <= target {
+		err = r.dropped.failure.err
+	}
+	if err != nil {
+		return fmt.Errorf("writebehind: the store refuses some writes: %w", err)
+	}
 	return nil
 }
 
-// pendingUpTo reports whether a write with this id or an earlier one is unsaved.
-// Both lists are in order of id.
-func (q *Queue[K, V]) pendingUpTo(id uint64) bool {
-	return len(q.batch) > 0 && q.batch[0].sent.id <= id ||
-		len(q.waiting) > 0 && q.waiting[0].queued.id <= id
+// owes reports whether a drain that began after the given attempt must still wait for a write with
+// this id or an earlier one.
+func (q *Queue[K, V]) owes(id, attempt uint64) bool {
+	if q.records == nil {
+		return false
+	}
+	awaited := func(t *ticket) bool { return t.owed(id, attempt) }
+	return len(q.waiting) > 0 && q.waiting[0].queued.id <= id ||
+		slices.ContainsFunc(q.batch, awaited) ||
+		q.retries.owes(id, attempt)
 }
 
 // abandon empties the queue, and returns what it held.
@@ -108,16 +126,19 @@ func (q *Queue[K, V]) abandon() (left []Unwritten[K, V]) {
 	if q.timer != nil {
 		q.timer.Stop()
 	}
-	for _, r := range q.batch {
-		left = append(left, Unwritten[K, V]{r.key, r.sent.value, true})
-	}
-	for _, r := range q.waiting {
-		left = append(left, Unwritten[K, V]{r.key, r.queued.value, false})
-	}
+	byID := map[uint64]Unwritten[K, V]{}
 	for _, r := range q.records {
 		r.version++
+		for _, w := range r.writes() {
+			if w != nil {
+				byID[w.id] = Unwritten[K, V]{r.key, w.value, w != r.queued}
+			}
+		}
 	}
-	q.records, q.batch, q.waiting = nil, nil, nil
+	for _, id := range slices.Sorted(maps.Keys(byID)) {
+		left = append(left, byID[id])
+	}
+	q.records, q.batch, q.waiting, q.pending = nil, nil, nil, 0
 	q.abandoned = len(left) > 0
 	q.signal()
 	return left

@@ -98,7 +98,7 @@ func TestCloseHandsBackWhatItCouldNotWrite(t *testing.T) {
 				assert.ErrorIs(t, err, tc.also)
 				assert.Equal(t, unwritten{
 					{Key: "a", Value: "1", Attempted: true},
-					{Key: "b", Value: "x"},
+					{Key: "b", Value: "x", Attempted: name == "failing store"}, // as a probe
 					{Key: "a", Value: "23"},
 				}, left)
 

@@ -40,11 +40,11 @@ func TestFlushesBySize(t *testing.T) {
 }
 
 func TestRetriesBackOff(t *testing.T) {
-	cfg := config{BatchSize: 1, Backoff: time.Second, MaxBackoff: 5 * time.Second}
+	cfg := config{Merge: join, BatchSize: 1, Backoff: time.Second, MaxBackoff: 5 * time.Second}
 	run(t, cfg, first(5, down), func(t *testing.T, f *fixture) {
 		f.write("a", "1")
 		sleep(0)
-		f.write("b", "1") // a full batch does not cut a pause short
+		f.write("a", "2") // a write does not cut a pause short
 		sleep(time.Minute)
 
 		times := f.saveTimes()
@@ -56,7 +56,7 @@ func TestRetriesBackOff(t *testing.T) {
 		}
 		assert.NotEqual(t, times[4]-times[3], times[5]-times[4], "pauses have jitter")
 		assert.Equal(t, []error{errDown, errDown, errDown, errDown, errDown}, f.reported())
-		assert.Equal(t, batch{"a": "1", "b": "1"}, f.stored())
+		assert.Equal(t, batch{"a": "12"}, f.stored())
 	})
 }
 

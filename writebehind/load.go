@@ -95,7 +95,7 @@ func (q *Queue[K, V]) look(key K) (v view[K, V]) {
 	defer q.mu.Unlock()
 	if r := q.records[key]; r != nil {
 		v.record, v.live = *r, r
-		if q.saving && r.sent != nil {
+		if r.sent != nil && r.ticket.saving {
 			v.saveEnded = q.ended
 		}
 	}
@@ -110,7 +110,7 @@ func (q *Queue[K, V]) stillPending(v view[K, V]) bool {
 
 // apply merges the writes of v into value, in order.
 func (q *Queue[K, V]) apply(v view[K, V], value V, found bool) V {
-	for _, w := range [...]*write[V]{v.sent, v.queued} {
+	for _, w := range v.writes() {
 		switch {
 		case w == nil:
 		case found:

@@ -2,7 +2,8 @@
 // "last seen" times and other data that may lag.
 //
 // Pending writes live only in memory: a crash loses all of them. A save that fails is retried, so
-// one that reported an error after it had committed is applied twice.
+// one that reported an error after it had committed is applied twice. A write that the store refuses
+// while it takes others is set aside, and reported as a [RefusedError].
 package writebehind
 
 import (
@@ -23,32 +24,36 @@ type Queue[K comparable, V any] struct {
 
 	mu      sync.Mutex // guards the fields below, and those of every record
 	records map[K]*record[K, V]
-	waiting []*record[K, V] // those with a queued write, oldest first
-	batch   []*record[K, V] // those with a sent write
+	waiting []*record[K, V] // those with a queued write and no sent one, oldest first
+	pending int             // writes in all records
 	holds   map[K]int       // keys that readers keep out of the next batch
 	lastID  uint64          // of the newest write
-	urgent  uint64          // writes up to this id do not wait for their interval
 
-	ctx      context.Context // of the saves to come; once it ends, none starts
-	cancel   context.CancelFunc
-	saving   bool          // an attempt to save the batch is under way
-	ended    chan struct{} // closed and replaced when an attempt ends, or Close gives up on it
-	timer    *time.Timer
-	retryAt  time.Time
-	backoff  time.Duration // the last pause; 0 after a success
-	failures int           // failed attempts, ever
-	lastErr  error         // why the batch is being retried
+	ctx     context.Context // of the saves to come; once it ends, none starts
+	cancel  context.CancelFunc
+	saving  bool          // an attempt is under way
+	batch   []*ticket     // of that attempt, until it is settled
+	ended   chan struct{} // closed and replaced when an attempt ends, or Close gives up on it
+	timer   *time.Timer
+	retries retries
 
 	abandoned bool // Close handed writes back
 }
 
 // A record holds a key's pending writes. A write starts as queued, where later ones merge into it.
-// A flush makes it sent, and it stays so, unchanged through any retries, until it is saved.
+// A flush makes it sent, and it stays so through any retries, until it is saved. It changes only when
+// a queued write joins it; see retries.joins.
 type record[K comparable, V any] struct {
-	key          K
-	sent, queued *write[V] // one may be nil
-	version      uint64    // changes when a write stops being pending
+	key     K
+	sent    *write[V]
+	joined  *write[V] // goes with sent, and is merged into it by the attempt
+	queued  *write[V]
+	ticket  *ticket // of sent
+	version uint64  // changes when a write stops being pending
 }
+
+// writes returns the writes in order. Those that are absent are nil.
+func (r *record[K, V]) writes() [3]*write[V] { return [...]*write[V]{r.sent, r.joined, r.queued} }
 
 // A write is immutable, so that it can be read and merged without the lock.
 type write[V any] struct {
@@ -77,6 +82,13 @@ func New[K comparable, V any](cache *defter.Cache[K, V], cfg Config[K, V]) (*Que
 		records: map[K]*record[K, V]{},
 		holds:   map[K]int{},
 		ended:   make(chan struct{}),
+		retries: retries{
+			minPause:   cfg.Backoff,
+			maxPause:   cfg.MaxBackoff,
+			interval:   cfg.Interval,
+			replaces:   cfg.Merge == nil,
+			maxRefused: cfg.MaxPending / 2,
+		},
 	}
 	q.ctx, q.cancel = context.WithCancel(context.Background())
 	return q, nil
@@ -113,11 +125,11 @@ func (q *Queue[K, V]) Write(ctx context.Context, key K, value V) error {
 }
 
 // Len returns the number of pending writes, counting those merged together as one.
-// It includes the batch that is being saved or retried.
+// It includes those that are being saved or retried, and those that the store has refused.
 func (q *Queue[K, V]) Len() int {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	return len(q.waiting) + len(q.batch)
+	return q.pending
 }
 
 func (q *Queue[K, V]) merge(older, newer V) V {
@@ -158,7 +170,12 @@ func (q *Queue[K, V]) enqueue(key K, value V) bool {
 	}
 	q.lastID++
 	r.queued = &write[V]{value, q.lastID, time.Now()}
-	q.waiting = append(q.waiting, r)
+	q.pending++
+	if r.sent == nil {
+		q.waiting = append(q.waiting, r)
+	} else {
+		q.retries.rewrite(r.ticket, r.queued.id, r.queued.since)
+	}
 	q.advance()
 	return true
 }

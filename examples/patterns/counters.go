@@ -46,15 +46,29 @@ func shutDown(ctx context.Context, views *counters) error {
 	return err
 }
 
-// once gives a batch the same id on every attempt. In one transaction, apply inserts the id into a
-// table where it is unique and writes the batch. If the id is there already, it returns nil.
-func once(apply func(ctx context.Context, id string, batch map[string]int) error) saveFunc {
-	id := rand.Text() // needs no lock: calls of Save never overlap
+type write struct {
+	ID    string
+	Views int
+}
+
+// once gives each write an id that stays the same on every attempt. In one transaction, apply inserts
+// the ids into a table where they are unique, and makes the writes whose ids were not there already.
+func once(apply func(ctx context.Context, batch map[string]write) error) saveFunc {
+	unsaved := map[string]write{} // needs no lock: calls of Save never overlap
 	return func(ctx context.Context, batch map[string]int) error {
-		err := apply(ctx, id, batch)
-		if err == nil {
-			id = rand.Text()
+		writes := map[string]write{}
+		for page, views := range batch {
+			if w, ok := unsaved[page]; !ok || w.Views != views {
+				unsaved[page] = write{ID: rand.Text(), Views: views}
+			}
+			writes[page] = unsaved[page]
 		}
-		return err
+		if err := apply(ctx, writes); err != nil {
+			return err
+		}
+		for page := range batch {
+			delete(unsaved, page)
+		}
+		return nil
 	}
 }

@@ -372,12 +372,13 @@ func TestViewsAreSavedOnceThoughRepliesAreLost(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var stored atomic.Int64
 		applied := map[string]bool{}
-		views, err := newViews(once(func(_ context.Context, id string, batch map[string]int) error {
-			if applied[id] {
+		views, err := newViews(once(func(_ context.Context, batch map[string]write) error {
+			w := batch["/"]
+			if applied[w.ID] {
 				return nil
 			}
-			applied[id] = true
-			stored.Add(int64(batch["/"]))
+			applied[w.ID] = true
+			stored.Add(int64(w.Views))
 			return errDown
 		}))
 		require.NoError(t, err)
@@ -393,4 +394,32 @@ func TestViewsAreSavedOnceThoughRepliesAreLost(t *testing.T) {
 		require.NoError(t, shutDown(ctx, views))
 		assert.EqualValues(t, 10, stored.Load())
 	})
+}
+
+func TestViewsAreSavedOnceThoughTheirBatchIsSplit(t *testing.T) {
+	for failures := 1; failures < 12; failures++ {
+		synctest.Test(t, func(t *testing.T) {
+			stored, applied, calls := map[string]int{}, map[string]bool{}, 0
+			views, err := newViews(once(func(_ context.Context, batch map[string]write) error {
+				calls++
+				for page, w := range batch {
+					if !applied[w.ID] {
+						applied[w.ID] = true
+						stored[page] += w.Views
+					}
+				}
+				if calls <= failures {
+					return errDown
+				}
+				return nil
+			}))
+			require.NoError(t, err)
+			want := map[string]int{"/a": 1, "/b": 2, "/c": 3, "/d": 4}
+			for page, n := range want {
+				require.NoError(t, views.Write(t.Context(), page, n))
+			}
+			require.NoError(t, shutDown(t.Context(), views))
+			assert.Equal(t, want, stored)
+		})
+	}
 }
