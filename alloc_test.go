@@ -7,6 +7,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/defter/defter/internal/race"
 )
 
 func TestSetAllocatesNothing(t *testing.T) {
@@ -41,7 +43,10 @@ func TestSetAllocatesNothing(t *testing.T) {
 				for range 5 * size {
 					overwriteAndAdd()
 				}
-				assert.Zero(t, testing.AllocsPerRun(size, overwriteAndAdd))
+				allocs := testing.AllocsPerRun(size, overwriteAndAdd)
+				if tc.cfg.OnRemove == nil || !race.Enabled { // with which a sync.Pool drops what it is given
+					assert.Zero(t, allocs)
+				}
 				require.NoError(t, failure)
 				assert.Equal(t, size, c.Len())
 			})

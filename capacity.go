@@ -1,15 +1,14 @@
 package defter
 
 import (
-	"errors"
-	"fmt"
 	"math/bits"
+	"reflect"
 	"runtime"
 	"sync"
 	"sync/atomic"
-	"unsafe"
 
 	"github.com/defter/defter/internal/budget"
+	"github.com/defter/defter/internal/erased"
 	"github.com/defter/defter/internal/table"
 )
 
@@ -57,14 +56,14 @@ func (c *capacity) shardChargeAt(maxBytes int64) int64 {
 
 // weighShards estimates what the shards take for themselves. No entry is charged for the fixed cost of a
 // table that is nearly empty, so that is here too. The rates are from the heap of 1,024 such shards.
-func (st *storage[K, V]) weighShards() int64 {
+func (st *storage) weighShards() int64 {
 	const (
 		values    = 1400 // with a policy and a lane of loads
 		negatives = 1100
 		tags      = 2000
 	)
 	var anyNegatives, anyTags int64 // what one shard has, the others soon will
-	st.eachShard(func(s *shard[K, V]) {
+	st.eachShard(func(s *shard) {
 		if s.negatives.Load() != nil {
 			anyNegatives = negatives
 		}
@@ -72,7 +71,7 @@ func (st *storage[K, V]) weighShards() int64 {
 			anyTags = tags
 		}
 	})
-	each := int64(unsafe.Sizeof(st.shards[0])) + values + anyNegatives + anyTags
+	each := int64(reflect.TypeFor[shard]().Size()) + values + anyNegatives + anyTags
 	return st.capacity.counterBytes + int64(len(st.shards))*each
 }
 
@@ -126,8 +125,13 @@ func (c *capacity) fullOfEntries() bool {
 	return limit != budget.NoLimit && c.room.Used.Entries.Load() >= limit
 }
 
+// hasUnprotectedEntry reports whether MaxEntries leaves room for one that may be evicted.
+func (c *capacity) hasUnprotectedEntry() bool {
+	return c.protected.Entries.Load() < c.room.Limit.Entries.Load()
+}
+
 // usageOf returns what an entry counts toward the caps, without its share of the overhead.
-func usageOf[K comparable, V any](slot table.Slot[K, V]) budget.Usage {
+func usageOf(slot table.Slot) budget.Usage {
 	return budget.Usage{Entries: 1, Bytes: slot.Attr(bytesColumn)}
 }
 
@@ -145,33 +149,33 @@ func (p protection) minus(q protection) protection {
 	return protection{p.Minus(q.Usage), p.tagBytes - q.tagBytes}
 }
 
-func (r *rules[K, V]) protectionFor(a *attrs) protection {
-	return protection{budget.Usage{Entries: 1, Bytes: a.bytes}, r.maxTagBytes(a.tags)}
+func (st *storage) protectionFor(a *attrs) protection {
+	return protection{budget.Usage{Entries: 1, Bytes: a.bytes}, st.maxTagBytes(a.tags)}
 }
 
-// protectionOf returns nothing for an evictable entry, or the zero Slot. It needs s.mu.
-func (s *shard[K, V]) protectionOf(slot table.Slot[K, V]) (p protection) {
+// protectionLocked returns nothing for an evictable entry, or the zero Slot.
+func (s *shard) protectionLocked(slot table.Slot) (p protection) {
 	if !slot.Found() || slot.Candidate() {
 		return p
 	}
 	p.Usage = usageOf(slot)
-	if s.sizer != nil {
-		p.tagBytes = s.maxTagBytes(s.tagsOf(slot))
+	if s.st.sizer != nil {
+		p.tagBytes = s.st.maxTagBytes(s.tagsLocked(slot))
 	}
 	return p
 }
 
-func (r *rules[K, V]) maxTagBytes(names []string) int64 {
-	if r.sizer == nil {
+func (st *storage) maxTagBytes(names []string) int64 {
+	if st.sizer == nil {
 		return 0
 	}
-	return r.tagConfig.MaxBytes(names)
+	return st.tagConfig.MaxBytes(names)
 }
 
-// protect records what a step has added to the shard's protected entries. It takes the net amount, so that
-// other writers never see an overwritten entry counted twice. It needs s.mu.
-func (m *mutation[K, V]) protect(s *shard[K, V], added protection) {
-	c := &m.st.capacity
+// protectLocked records what a step has added to the shard's protected entries. It takes the net amount, so that
+// other writers never see an overwritten entry counted twice.
+func (s *shard) protectLocked(added protection) {
+	c := &s.st.capacity
 	s.protected = s.protected.plus(added)
 	c.protected.Add(added.Usage)
 	if added.tagBytes != 0 {
@@ -179,10 +183,10 @@ func (m *mutation[K, V]) protect(s *shard[K, V], added protection) {
 	}
 }
 
-// book records what a step has added to the shard's entries, and to its overhead. It needs s.mu.
-func (m *mutation[K, V]) book(s *shard[K, V], added budget.Usage) {
+// bookLocked records what a step has added to the shard's entries, and to its overhead.
+func (m *mutation) bookLocked(s *shard, added budget.Usage) {
 	m.room.Fill(added)
-	if s.sizer == nil {
+	if s.st.sizer == nil {
 		return
 	}
 	s.bytes += added.Bytes
@@ -194,13 +198,13 @@ func (m *mutation[K, V]) book(s *shard[K, V], added budget.Usage) {
 }
 
 // refund gives back the room that the mutation holds.
-func (m *mutation[K, V]) refund() {
+func (m *mutation) refund() {
 	if !m.room.Empty() || !m.negativeRoom.Empty() || m.keepsRoom {
 		m.giveBack()
 	}
 }
 
-func (m *mutation[K, V]) giveBack() {
+func (m *mutation) giveBack() {
 	c := &m.st.capacity
 	m.room.Refund(&c.room)
 	m.negativeRoom.Refund(&c.negatives)
@@ -210,20 +214,20 @@ func (m *mutation[K, V]) giveBack() {
 	}
 }
 
-// reserve gets the room that a value needs, or says what is in the way. It needs s.mu.
-func (m *mutation[K, V]) reserve(s *shard[K, V], ch *change[K, V], old table.Slot[K, V]) blocker {
+// reserveLocked gets the room that a value needs, or says what is in the way.
+func (m *mutation) reserveLocked(s *shard, ch *change, key erased.Key, old table.Slot) blocker {
 	need := budget.Usage{Entries: 1, Bytes: ch.bytes}
 	if old.Found() {
 		need = budget.Usage{Bytes: ch.bytes - old.Attr(bytesColumn)}
 	}
 	if n := s.negatives.Load(); n != nil && ch.by != byTouch {
-		need = need.Minus(n.usageOf(ch.hash, ch.key))
+		need = need.Minus(n.usageLocked(key))
 	}
 	var growth table.Growth
-	if s.sizer != nil {
-		growth = s.values.Growth(ch.hash, !old.Found(), ch.optionalColumns())
+	if s.st.sizer != nil {
+		growth = s.values.Growth(key.Hash, !old.Found(), ch.optionalColumns())
 		if len(ch.tags) > 0 || old.Found() && isTagged(old) {
-			growth.Bytes += s.tagConfig.Growth(s.tags, ch.hash, ch.key, ch.tags)
+			growth.Bytes += s.st.tagConfig.Growth(s.tags, key, ch.tags)
 		}
 	}
 
@@ -232,7 +236,7 @@ func (m *mutation[K, V]) reserve(s *shard[K, V], ch *change[K, V], old table.Slo
 	switch {
 	case hasEntry && m.room.CoverBytes(room, need.Bytes+growth.Bytes):
 		return unblocked
-	case !m.fits(s, ch, old, growth.Bytes-growth.Avoidable):
+	case !m.fitsLocked(s, ch, old, growth.Bytes-growth.Avoidable):
 		return noVictims
 	case hasEntry && growth.Avoidable > 0:
 		return noPlace
@@ -241,39 +245,38 @@ func (m *mutation[K, V]) reserve(s *shard[K, V], ch *change[K, V], old table.Slo
 	}
 }
 
-// fits decides, before anything is evicted, whether evicting could make room for the value. What other
+// fitsLocked decides, before anything is evicted, whether evicting could make room for the value. What other
 // writers have stored or reserved plays no part, unless it is protected.
-func (m *mutation[K, V]) fits(s *shard[K, V], ch *change[K, V], old table.Slot[K, V], growth int64) bool {
-	if s.sizer == nil {
-		c := &m.st.capacity
-		return old.Found() || c.protected.Entries.Load() < c.room.Limit.Entries.Load()
+func (m *mutation) fitsLocked(s *shard, ch *change, old table.Slot, growth int64) bool {
+	if s.st.sizer == nil {
+		return old.Found() || m.st.capacity.hasUnprotectedEntry()
 	}
-	added := s.protectionFor(&ch.attrs).minus(s.protectionOf(old)) // the new value cannot make way for itself
+	added := s.st.protectionFor(&ch.attrs).minus(s.protectionLocked(old)) // the new value cannot make way for itself
 	return m.st.couldFit(added, growth, m.st.capacity.room.Limit.Load())
 }
 
 // couldFit reports whether the cache would be within a limit after evicting all that may be evicted, with
 // some more that is protected, and the growth in overhead that this causes.
-func (st *storage[K, V]) couldFit(added protection, growth int64, limit budget.Usage) bool {
+func (st *storage) couldFit(added protection, growth int64, limit budget.Usage) bool {
 	c := &st.capacity
 	stays := c.protected.Load().Plus(added.Usage)
 	if st.sizer != nil {
 		// The tables shrink as they empty, so only part of today's overhead need stay.
-		shrunk := stays.Entries*st.shards[0].values.MaxItemBytes() + c.protectedTagBytes.Load() + added.tagBytes
+		shrunk := stays.Entries*st.shards[0].values.MaxEntryBytes() + c.protectedTagBytes.Load() + added.tagBytes
 		stays.Bytes += c.aside + c.shardChargeAt(limit.Bytes) + min(shrunk, c.overhead.Load()+growth)
 	}
 	return stays.Within(limit)
 }
 
 // tooLarge reports whether the value would not fit in an empty cache.
-func (st *storage[K, V]) tooLarge(a *attrs) bool {
-	alone := st.capacity.fixedBytes() + a.bytes + st.shards[0].values.MaxItemBytes() + st.maxTagBytes(a.tags)
+func (st *storage) tooLarge(a *attrs) bool {
+	alone := st.capacity.fixedBytes() + a.bytes + st.shards[0].values.MaxEntryBytes() + st.maxTagBytes(a.tags)
 	return st.sizer != nil && alone > st.capacity.room.Limit.Bytes.Load()
 }
 
 // awaitRoom is for a writer that has found nothing to evict, because the room is in the reservations of
 // others. One such writer keeps what it has, and the rest give way, so one of them always gets through.
-func (m *mutation[K, V]) awaitRoom() {
+func (m *mutation) awaitRoom() {
 	if !m.keepsRoom {
 		m.keepsRoom = m.st.capacity.awaited.CompareAndSwap(false, true)
 	}
@@ -288,7 +291,7 @@ const visitsPerYield = 1024
 
 // pause comes between two searches for room that other writers hold. One that is running soon fills it, and
 // in a busy process a yield costs 10 ms or more. So it yields only once the holder seems not to be running.
-func (m *mutation[K, V]) pause() {
+func (m *mutation) pause() {
 	m.waits += int32(len(m.st.shards))
 	if m.waits >= visitsPerYield {
 		m.waits = 0
@@ -296,33 +299,7 @@ func (m *mutation[K, V]) pause() {
 	}
 }
 
-// SetMaxEntries changes the MaxEntries that New was given, and evicts down to it. If more than n
-// entries may not be evicted, it returns ErrFull and leaves everything as it was.
-func (c *Cache[K, V]) SetMaxEntries(n int) error {
-	switch {
-	case c.cfg.MaxEntries == 0:
-		return errors.New("defter: SetMaxEntries needs a cache that was made with MaxEntries")
-	case n == Unlimited:
-		return c.resize(func(limit *budget.Usage) { limit.Entries = budget.NoLimit })
-	case n <= 0:
-		return fmt.Errorf("defter: MaxEntries is %d; it must be positive or Unlimited", n)
-	}
-	return c.resize(func(limit *budget.Usage) { limit.Entries = int64(n) })
-}
-
-// SetMaxBytes changes the MaxBytes that New was given, and evicts down to it. If more than n bytes
-// may not be evicted, it returns ErrFull and leaves everything as it was.
-func (c *Cache[K, V]) SetMaxBytes(n int64) error {
-	switch {
-	case c.cfg.MaxBytes == 0:
-		return errors.New("defter: SetMaxBytes needs a cache that was made with MaxBytes")
-	case n <= 0:
-		return fmt.Errorf("defter: MaxBytes is %d; it must be positive", n)
-	}
-	return c.resize(func(limit *budget.Usage) { limit.Bytes = n })
-}
-
-func (st *storage[K, V]) resize(edit func(limit *budget.Usage)) error {
+func (st *storage) resize(edit func(limit *budget.Usage)) error {
 	if st.closed.Load() {
 		return ErrClosed
 	}
@@ -344,7 +321,7 @@ func (st *storage[K, V]) resize(edit func(limit *budget.Usage)) error {
 
 	c.setLimit(limit)
 	for c.negatives.Overdrawn() || c.room.Overdrawn() {
-		evicted := m.evictAnywhere(nil, !c.negatives.Overdrawn())
+		evicted := m.evictAnywhere(erased.Key{}, !c.negatives.Overdrawn())
 		m.refund()
 		if evicted {
 			continue

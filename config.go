@@ -6,12 +6,12 @@ import (
 	"fmt"
 	"math"
 	"math/bits"
-	"reflect"
 	"runtime"
 	"time"
 
 	"github.com/defter/defter/internal/budget"
 	"github.com/defter/defter/internal/codec"
+	"github.com/defter/defter/internal/erased"
 	"github.com/defter/defter/internal/table"
 )
 
@@ -44,8 +44,8 @@ type Config[K comparable, V any] struct {
 	Sliding bool
 	// NegativeTTL is how long a loader's ErrNotFound is remembered. With 0, it is not.
 	NegativeTTL time.Duration
-	// ExactClock reads the system clock on every hit. Set it where the process can be frozen, as on
-	// a serverless host: without it, an expired entry may be served in the instant after the thaw.
+	// ExactClock reads the system clock on every hit, and so does not rely on the processor's counter to tell
+	// that the last reading is recent. Expiry is exact either way.
 	ExactClock bool
 
 	// LoadTimeout limits a load, from the moment that its loader starts. 0 means one minute.
@@ -64,7 +64,8 @@ type Config[K comparable, V any] struct {
 	ErrorBackoff time.Duration
 
 	// RefreshBefore makes a loading hit this near its deadline start one background reload. A value
-	// that is stored this near its deadline first lives half its time.
+	// that is stored this near its deadline first lives half its time. It counts from the deadline
+	// that the value had when it was stored, so Sliding and Touch do not put it off.
 	RefreshBefore time.Duration
 	// StaleWhileRevalidate is how long past its deadline a value is served while it reloads behind.
 	StaleWhileRevalidate time.Duration
@@ -120,71 +121,85 @@ type Codec interface {
 	Unmarshal(data []byte, v any) error
 }
 
-// Config returns the cache's configuration, with its current caps and with defaults filled in.
-func (c *Cache[K, V]) Config() Config[K, V] {
-	cfg := c.cfg
-	limit := c.capacity.room.Limit.Load()
-	if cfg.MaxEntries != 0 {
-		cfg.MaxEntries = Unlimited
-		if limit.Entries != budget.NoLimit {
-			cfg.MaxEntries = int(limit.Entries)
-		}
+// settings are a Config without its types.
+type settings struct {
+	maxEntries, shards, maxLoads int
+	maxBytes                     int64
+	policy                       Policy
+	jitter                       float64
+	notFound                     func(error) bool
+	codec                        Codec
+
+	ttl, negativeTTL, loadTimeout, errorBackoff       time.Duration
+	refreshBefore, staleWhileRevalidate, staleIfError time.Duration
+
+	learnCosts, forecast, sliding, exactClock, inlineLoads, disableStats bool
+	hasSize, hasGuard, hasOnRemove                                       bool
+}
+
+func settingsOf[K comparable, V any](cfg *Config[K, V]) *settings {
+	return &settings{
+		maxEntries: cfg.MaxEntries, shards: cfg.Shards, maxLoads: cfg.MaxLoads, maxBytes: cfg.MaxBytes,
+		policy: cfg.Policy, jitter: cfg.Jitter, notFound: cfg.NotFound, codec: cfg.Codec,
+
+		ttl: cfg.TTL, negativeTTL: cfg.NegativeTTL, loadTimeout: cfg.LoadTimeout, errorBackoff: cfg.ErrorBackoff,
+		refreshBefore: cfg.RefreshBefore, staleWhileRevalidate: cfg.StaleWhileRevalidate, staleIfError: cfg.StaleIfError,
+
+		learnCosts: cfg.LearnCosts, forecast: cfg.Forecast, sliding: cfg.Sliding, exactClock: cfg.ExactClock,
+		inlineLoads: cfg.InlineLoads, disableStats: cfg.DisableStats,
+		hasSize: cfg.Size != nil, hasGuard: cfg.Guard != nil, hasOnRemove: cfg.OnRemove != nil,
 	}
-	if cfg.MaxBytes != 0 {
-		cfg.MaxBytes = limit.Bytes
-	}
-	return cfg
 }
 
 // validate reports every field that is at fault.
-func (cfg *Config[K, V]) validate() error {
+func (cfg *settings) validate(keys *erased.Keys, values *erased.Type) error {
 	var faults []error
 	check := func(ok bool, field string, value any, want string) {
 		if !ok {
 			faults = append(faults, fmt.Errorf("defter: %s is %v; it must %s", field, value, want))
 		}
 	}
-	check(cfg.MaxEntries != 0 || cfg.MaxBytes != 0, "MaxEntries", 0, "be set unless MaxBytes is; for no cap, use Unlimited")
-	check(cfg.MaxEntries >= Unlimited, "MaxEntries", cfg.MaxEntries, "be positive or Unlimited")
-	check(cfg.MaxBytes >= 0, "MaxBytes", cfg.MaxBytes, "not be negative")
-	check(cfg.Policy >= Adaptive && cfg.Policy <= NoEviction, "Policy", int(cfg.Policy), "be one of the package's constants")
-	check(cfg.Shards >= 0, "Shards", cfg.Shards, "not be negative")
-	check(cfg.Jitter >= 0 && cfg.Jitter <= 1, "Jitter", cfg.Jitter, "be from 0 to 1")
-	check(cfg.MaxLoads >= 0, "MaxLoads", cfg.MaxLoads, "not be negative")
+	check(cfg.maxEntries != 0 || cfg.maxBytes != 0, "MaxEntries", 0, "be set unless MaxBytes is; for no cap, use Unlimited")
+	check(cfg.maxEntries >= Unlimited, "MaxEntries", cfg.maxEntries, "be positive or Unlimited")
+	check(cfg.maxBytes >= 0, "MaxBytes", cfg.maxBytes, "not be negative")
+	check(cfg.policy >= Adaptive && cfg.policy <= NoEviction, "Policy", int(cfg.policy), "be one of the package's constants")
+	check(cfg.shards >= 0, "Shards", cfg.shards, "not be negative")
+	check(cfg.jitter >= 0 && cfg.jitter <= 1, "Jitter", cfg.jitter, "be from 0 to 1")
+	check(cfg.maxLoads >= 0, "MaxLoads", cfg.maxLoads, "not be negative")
 	duration := func(field string, d time.Duration) { check(d >= 0, field, d, "not be negative") }
-	duration("TTL", cfg.TTL)
-	duration("NegativeTTL", cfg.NegativeTTL)
-	duration("LoadTimeout", cfg.LoadTimeout)
-	duration("ErrorBackoff", cfg.ErrorBackoff)
-	duration("RefreshBefore", cfg.RefreshBefore)
-	duration("StaleWhileRevalidate", cfg.StaleWhileRevalidate)
-	duration("StaleIfError", cfg.StaleIfError)
-	if cfg.MaxBytes != 0 && cfg.Size == nil {
-		faults = append(faults, checkPlain(reflect.TypeFor[K]()), checkPlain(reflect.TypeFor[V]()))
+	duration("TTL", cfg.ttl)
+	duration("NegativeTTL", cfg.negativeTTL)
+	duration("LoadTimeout", cfg.loadTimeout)
+	duration("ErrorBackoff", cfg.errorBackoff)
+	duration("RefreshBefore", cfg.refreshBefore)
+	duration("StaleWhileRevalidate", cfg.staleWhileRevalidate)
+	duration("StaleIfError", cfg.staleIfError)
+	if cfg.maxBytes != 0 && !cfg.hasSize {
+		faults = append(faults, checkPlain(keys.Reflect()), checkPlain(values.Reflect()))
 	}
 	return errors.Join(faults...)
 }
 
-func (cfg *Config[K, V]) fillDefaults() {
-	cfg.Shards = cfg.shardCount()
-	cfg.LoadTimeout = cmp.Or(cfg.LoadTimeout, time.Minute)
-	cfg.MaxLoads = cmp.Or(cfg.MaxLoads, 10_000)
-	if cfg.Codec == nil {
-		cfg.Codec = codec.Default{}
+func (cfg *settings) fillDefaults() {
+	cfg.shards = cfg.shardCount()
+	cfg.loadTimeout = cmp.Or(cfg.loadTimeout, time.Minute)
+	cfg.maxLoads = cmp.Or(cfg.maxLoads, 10_000)
+	if cfg.codec == nil {
+		cfg.codec = codec.Default{}
 	}
 }
 
-func (cfg *Config[K, V]) limit() budget.Usage {
-	limit := budget.Usage{Entries: budget.NoLimit, Bytes: cmp.Or(cfg.MaxBytes, budget.NoLimit)}
-	if cfg.MaxEntries > 0 {
-		limit.Entries = int64(cfg.MaxEntries)
+func (cfg *settings) limit() budget.Usage {
+	limit := budget.Usage{Entries: budget.NoLimit, Bytes: cmp.Or(cfg.maxBytes, budget.NoLimit)}
+	if cfg.maxEntries > 0 {
+		limit.Entries = int64(cfg.maxEntries)
 	}
 	return limit
 }
 
 // shardCount returns a power of two. A policy chooses within a shard, so each must hold enough to
 // choose from; and a shard's own kilobyte or two should stay negligible.
-func (cfg *Config[K, V]) shardCount() int {
+func (cfg *settings) shardCount() int {
 	const (
 		perProc     = 16
 		wantEntries = 512
@@ -192,10 +207,10 @@ func (cfg *Config[K, V]) shardCount() int {
 		leastBytes  = 256 << 10
 	)
 	limit := cfg.limit()
-	n := min(int64(cfg.Shards), limit.Entries, limit.Bytes/leastBytes)
-	if cfg.Shards == 0 && cfg.Policy != VolatileTTL {
+	n := min(int64(cfg.shards), limit.Entries, limit.Bytes/leastBytes)
+	if cfg.shards == 0 && cfg.policy != VolatileTTL {
 		n = perProc * int64(runtime.GOMAXPROCS(0))
-		if cfg.Policy == LRU || cfg.Policy == VolatileLRU {
+		if cfg.policy == LRU || cfg.policy == VolatileLRU {
 			n *= 4 // their readers take the lock too
 		}
 		n = min(n, limit.Entries/wantEntries, limit.Bytes/wantBytes)

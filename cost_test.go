@@ -16,13 +16,8 @@ import (
 // storedCost returns that of a key that is present.
 func storedCost(t *testing.T, c *Cache[int, int], key int) time.Duration {
 	t.Helper()
-	hash := c.hash(key)
-	s := c.shardOf(hash)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	slot := s.values.Find(hash, key)
-	require.True(t, slot.Found())
-	return s.attrsOf(slot).cost
+	require.True(t, has(c, key))
+	return attrsIn(c, key).cost
 }
 
 // oneInTwentyIsDear is what a miss on the key costs.

@@ -12,16 +12,13 @@
 // The cache does not copy what a value points to. Treat a cached slice, map or pointer as read-only.
 package defter
 
-// Where things are. docs/design.md explains the engine, and defines its terms.
+// Where things are. docs/design.md explains the engine, and defines its terms. Calls run down, and never back.
 //
-//	Subject           Files                                          Beneath them, in internal/
-//	The API           cache, config, entry, errors, stats,           counter
-//	                  read, write, update
-//	Storage           shard, mutation, supersede, capacity, size     table, words, budget, heapsize, registry,
-//	                                                                 spin, prefetch
-//	Eviction, expiry  evict, adaptive, lru, lfu, ttl                 reuse, list, clock
-//	Loading           load, lookup, singleflight, bulk, refresh,     sched
-//	                  negative
-//	Features          tags, writethrough, snapshot, forecast         tags, snapshot, codec, forecast
+//	Floor        Files
+//	The API      cache, load, config, entry, stats, errors, and types, which is all that is generic
+//	The engine   engine, lookup, singleflight, refresh, update, tags, snapshot, forecast
+//	The shards   storage, shard, mutation, plain, removal, supersede, attrs, capacity, size, negative,
+//	             evict, lru, lfu, ttl
+//	internal/    erased, table, reuse, flight, clock, heapsize and the rest
 //
-// Start with Get in read.go and Set in write.go, and then GetOrLoad in load.go.
+// Start with Get and Set in cache.go, and then GetOrLoad in load.go.

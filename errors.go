@@ -3,7 +3,6 @@ package defter
 import (
 	"errors"
 	"fmt"
-	"log/slog"
 	"runtime/debug"
 )
 
@@ -19,7 +18,8 @@ var (
 	ErrFull = errors.New("defter: cache is full of entries that may not be evicted")
 	// ErrInvalidKey means that a key does not equal itself, as NaN does not.
 	ErrInvalidKey = errors.New("defter: key does not equal itself")
-	// ErrLoadCycle means that a loader asked, through its context, for a key that it is loading.
+	// ErrLoadCycle means that a loader asked, through its context, for a key that it is loading, or whose load
+	// waits for it.
 	ErrLoadCycle = errors.New("defter: loader asked for a key that it is loading")
 	// ErrClosed means that Close has been called.
 	ErrClosed = errors.New("defter: cache is closed")
@@ -53,10 +53,3 @@ func newPanicError(value any) *PanicError { return &PanicError{Value: value, Sta
 type notFoundError struct{ error }
 
 func (e notFoundError) Unwrap() []error { return []error{e.error, ErrNotFound} }
-
-// logPanic is deferred around a callback whose panic would have no caller to reach.
-func logPanic(callback string) {
-	if value := recover(); value != nil {
-		slog.Error("defter: "+callback+" panicked", "panic", value, "stack", string(debug.Stack()))
-	}
-}

@@ -91,12 +91,12 @@ func TestTheFewEvictableAreFoundAmongThePinned(t *testing.T) {
 func TestShardsKeepEqualShares(t *testing.T) {
 	c := mustNew(t, Config[int, int]{MaxEntries: 4000, Shards: 4, Policy: LRU})
 	for key := 0; c.Len() < 4000; key++ {
-		if c.shardOf(c.hash(key)) == &c.shards[0] {
+		if c.engine.shardOf(keyOf(c, key).Hash) == &c.engine.shards[0] {
 			fill(t, c, key, key+1, Options{})
 		}
 	}
 	fill(t, c, -8000, 0, Options{})
-	for i := range c.shards {
-		assert.InDelta(t, 1000, c.shards[i].values.Len(), 100)
+	for i := range c.engine.shards {
+		assert.InDelta(t, 1000, c.engine.shards[i].values.Len(), 100)
 	}
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/defter/defter/internal/budget"
 	"github.com/defter/defter/internal/clock"
+	"github.com/defter/defter/internal/erased"
 	forecasting "github.com/defter/defter/internal/forecast"
 )
 
@@ -15,14 +16,11 @@ type Estimate struct {
 	HitRatio float64 // 0 to 1
 }
 
-// Forecast estimates the recent hit ratio at five or more caps, from a quarter to four times the
-// present one, in rising order. A cache with both caps has both scaled. It returns nil without
-// Config.Forecast or a cap, or before there is enough traffic.
-func (c *Cache[K, V]) Forecast() []Estimate {
-	if c.forecast == nil {
+func (e *engine) estimates() []Estimate {
+	if e.forecast == nil {
 		return nil
 	}
-	ratios, ok := c.forecast.model.HitRatios()
+	ratios, ok := e.forecast.model.HitRatios()
 	if !ok {
 		return nil
 	}
@@ -33,10 +31,6 @@ func (c *Cache[K, V]) Forecast() []Estimate {
 	return estimates
 }
 
-// MaxBytes returns the present cap in bytes, which package autosize may be changing. It is 0 for a cache
-// that was made without one.
-func (c *Cache[K, V]) MaxBytes() int64 { return c.Config().MaxBytes }
-
 // A forecast passes a sample of a cache's traffic to package forecast. It is fixed by New.
 type forecast struct {
 	model    forecasting.Forecast
@@ -46,24 +40,24 @@ type forecast struct {
 }
 
 // startForecast is for New, once the storage is ready.
-func (c *Cache[K, V]) startForecast() {
-	cfg := &c.cfg
-	c.forecast = &forecast{clock: c.clock, capacity: &c.capacity, stale: cfg.StaleWhileRevalidate}
+func (e *engine) startForecast() {
+	cfg := &e.cfg
+	e.forecast = &forecast{clock: e.clock, capacity: &e.capacity, stale: cfg.staleWhileRevalidate}
 	model := forecasting.Config{
-		Room: &c.capacity.room,
-		New:  func() forecasting.Miniature { return newMiniature(cfg.Policy, cfg.MaxBytes != 0) },
+		Room: &e.capacity.room,
+		New:  func() forecasting.Miniature { return newMiniature(cfg.policy, cfg.maxBytes != 0) },
 	}
-	if !cfg.DisableStats {
-		model.Traffic = c.traffic
+	if !cfg.disableStats {
+		model.Traffic = e.traffic
 	}
 	model.Keys, model.Charge = forecasting.Plan(cfg.limit().Bytes)
-	c.capacity.setAside(model.Charge)
-	c.forecast.model.Init(model)
+	e.capacity.setAside(model.Charge)
+	e.forecast.model.Init(model)
 }
 
-func (c *Cache[K, V]) traffic() forecasting.Traffic {
-	missed := c.lookups.Sum(miss) + c.lookups.Sum(errorHit)
-	answered := c.lookups.Sum(hit) + c.lookups.Sum(staleHit) + c.lookups.Sum(negativeHit)
+func (e *engine) traffic() forecasting.Traffic {
+	missed := e.hits.Count.Sum(miss) + e.hits.Count.Sum(errorHit)
+	answered := e.hits.Count.Sum(hit) + e.hits.Count.Sum(staleHit) + e.hits.Count.Sum(negativeHit)
 	return forecasting.Traffic{Lookups: answered + missed, Misses: missed}
 }
 
@@ -124,8 +118,8 @@ func newMiniature(policy Policy, countsBytes bool) forecasting.Miniature {
 }
 
 func (m miniature) Has(hash uint64) bool {
-	own := m.hash(hash)
-	_, _, ok := m.shardOf(own).peek(own, hash, 0)
+	key := m.engine.keys.Key(erased.To(&erased.Var[uint64]{V: hash}))
+	_, ok := m.engine.shardOf(key.Hash).peek(key, erased.To(&erased.Var[forecasting.Record]{}), 0)
 	return ok
 }
 
@@ -145,7 +139,7 @@ func (m miniature) SetLimit(limit budget.Usage) {
 		limit.Bytes = min(limit.Bytes, budget.NoLimit/magnify) * magnify
 	}
 	for {
-		err := m.resize(func(old *budget.Usage) { *old = limit })
+		err := m.engine.resize(func(old *budget.Usage) { *old = limit })
 		if err == nil {
 			return
 		}

@@ -241,18 +241,18 @@ func TestF3ATagReachesAReloadWhoseEntryWasEvicted(t *testing.T) {
 // If values went in a pass of their own, a key could be deleted twice, or slip between the passes.
 func TestF3ATagTakesValuesAndNegativeEntriesInOnePass(t *testing.T) {
 	c := mustNew(t, Config[int, int]{MaxEntries: 100, Shards: 2, NegativeTTL: time.Hour})
-	c.hashMask = 0 // every key is in the first shard
+	setHashMask(c, 0) // every key is in the first shard
 	opts := Options{Tags: []string{"t"}}
 	require.NoError(t, c.SetWith(1, 1, opts))
 	_, err := c.GetOrLoadWith(t.Context(), 2, func(context.Context, int) (int, Options, error) { return 0, opts, ErrNotFound })
 	require.ErrorIs(t, err, ErrNotFound)
 
-	c.shards[1].mu.Lock()
+	c.engine.shards[1].mu.Lock()
 	var call sync.WaitGroup
 	call.Go(func() { c.InvalidateTag("t") })
-	bothGone := func() bool { return !has(c, 1) && c.shards[0].remembered(0, 2).err == nil }
+	bothGone := func() bool { return !has(c, 1) && c.engine.shards[0].remembered(keyOf(c, 2)).err == nil }
 	assert.Eventually(t, bothGone, 10*time.Second, time.Millisecond)
-	c.shards[1].mu.Unlock()
+	c.engine.shards[1].mu.Unlock()
 	call.Wait()
 }
 

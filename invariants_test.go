@@ -6,6 +6,7 @@ import (
 
 	"github.com/defter/defter/internal/budget"
 	"github.com/defter/defter/internal/clock"
+	"github.com/defter/defter/internal/erased"
 	"github.com/defter/defter/internal/table"
 )
 
@@ -29,9 +30,11 @@ func (a *audit) agree(what string, found, booked any) {
 }
 
 // checkInvariants verifies a cache on which no call is under way.
-func (c *Cache[K, V]) checkInvariants() error {
+func (c *Cache[K, V]) checkInvariants() error { return c.engine.checkInvariants() }
+
+func (c *engine) checkInvariants() error {
 	var a audit
-	c.eachShard(func(s *shard[K, V]) {
+	c.eachShard(func(s *shard) {
 		due := min(s.auditValues(&a), s.auditNegatives(&a))
 		a.expect(s.due.Load() <= due, "the shard would be swept late")
 		a.expect(due >= never-int64(clock.SweepEvery) || c.sweeper.Next()-int64(clock.SweepEvery) <= due, "no sweep is set in time")
@@ -49,38 +52,40 @@ func (c *Cache[K, V]) checkInvariants() error {
 	return errors.Join(a.faults...)
 }
 
-func (s *shard[K, V]) auditValues(a *audit) (due int64) {
+func (s *shard) auditValues(a *audit) (due int64) {
 	a.faults = append(a.faults, s.values.Check())
 	var values budget.Usage
 	var protected protection
+	var scratch erased.Scratch
 	due, tagged := never, 0
 	for slot := range s.values.All() {
-		attrs := s.attrsOf(slot)
-		a.expect(s.values.Find(s.hash(slot.Key()), slot.Key()) == slot, "%v is held twice", slot.Key())
-		a.expect(slot.Candidate() != s.protects(&attrs), "%v is wrongly protected", slot.Key())
+		attrs := s.attrsLocked(slot)
+		key := slot.BorrowKey(&scratch)
+		a.expect(s.values.Find(key) == slot, "%v is held twice", s.st.keys.Value(key.Ptr))
+		a.expect(slot.Candidate() != s.st.protects(&attrs), "%v is wrongly protected", s.st.keys.Value(key.Ptr))
 		a.agree("flags", attrs.flags(), slot.Label()&(pinnedFlag|taggedFlag))
-		values, protected = values.Plus(usageOf(slot)), protected.plus(s.protectionOf(slot))
-		due = min(due, s.dueAt(&attrs))
+		values, protected = values.Plus(usageOf(slot)), protected.plus(s.protectionLocked(slot))
+		due = min(due, s.st.dueAt(&attrs))
 		tagged += min(1, len(attrs.tags))
 	}
 	a.agree("the shard's bytes", values.Bytes, s.bytes)
 	a.agree("the shard's protected entries", protected, s.protected)
 	a.agree("tagged", tagged, s.tags.Len())
 	a.values, a.protected = a.values.Plus(values), a.protected.plus(protected)
-	if s.sizer != nil {
+	if s.st.sizer != nil {
 		a.overhead += s.values.Bytes() + s.tags.Bytes()
 	}
 
 	switch order := s.order.(type) {
-	case *lru[K, V]:
-		a.agree("in the order", queueLen(order.queue), s.evictable())
-	case nearestDeadline[K, V]:
-		a.faults = append(a.faults, order.heap.Check(int(s.evictable())))
+	case *lru:
+		a.agree("in the order", queueLen(order.queue), s.evictableLocked())
+	case nearestDeadline:
+		a.faults = append(a.faults, order.heap.Check(int(s.evictableLocked())))
 	}
 	return due
 }
 
-func (s *shard[K, V]) auditNegatives(a *audit) (due int64) {
+func (s *shard) auditNegatives(a *audit) (due int64) {
 	n := s.negatives.Load()
 	if n == nil {
 		return never
@@ -95,7 +100,7 @@ func (s *shard[K, V]) auditNegatives(a *audit) (due int64) {
 			tagged++
 		}
 	}
-	if s.sizer != nil {
+	if s.st.sizer != nil {
 		used.Bytes += n.tags.Bytes()
 	}
 	a.agree("the shard's negative entries", used, n.used)
@@ -105,7 +110,7 @@ func (s *shard[K, V]) auditNegatives(a *audit) (due int64) {
 	return due
 }
 
-func queueLen[K comparable, V any](q table.Queue[K, V]) (n int64) {
+func queueLen(q table.Queue) (n int64) {
 	for range q.All {
 		n++
 	}
@@ -114,8 +119,19 @@ func queueLen[K comparable, V any](q table.Queue[K, V]) (n int64) {
 
 // attrsIn returns those of a key that is present.
 func attrsIn[K comparable, V any](c *Cache[K, V], key K) attrs {
-	s := c.shardOf(c.hash(key))
+	k := keyOf(c, key)
+	s := c.engine.shardOf(k.Hash)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.attrsOf(s.values.Find(c.hash(key), key))
+	return s.attrsLocked(s.values.Find(k))
+}
+
+func keyOf[K comparable, V any](c *Cache[K, V], key K) erased.Key {
+	return c.engine.keys.Key(erased.To(&erased.Var[K]{V: key}))
+}
+
+// setHashMask gives an empty cache a bad hash.
+func setHashMask[K comparable, V any](c *Cache[K, V], mask uint64) {
+	e := &c.engine
+	e.keys.HashMask, e.hits.Keys.HashMask, e.loadingHits.Keys.HashMask = mask, mask, mask
 }

@@ -8,6 +8,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/defter/defter/internal/race"
 )
 
 // The table keeps short string keys as bytes, and the others as they are.
@@ -57,7 +59,10 @@ func TestEvictingAStringKeyAllocatesNothing(t *testing.T) {
 		for range 5000 {
 			set()
 		}
-		assert.Zero(t, testing.AllocsPerRun(1000, set))
+		allocs := testing.AllocsPerRun(1000, set)
+		if onRemove == nil || !race.Enabled { // with which a sync.Pool drops what it is given
+			assert.Zero(t, allocs)
+		}
 		assert.Equal(t, 1000, c.Len())
 	}
 }

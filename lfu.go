@@ -10,9 +10,9 @@ import (
 // when that count was last faded. Counts halve each time the shard takes in four times the keys it
 // holds. An evicted key's count is kept as a ghost, so a newly popular key can build one up while
 // the old favourites still fill the cache.
-type lfu[K comparable, V any] struct {
+type lfu struct {
 	capacity *capacity
-	values   *table.Table[K, V]
+	values   *table.Table
 	now      atomic.Uint32 // written under the shard's lock
 
 	progress int // toward the next tick; guarded by the shard's lock
@@ -24,9 +24,9 @@ const (
 	lfuMaxCount         = table.States - 1
 )
 
-func newLFU[K comparable, V any](c *capacity, values *table.Table[K, V], tick *atomic.Uint32) *lfu[K, V] {
-	tick.Store(table.StampMask + 1) // no stamp equals it, so every hit counts
-	return &lfu[K, V]{capacity: c, values: values}
+func newLFU(c *capacity, values *table.Table) *lfu {
+	values.Tick.Store(table.StampMask + 1) // no stamp equals it, so every hit counts
+	return &lfu{capacity: c, values: values}
 }
 
 // counted returns the word after one more use. At the highest count it is unchanged, so the hottest
@@ -42,7 +42,7 @@ func worth(w table.Word, now uint32) uint32 {
 	return w.State()<<8>>(age/lfuHalfLife)<<16 | (table.StampMask - age)
 }
 
-func (p *lfu[K, V]) admit(hash uint64, _ int64) table.Word {
+func (p *lfu) admit(hash uint64, _ int64) table.Word {
 	p.progress += lfuTicksPerTurnover
 	if capacity := p.capacity.perShard(); p.progress >= capacity {
 		p.now.Add(uint32(min(p.progress/capacity, lfuTicksPerTurnover)))
@@ -60,16 +60,16 @@ func (p *lfu[K, V]) admit(hash uint64, _ int64) table.Word {
 	return word.With(1, now)
 }
 
-func (p *lfu[K, V]) hit(cell *table.Cell) {
+func (p *lfu) hit(cell *table.Cell) {
 	w := cell.Load()
 	if revised := counted(w, p.now.Load()); w.State() != 0 && revised != w {
 		cell.Revise(w, revised)
 	}
 }
 
-func (p *lfu[K, V]) victim(scope table.Scope[K, V]) (victim table.Slot[K, V]) {
+func (p *lfu) victim(scope table.Scope) (victim table.Slot) {
 	now, least := p.now.Load(), ^uint32(0)
-	var sample table.Sample[K, V]
+	var sample table.Sample
 	p.values.Sample(&sample, scope)
 	for i, word := range sample.Words() {
 		if w := worth(word, now); w < least {

@@ -222,7 +222,7 @@ func TestL4Cycles(t *testing.T) {
 func TestL4ASlowLoadDelaysNoOtherKey(t *testing.T) {
 	eachLoad(t, func(t *testing.T, get way) {
 		c, began := mustNew(t, Config[int, int]{MaxEntries: 10}), time.Now()
-		c.hashMask = 0
+		setHashMask(c, 0)
 		slow := ask(func() (int, error) { return get(c, t.Context(), 0, (&database{delay: time.Second}).load) })
 		_, err := get(c, t.Context(), 1, new(database).load)
 		require.NoError(t, err)

@@ -3,89 +3,62 @@ package defter
 import (
 	"context"
 	"errors"
+	"time"
 
-	"github.com/defter/defter/internal/sched"
+	"github.com/defter/defter/internal/erased"
+	"github.com/defter/defter/internal/flight"
 	"github.com/defter/defter/internal/table"
 )
 
-// A lookup is one key's way through a loading call:
+// A lookup is one key's way through a loading method:
 //
 //  1. probe and screen answer it without a lock, if no load is called for;
-//  2. begin looks again under the lock, and answers it or gives it a flight;
-//  3. await waits for that flight.
-type lookup[K comparable, V any] struct {
-	key  K
-	hash uint64
+//  2. begin looks again under the lock, and answers it or gives it a load;
+//  3. await waits for that load.
+//
+// Its pair goes beside it, for the reason that a change has none.
+type lookup struct {
+	deadline int64
+	failure
 
-	result[V]
 	kind       int  // how it counts in Stats
 	counted    bool // or is not to be
 	unobserved bool // it is a miss of which observers have not heard
 	fallback   bool // a stale value could answer, should the load fail
 	done       bool
 
-	flight *flight[K, V] // what it waits for
-	joined bool          // and it must leave its job
-	wait   *sched.Wait   // for that job, if another made it and the caller is a loader
+	load   *load // what it waits for
+	waiter flight.Waiter
 }
 
-func (l *lookup[K, V]) serve(value V, deadline int64, kind int) {
-	l.result, l.kind = result[V]{value: value, deadline: deadline}, kind
+// A pair is the key of a lookup, and the variable for its value.
+type pair struct {
+	key   erased.Key
+	value erased.Ptr
+}
+
+func (l *lookup) serve(deadline int64, kind int) {
+	l.deadline, l.failure, l.kind = deadline, failure{}, kind
+}
+
+func (l *lookup) serveSlot(p pair, slot table.Slot, kind int) {
+	slot.CopyValue(p.value)
+	l.serve(deadlineOf(slot), kind)
 }
 
 // reject answers with a failure that was remembered.
-func (l *lookup[K, V]) reject(f failure) {
-	l.result, l.kind = result[V]{failure: f}, errorHit
+func (l *lookup) reject(f failure) {
+	l.failure, l.kind = f, errorHit
 	if f.notFound {
 		l.kind = negativeHit
 	}
 }
 
-// A finding is what a loading call makes of the cache's value for a key.
-type finding uint8
-
-const (
-	absent finding = iota
-	ageing         // live, but due for a reload in the background
-	fresh
-)
-
-// probe returns the key's value only if it is fresh, and then counts the hit.
-func (c *Cache[K, V]) probe(hash uint64, key K) (value V, deadline int64, found finding) {
-	s := c.shardOf(hash)
-	var held V
-	var cell *table.Cell
-	deadline = table.Busy
-	if !c.byRecency {
-		held, deadline, cell = s.values.Get(hash, key)
-	}
-	ok := cell != nil && !c.clock.Reached(deadline)
-	if !ok {
-		held, deadline, ok = s.get(hash, key, held, deadline, cell)
-	} else if s.isNews(cell) {
-		s.policy.hit(cell)
-	}
-	switch {
-	case !ok:
-		return value, 0, absent
-	case c.refreshBefore != 0 && s.wantsRefresh(hash, key, deadline):
-		return value, 0, ageing
-	}
-	c.lookups.Add(hit) // countLookup is too long to be inlined
-	if c.forecast != nil {
-		c.forecast.lookedUp(hash, true)
-	}
-	return held, deadline, fresh
-}
-
 // screen answers a lookup for an absent key that is not to be loaded. It may run user code.
-func (c *Cache[K, V]) screen(l *lookup[K, V], found finding) {
-	if found != absent {
-		return
-	}
-	f := c.shardOf(l.hash).remembered(l.hash, l.key)
+func (e *engine) screen(l *lookup, key erased.Key) {
+	f := e.shardOf(key.Hash).remembered(key)
 	if !f.notFound {
-		f = c.unloadable(l.key)
+		f = e.unloadable(key.Ptr)
 	}
 	if f.err == nil {
 		return
@@ -94,75 +67,108 @@ func (c *Cache[K, V]) screen(l *lookup[K, V], found finding) {
 	if f.notFound {
 		l.kind = negativeHit
 	}
-	c.count(l)
-	c.observe(l)
+	e.count(l, key.Hash)
+	e.observe(l, key.Ptr)
 }
 
 // unloadable says why a key may not be loaded, if it may not. It may run user code.
-func (st *storage[K, V]) unloadable(key K) failure {
+func (e *engine) unloadable(key erased.Ptr) failure {
 	switch {
-	case st.closed.Load():
+	case e.closed.Load():
 		return failure{err: ErrClosed}
-	case !validKey(key):
+	case !e.keys.Valid(key):
 		return failure{err: ErrInvalidKey}
-	case st.cfg.Guard != nil && !st.cfg.Guard(key):
+	case e.cfg.hasGuard && !e.adapter.guard(key.Lend()):
 		return failure{err: ErrNotFound, notFound: true}
 	}
 	return failure{}
 }
 
-func (c *Cache[K, V]) count(l *lookup[K, V]) {
+func (e *engine) count(l *lookup, hash uint64) {
 	if l.counted {
 		return
 	}
 	l.counted, l.unobserved = true, l.kind == miss
-	c.countLookup(l.hash, l.kind)
+	e.countLookup(hash, l.kind)
 }
 
 // observe may run user code.
-func (c *Cache[K, V]) observe(l *lookup[K, V]) {
+func (e *engine) observe(l *lookup, key erased.Ptr) {
 	if l.unobserved {
 		l.unobserved = false
-		c.observers.miss(l.key)
+		e.observers.Miss(key)
 	}
 }
 
-// A request is how a loading method wants its keys loaded.
-type request[K comparable, V any] struct {
-	load     source[K, V]
-	quick    LoaderWith[K, V] // only for one key
+// A request is one call of a loading method. Each attempt to answer its lookups gathers the keys that it must load
+// into one call of the loader, and those that it reloads in the background into another.
+type request struct {
+	loader   any // a Loader or a LoaderWith; with bulk, a BulkLoader of values or of Loaded
+	quick    any // a LoaderWith, or nil
+	bulk     bool
 	reload   reload
 	detached bool // even under InlineLoads
+
+	// Set by fetch.
+	e     *engine
+	ctx   context.Context
+	since uint64 // the tag log's position when it began
+
+	// Of the present attempt.
+	ended           error        // of ctx, when it began
+	parent          *flight.Node // whose loader is the caller
+	own, background *call
 }
 
-// A round is one attempt to answer the lookups of a loading call. It gathers the keys that it must load
-// into one job, and those that it reloads in the background into another.
-type round[K comparable, V any] struct {
-	request[K, V]
-	c      *Cache[K, V]
-	ctx    context.Context
-	ended  error       // of ctx, when the round began
-	since  uint64      // the tag log's position when the call began
-	parent *sched.Node // whose loader is the caller
+// getOrLoad goes on from a probe that found no fresh value.
+func (e *engine) getOrLoad(ctx context.Context, r *request, p pair, found finding) (deadline int64, stale bool, err error) {
+	var l [1]lookup
+	if found == absent {
+		e.screen(&l[0], p.key)
+	}
+	e.fetch(ctx, r, l[:], []pair{p})
+	return l[0].deadline, l[0].kind == staleHit, l[0].err
+}
 
-	own, background *job[K, V]
+// getOrLoadMany takes distinct keys, without their hashes, and tells found of those that have a value. It returns the
+// first error of a key that may exist.
+func (e *engine) getOrLoadMany(ctx context.Context, loader any, pairs []pair, found func(i int, expiresAt time.Time, stale bool)) (err error) {
+	lookups := make([]lookup, len(pairs))
+	for i := range pairs {
+		l, p := &lookups[i], &pairs[i]
+		var state finding
+		p.key.Hash, l.deadline, state = e.probeLoading(p.key.Ptr, p.value)
+		l.done = state == fresh
+		if state == absent {
+			e.screen(l, p.key)
+		}
+	}
+	e.fetch(ctx, &request{loader: loader, bulk: true}, lookups, pairs)
+	for i := range lookups {
+		switch l := &lookups[i]; {
+		case l.err == nil:
+			found(i, e.clock.Time(l.deadline), l.kind == staleHit)
+		case err == nil && !l.notFound:
+			err = l.err
+		}
+	}
+	return err
 }
 
 // fetch finishes and counts the lookups that are not done.
-func (c *Cache[K, V]) fetch(ctx context.Context, lookups []lookup[K, V], req request[K, V]) {
-	var r round[K, V]
-	r.request, r.c, r.ctx, r.since = req, c, ctx, c.tagLog.End()
+func (e *engine) fetch(ctx context.Context, r *request, lookups []lookup, pairs []pair) {
+	r.e, r.ctx, r.since = e, ctx, e.tagLog.End()
 	for ended := ctx.Err(); !allDone(lookups); {
-		r.ended, r.parent, r.own, r.background = ended, sched.NodeOf(ctx), nil, nil
-		r.run(lookups)
+		r.ended, r.parent, r.own, r.background = ended, flight.NodeOf(ctx), nil, nil
+		r.attempt(lookups, pairs)
 		if !allDone(lookups) {
-			ended = sched.Over(ctx)
+			ended = flight.Over(ctx)
 			r.reload = min(r.reload, joinAnyLoad) // all that it had to supersede is gone
 		}
 	}
 }
 
-func allDone[K comparable, V any](lookups []lookup[K, V]) bool {
+func allDone(lookups []lookup) bool {
 	for i := range lookups {
 		if !lookups[i].done {
 			return false
@@ -171,20 +177,23 @@ func allDone[K comparable, V any](lookups []lookup[K, V]) bool {
 	return true
 }
 
-// run launches its own job before it waits for any other, so overlapping batches cannot deadlock.
-func (r *round[K, V]) run(lookups []lookup[K, V]) {
+// attempt launches its own call before it waits for any other, so overlapping batches cannot deadlock.
+func (r *request) attempt(lookups []lookup, pairs []pair) {
 	defer r.leave(lookups)
 	for i := range lookups {
 		l := &lookups[i]
 		if l.done {
 			continue
 		}
-		r.begin(l)
-		if l.flight != nil && l.flight.job != r.own {
-			r.join(l)
+		r.begin(l, pairs[i])
+		if l.load != nil && l.load.call != r.own {
+			joined := l.waiter.Join(r.parent, &l.load.call.Call)
+			if !joined {
+				l.load, l.err = nil, ErrLoadCycle
+			}
 		}
 		if !l.fallback { // its kind is settled, however the load ends
-			r.c.count(l)
+			r.e.count(l, pairs[i].key.Hash)
 		}
 	}
 
@@ -196,7 +205,7 @@ func (r *round[K, V]) run(lookups []lookup[K, V]) {
 		r.own.RunInline()
 	}
 	for i := range lookups {
-		r.c.observe(&lookups[i]) // only now, so that an Observer delays no load
+		r.e.observe(&lookups[i], pairs[i].key.Ptr) // only now, so that an Observer delays no load
 	}
 	if r.own != nil {
 		r.own.WaitOwn()
@@ -204,151 +213,152 @@ func (r *round[K, V]) run(lookups []lookup[K, V]) {
 
 	for i := range lookups {
 		if l := &lookups[i]; !l.done {
-			l.done = r.await(l)
+			l.done = r.await(l, pairs[i])
 		}
 	}
 }
 
-// join prepares to wait for a flight that another caller made, unless that is waiting for this caller.
-func (r *round[K, V]) join(l *lookup[K, V]) {
-	wait, ok := r.parent.Await(&l.flight.job.Node, nil)
-	if !ok {
-		l.flight, l.err = nil, ErrLoadCycle
-		return
-	}
-	l.wait, l.joined = wait, l.flight.job.Join()
-}
-
-func (r *round[K, V]) leave(lookups []lookup[K, V]) {
+func (r *request) leave(lookups []lookup) {
 	for i := range lookups {
-		l := &lookups[i]
-		l.wait.End()
-		if l.joined {
-			l.joined = false
-			l.flight.job.Leave()
-		}
+		lookups[i].waiter.Leave()
 	}
 	if r.own != nil {
 		r.own.Detach()
 	}
 }
 
-func (r *round[K, V]) begin(l *lookup[K, V]) {
-	s := r.c.shardOf(l.hash)
+func (r *request) begin(l *lookup, p pair) {
+	s, cfg := r.e.shardOf(p.key.Hash), &r.e.cfg
 	s.mu.Lock()
 	defer s.mu.Unlock()
 
-	slot := s.values.Find(l.hash, l.key)
-	l.flight = nil
+	slot := s.values.Find(p.key)
+	l.load = nil
 	if r.reload != onlyOnMiss {
-		r.board(s, l, slot)
+		r.boardLocked(s, l, p.key, slot)
 		return
 	}
-	remembered := s.remembered(l.hash, l.key)
-	switch live := s.within(slot, 0); {
-	case live || s.within(slot, s.cfg.StaleWhileRevalidate):
-		l.serve(slot.Value(), deadlineOf(slot), hit)
+	remembered := s.remembered(p.key)
+	switch live := s.withinLocked(slot, 0); {
+	case live || s.withinLocked(slot, cfg.staleWhileRevalidate):
+		l.serveSlot(p, slot, hit)
 		if !live {
 			l.kind = staleHit
 		}
-		if remembered.err == nil && s.wantsReload(slot) && s.flights.Get(l.key) == nil {
-			r.background = r.jobFor(r.background, l.hash, sched.Background)
-			r.background.addFlight(s, l.hash, l.key, slot)
+		if remembered.err == nil && s.wantsReloadLocked(slot) && s.loadLocked(p.key) == nil {
+			r.addLoadLocked(&r.background, flight.Background, s, p.key, slot)
 		}
 	case remembered.err == nil:
-		l.result, l.kind = result[V]{}, miss
-		l.fallback = l.fallback || !l.counted && s.within(slot, s.cfg.StaleIfError)
-		r.board(s, l, slot)
-	case s.within(slot, s.cfg.StaleIfError):
-		l.serve(slot.Value(), deadlineOf(slot), staleHit)
+		l.serve(0, miss)
+		l.fallback = l.fallback || !l.counted && s.withinLocked(slot, cfg.staleIfError)
+		r.boardLocked(s, l, p.key, slot)
+	case s.withinLocked(slot, cfg.staleIfError):
+		l.serveSlot(p, slot, staleHit)
 	default:
 		l.reject(remembered)
 	}
 }
 
-// board gives the lookup the key's flight, or a new one, or else an error. It needs s.mu.
-func (r *round[K, V]) board(s *shard[K, V], l *lookup[K, V], slot table.Slot[K, V]) {
+// boardLocked gives the lookup the key's load, or a new one, or else an error.
+func (r *request) boardLocked(s *shard, l *lookup, key erased.Key, slot table.Slot) {
 	switch {
 	case r.ended != nil:
 		l.err = r.ended
 		return
-	case r.c.isLoading(r.parent, l.hash, l.key):
+	case r.e.loads.Encloses(r.parent, r.e.keys, key):
 		l.err = ErrLoadCycle
 		return
 	case r.reload == supersedeLoad:
-		s.supersede(l.key, byLoad, opNone)
+		s.supersedeLocked(key, byLoad, opNone)
 	}
 
-	l.flight = s.flights.Get(l.key)
-	if l.flight != nil {
+	l.load = s.loadLocked(key)
+	if l.load != nil {
 		if !l.counted {
 			s.counts.coalesced++
 		}
 		return
 	}
-	mode := sched.Detached
-	if s.cfg.InlineLoads && !r.detached {
-		mode = sched.Inline
+	mode := flight.Detached
+	if r.e.cfg.inlineLoads && !r.detached {
+		mode = flight.Inline
 	}
-	r.own = r.jobFor(r.own, l.hash, mode)
-	l.flight = r.own.addFlight(s, l.hash, l.key, slot)
+	l.load = r.addLoadLocked(&r.own, mode, s, key, slot)
 }
 
-// jobFor returns j, or a new job if that is nil.
-func (r *round[K, V]) jobFor(j *job[K, V], hash uint64, mode sched.Mode) *job[K, V] {
-	if j != nil {
-		return j
+// addLoadLocked registers a load for a key that has none, and whose entry is in the slot. It makes the call if that is nil.
+func (r *request) addLoadLocked(c **call, mode flight.Mode, s *shard, key erased.Key, slot table.Slot) *load {
+	var l *load
+	if *c == nil {
+		*c = r.newCall(key.Hash, mode)
+		l = &(*c).first
+	} else {
+		l = r.e.adapter.newLoad()
+		(*c).rest = append((*c).rest, l)
 	}
-	j = &job[K, V]{cache: r.c, source: r.load}
-	j.Init(r.ctx, r.c.loads, j, hash, mode)
-	if r.quick != nil && mode != sched.Background {
-		j.BeginQuick()
-	}
-	return j
+	l.call, l.kept, l.tags = *c, s.heldAttrsLocked(slot), r.e.newTagCheck()
+	l.Key.Hash = key.Hash
+	r.e.keys.Copy(l.Key.Ptr, key.Ptr)
+	r.e.adoptKey(l.Key.Ptr) // now, while no one else can read it
+	s.flights.Add(&l.Flight, l, &l.call.Call)
+	return l
 }
 
-// await waits for the lookup's flight, if it has one. It returns false if the lookup must begin again:
-// the load was abandoned, or its result carries a tag that was invalidated before the call began.
-func (r *round[K, V]) await(l *lookup[K, V]) (done bool) {
-	if f := l.flight; f != nil {
-		if f.job != r.own {
-			f.job.Wait(r.ctx)
+func (r *request) newCall(hash uint64, mode flight.Mode) *call {
+	c := r.e.adapter.newCall()
+	c.e, c.loader, c.bulk = r.e, r.loader, r.bulk
+	c.Init(r.ctx, r.e.loads, c, hash, mode)
+	if r.quick != nil && mode != flight.Background {
+		c.BeginQuick()
+	}
+	return c
+}
+
+// await waits for the lookup's load, if it has one. It returns false if the lookup must begin again:
+// the load was abandoned, or its result carries a tag that was invalidated before the request began.
+func (r *request) await(l *lookup, p pair) (done bool) {
+	if ld := l.load; ld != nil {
+		if ld.call != r.own {
+			ld.call.Wait(r.ctx)
 		}
 		switch {
-		case !f.job.Finished():
+		case !ld.call.Finished():
 			l.err = r.ctx.Err()
-		case f.err == sched.ErrAbandoned: //nolint:errorlint // it is never wrapped
-			if f.job != r.own || f.job.ownPanic == nil {
+		case ld.err == flight.ErrAbandoned: //nolint:errorlint // it is never wrapped
+			if ld.call != r.own || ld.call.ownPanic == nil {
 				return false
 			}
-			l.err = f.job.ownPanic
-		case f.outdatedAt != 0 && f.outdatedAt <= r.since:
+			l.err = ld.call.ownPanic
+		case ld.tags.outdatedAt != 0 && ld.tags.outdatedAt <= r.since:
 			return false
+		case ld.err != nil:
+			l.failure = ld.failure
 		default:
-			l.result = f.result
+			r.e.valueConfig.Values.Copy(p.value, ld.value)
+			l.deadline = ld.deadline
 		}
 	}
 	if l.fallback {
-		r.fallBack(l)
-		r.c.count(l)
-		r.c.observe(l)
+		r.fallBack(l, p)
+		r.e.count(l, p.key.Hash)
+		r.e.observe(l, p.key.Ptr)
 	}
 	return true
 }
 
 // fallBack answers with the stale value if the load failed or the caller ran out of time. It looks
 // the value up afresh, since it may have been invalidated during the wait.
-func (r *round[K, V]) fallBack(l *lookup[K, V]) {
+func (r *request) fallBack(l *lookup, p pair) {
 	canceled := errors.Is(l.err, context.Canceled) && errors.Is(r.ctx.Err(), context.Canceled)
 	if l.err == nil || canceled || l.notFound || errors.Is(l.err, ErrLoadCycle) {
 		return
 	}
-	value, deadline, ok := r.c.shardOf(l.hash).peek(l.hash, l.key, r.c.cfg.StaleIfError)
+	deadline, ok := r.e.shardOf(p.key.Hash).peek(p.key, p.value, r.e.cfg.staleIfError)
 	if !ok {
 		return
 	}
-	l.serve(value, deadline, hit)
-	if r.c.clock.Reached(deadline) {
+	l.serve(deadline, hit)
+	if r.e.clock.Reached(deadline) {
 		l.kind = staleHit
 	}
 }

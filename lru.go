@@ -1,25 +1,28 @@
 package defter
 
-import "github.com/defter/defter/internal/table"
+import (
+	"github.com/defter/defter/internal/erased"
+	"github.com/defter/defter/internal/table"
+)
 
 // lru keeps a shard's evictable entries in the exact order of their last use. It serves LRU and
 // VolatileLRU, which differ only in what they protect.
-type lru[K comparable, V any] struct {
+type lru struct {
 	unranked
-	values *table.Table[K, V]
-	queue  table.Queue[K, V]
+	values *table.Table
+	queue  table.Queue
 }
 
-func newLRU[K comparable, V any](values *table.Table[K, V]) *lru[K, V] {
-	return &lru[K, V]{values: values, queue: values.NewQueue()}
+func newLRU(values *table.Table) *lru {
+	return &lru{values: values, queue: values.NewQueue()}
 }
 
-func (p *lru[K, V]) add(slot table.Slot[K, V])    { p.queue.Push(slot) }
-func (p *lru[K, V]) renew(slot table.Slot[K, V])  { p.queue.Renew(slot) }
-func (p *lru[K, V]) remove(slot table.Slot[K, V]) { p.queue.Remove(slot) }
-func (p *lru[K, V]) clear()                       {} // the queue lies in the table
+func (p *lru) add(slot table.Slot)    { p.queue.Push(slot) }
+func (p *lru) renew(slot table.Slot)  { p.queue.Renew(slot) }
+func (p *lru) remove(slot table.Slot) { p.queue.Remove(slot) }
+func (p *lru) clear()                 {} // the queue lies in the table
 
-func (p *lru[K, V]) victim(scope table.Scope[K, V]) table.Slot[K, V] {
+func (p *lru) victim(scope table.Scope) table.Slot {
 	oldest := p.queue.Oldest()
 	if oldest.Found() && oldest == scope.Spare {
 		return p.queue.After(oldest)
@@ -28,7 +31,7 @@ func (p *lru[K, V]) victim(scope table.Scope[K, V]) table.Slot[K, V] {
 }
 
 // scan visits the shard's entries from the oldest to the newest, and then the pinned.
-func (p *lru[K, V]) scan(visit func(table.Slot[K, V])) {
+func (p *lru) scan(visit func(table.Slot)) {
 	pinned := p.values.Len()
 	for slot := range p.queue.All {
 		visit(slot)
@@ -45,27 +48,28 @@ func (p *lru[K, V]) scan(visit func(table.Slot[K, V])) {
 }
 
 // exactOrder returns the policy of a cache that has one order for all its entries, or nil.
-func (st *storage[K, V]) exactOrder() *lru[K, V] {
-	if st.cfg.Policy != LRU || len(st.shards) > 1 {
+func (st *storage) exactOrder() *lru {
+	if st.cfg.policy != LRU || len(st.shards) > 1 {
 		return nil
 	}
-	return st.shards[0].order.(*lru[K, V])
+	return st.shards[0].order.(*lru)
 }
 
-// Oldest returns the least recently used live entry that is not pinned, with no effect on the order.
-// Only LRU with one shard keeps such an order; any other cache returns false.
-func (c *Cache[K, V]) Oldest() (Entry[K, V], bool) {
-	p := c.exactOrder()
+// oldest copies the least recently used live entry that is not pinned, if the cache has an exact order.
+func (st *storage) oldest(key, value erased.Ptr) (deadline int64, ok bool) {
+	p := st.exactOrder()
 	if p == nil {
-		return Entry[K, V]{}, false
+		return 0, false
 	}
-	s := &c.shards[0]
+	s := &st.shards[0]
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for slot := range p.queue.All {
-		if s.within(slot, 0) {
-			return c.export(slot.Key(), slot.Value(), deadlineOf(slot), false), true
+	for slot := p.queue.Oldest(); slot.Found(); slot = p.queue.After(slot) {
+		if s.withinLocked(slot, 0) {
+			slot.CopyKey(key)
+			slot.CopyValue(value)
+			return deadlineOf(slot), true
 		}
 	}
-	return Entry[K, V]{}, false
+	return 0, false
 }

@@ -104,7 +104,7 @@ func newMachine(t *rapid.T, cfg modelConfig, hashMask uint64) *machine {
 func (m *machine) open(t *rapid.T, cfg modelConfig) {
 	cache, err := New(cfg)
 	require.NoError(t, err)
-	cache.hashMask = m.hashMask
+	setHashMask(cache, m.hashMask)
 	m.cache, m.cfg = cache, cache.Config()
 }
 
@@ -256,7 +256,7 @@ func (m *machine) store(key int, r *record) {
 // same step may have stored first.
 func (m *machine) refusals(key int, r *record, others ...*record) error {
 	var allowed []error
-	entries, bytes := 1, r.value.Bytes+entryOverhead+m.cache.capacity.aside // the forecast's room is not for entries
+	entries, bytes := 1, r.value.Bytes+entryOverhead+m.cache.engine.capacity.aside // the forecast's room is not for entries
 	if m.cfg.MaxBytes != 0 && bytes > m.cfg.MaxBytes {
 		allowed = append(allowed, ErrTooLarge)
 	}

@@ -7,7 +7,7 @@ import (
 
 	"github.com/defter/defter/internal/budget"
 	"github.com/defter/defter/internal/clock"
-	"github.com/defter/defter/internal/heapsize"
+	"github.com/defter/defter/internal/erased"
 	"github.com/defter/defter/internal/table"
 	"github.com/defter/defter/internal/tags"
 )
@@ -19,7 +19,7 @@ type failure struct {
 }
 
 // classify may run user code.
-func (r *rules[K, V]) classify(err error) failure {
+func (st *storage) classify(err error) failure {
 	if err == nil {
 		return failure{}
 	}
@@ -29,7 +29,7 @@ func (r *rules[K, V]) classify(err error) failure {
 	if errors.Is(err, ErrNotFound) {
 		return failure{err: err, notFound: true}
 	}
-	if r.cfg.NotFound != nil && r.cfg.NotFound(err) {
+	if st.cfg.notFound != nil && st.cfg.notFound(err) {
 		return failure{err: notFoundError{err}, notFound: true}
 	}
 	return failure{err: err}
@@ -38,48 +38,47 @@ func (r *rules[K, V]) classify(err error) failure {
 // negatives are one shard's negative entries: the failures that answer for their keys, under NegativeTTL
 // or ErrorBackoff. They have a table of their own, so that an error can stand beside a stale value and
 // the policy ranks values alone. They share a tenth of the caps, first in, first out.
-type negatives[K comparable] struct {
-	table table.Table[K, failure]
+type negatives struct {
+	table table.Table
 	count atomic.Int64 // written under the shard's lock
 
 	// Guarded by the shard's lock.
-	queue table.Queue[K, failure]
-	tags  *tags.Index[K] // nil until an entry has tags
-	used  budget.Usage
-
-	// Fixed.
-	hash      func(K) uint64
-	tagConfig *tags.Config[K]
-	weighed   bool
+	queue   table.Queue
+	tags    *tags.Index // nil until an entry has tags
+	used    budget.Usage
+	weighed bool // bytes are counted; fixed
 }
 
-// negativeBytes is a flat rate for a negative entry's share of its table.
-func negativeBytes[K comparable]() int64 {
-	return table.ItemBytes(&table.Config[K, failure]{Columns: table.Order.Set() | bytesColumn.Set()})
-}
+var failureType = erased.TypeOf[failure]()
 
-func (r *rules[K, V]) newNegatives() *negatives[K] {
-	n := &negatives[K]{hash: r.hash, tagConfig: r.tagConfig, weighed: r.sizer != nil}
-	n.table.Init(&table.Config[K, failure]{Hash: r.hash, Due: table.Slot[K, failure].Deadline, Columns: table.Order.Set()})
-	n.queue = n.table.NewQueue()
-	return n
+func negativeConfig(values *table.Config, weighed bool) *table.Config {
+	c := &table.Config{Keys: values.Keys, Values: failureType, Texts: values.Texts, Due: table.Slot.Deadline, Columns: table.Order.Set()}
+	if weighed {
+		c.Columns |= bytesColumn.Set()
+	}
+	return c.Init()
 }
 
 // remembered returns the failure that answers for the key. Without the lock it may miss one that is
 // being written.
-func (s *shard[K, V]) remembered(hash uint64, key K) failure {
-	if n := s.negatives.Load(); n != nil {
-		if f, deadline, cell := n.table.Get(hash, key); cell != nil && !s.clock.Reached(deadline) {
-			return f
-		}
+func (s *shard) remembered(key erased.Key) failure {
+	n := s.negatives.Load()
+	if n == nil {
+		return failure{}
 	}
-	return failure{}
+	var f erased.Var[failure]
+	deadline, cell := n.table.Get(key, erased.To(&f))
+	if cell == nil || s.st.clock.Reached(deadline) {
+		return failure{}
+	}
+	return f.V
 }
 
 // fail makes ch record a load's failure, as far as the configuration asks. Options can tag a key that
 // was not found, and shorten the time for which that is remembered.
-func (r *rules[K, V]) fail(m *moment, ch *change[K, V], f failure, opts *Options) {
-	ttl, deadline := r.cfg.ErrorBackoff, int64(never)
+func (m *moment) fail(ch *change, key erased.Ptr, f failure, opts *Options) {
+	st := m.st
+	ttl, deadline := st.cfg.errorBackoff, int64(never)
 	if f.notFound {
 		var given attrs
 		m.resolve(&given, opts)
@@ -87,9 +86,9 @@ func (r *rules[K, V]) fail(m *moment, ch *change[K, V], f failure, opts *Options
 		if opts.TTL != 0 || !opts.ExpiresAt.IsZero() {
 			deadline = given.deadline
 		}
-		ch.op, ch.tags, ttl = opDelete, given.tags, r.jittered(r.cfg.NegativeTTL)
-	} else if r.reloadsInBackground() {
-		ch.reloadAt = clock.Add(m.time(), r.reloadPause())
+		ch.op, ch.tags, ttl = opDelete, given.tags, st.jittered(st.cfg.negativeTTL)
+	} else if st.reloadsInBackground() {
+		ch.reloadAt = clock.Add(m.time(), st.reloadPause())
 	}
 
 	ch.deadline = min(deadline, clock.Add(m.time(), ttl))
@@ -97,23 +96,20 @@ func (r *rules[K, V]) fail(m *moment, ch *change[K, V], f failure, opts *Options
 		return
 	}
 	ch.failure = f
-	if r.sizer != nil {
-		ch.bytes = r.sizer.negative + measure(r.sizer.key, ch.key)
-		if f.err != ErrNotFound { //nolint:errorlint // only the very sentinel is shared
-			ch.bytes += heapsize.Error(f.err)
-		}
+	if st.sizer != nil {
+		ch.bytes = st.weighNegative(key, f.err)
 	}
 }
 
-// reserveNegative is reserve for a negative entry. It needs s.mu.
-func (m *mutation[K, V]) reserveNegative(s *shard[K, V], ch *change[K, V], old table.Slot[K, V]) blocker {
+// reserveNegativeLocked is reserveLocked for a negative entry.
+func (m *mutation) reserveNegativeLocked(s *shard, ch *change, key erased.Key, old table.Slot) blocker {
 	c, n := &m.st.capacity, s.negatives.Load()
-	need := budget.Usage{Entries: 1, Bytes: ch.bytes + s.maxTagBytes(ch.tags)}
+	need := budget.Usage{Entries: 1, Bytes: ch.bytes + s.st.maxTagBytes(ch.tags)}
 	if !need.Within(c.negatives.Limit.Load()) {
 		return noVictims
 	}
 	if n != nil {
-		need = need.Minus(n.usageOf(ch.hash, ch.key))
+		need = need.Minus(n.usageLocked(key))
 	}
 	covered := m.negativeRoom.Cover(&c.negatives, need)
 	if !covered {
@@ -130,49 +126,46 @@ func (m *mutation[K, V]) reserveNegative(s *shard[K, V], ch *change[K, V], old t
 }
 
 // bookNegatives records what a step has added to a shard's negative entries, or taken from them.
-func (m *mutation[K, V]) bookNegatives(added budget.Usage) {
+func (m *mutation) bookNegatives(added budget.Usage) {
 	m.room.Fill(added)
 	m.negativeRoom.Fill(added)
 }
 
-// remember needs s.mu, and that the key has no negative entry.
-func (s *shard[K, V]) remember(m *mutation[K, V], ch *change[K, V]) {
+// rememberLocked needs that the key has no negative entry.
+func (s *shard) rememberLocked(m *mutation, ch *change, key erased.Key) {
 	n := s.negatives.Load()
 	if n == nil {
-		n = s.newNegatives()
+		n = &negatives{weighed: s.st.sizer != nil}
+		n.table.Init(s.st.negativeConfig)
+		n.queue = n.table.NewQueue()
 		s.negatives.Store(n)
 	}
-	slot := n.table.Insert(ch.hash, ch.key, ch.failure, ch.deadline, table.Unranked)
+	slot := n.table.Insert(key, erased.To(&erased.Var[failure]{V: ch.failure}), ch.deadline, table.Unranked)
 	n.table.SetAttr(slot, bytesColumn, ch.bytes)
 	n.queue.Push(slot)
-	added := budget.Usage{Entries: 1, Bytes: ch.bytes}
+	added := budget.Usage{Entries: 1, Bytes: ch.bytes - n.tagBytesLocked()}
 	if len(ch.tags) > 0 {
+		if n.tags == nil {
+			n.tags = s.st.tagConfig.NewIndex()
+		}
 		slot.SetLabel(taggedFlag)
-		added.Bytes += n.setTags(ch.key, ch.tags)
+		n.tags.Set(slot, key, ch.tags)
 	}
-	m.bookNegatives(n.add(added))
-
-	slot.Hasten(ch.deadline)
-	if ch.deadline < s.due.Load() {
-		m.st.setDue(s, ch.deadline)
-	}
+	added.Bytes += n.tagBytesLocked()
+	m.bookNegatives(n.addLocked(added))
+	s.sweepByLocked(slot, ch.deadline)
 }
 
-// forgetAll takes no longer for many negative entries than for few. It needs s.mu.
-func (s *shard[K, V]) forgetAll(m *mutation[K, V]) {
+// forgetAllLocked takes no longer for many negative entries than for few.
+func (s *shard) forgetAllLocked(m *mutation) {
 	if n := s.negatives.Load(); n != nil {
 		s.negatives.Store(nil)
 		m.bookNegatives(n.used.Negated())
 	}
 }
 
-// evictNegative forgets the oldest negative entry of some shard. It tries that of ch first, if there
-// is one.
-func (m *mutation[K, V]) evictNegative(ch *change[K, V]) bool {
-	var first uint64
-	if ch != nil {
-		first = ch.hash
-	}
+// evictNegative forgets the oldest negative entry of some shard. It tries that of the hash first.
+func (m *mutation) evictNegative(first uint64) bool {
 	c := &m.st.capacity
 	for _, least := range [...]int64{max(1, c.negatives.Used.Entries.Load()>>c.shardBits/2), 1} {
 		for s := range m.st.shardsFrom(first) {
@@ -180,7 +173,7 @@ func (m *mutation[K, V]) evictNegative(ch *change[K, V]) bool {
 				continue
 			}
 			s.mu.Lock()
-			added := s.negatives.Load().forgetOldest()
+			added := s.negatives.Load().forgetOldestLocked()
 			s.mu.Unlock()
 			m.bookNegatives(added)
 			if added.Entries != 0 {
@@ -191,76 +184,72 @@ func (m *mutation[K, V]) evictNegative(ch *change[K, V]) bool {
 	return false
 }
 
-// The methods below need the shard's lock. Those that change something return what they add to the
-// usage, for the caller to book.
+// The methods below that change something return what they add to the usage, for the caller to book.
 
-func (n *negatives[K]) add(added budget.Usage) budget.Usage {
+func (n *negatives) addLocked(added budget.Usage) budget.Usage {
 	n.used = n.used.Plus(added)
 	n.count.Store(n.used.Entries)
 	return added
 }
 
-func (n *negatives[K]) setTags(key K, names []string) (addedBytes int64) {
-	if n.tags == nil {
-		n.tags = n.tagConfig.NewIndex()
-	}
-	before := n.tags.Bytes()
-	n.tags.Set(n.hash(key), key, names)
+func (n *negatives) tagBytesLocked() int64 {
 	if !n.weighed {
 		return 0
 	}
-	return n.tags.Bytes() - before
+	return n.tags.Bytes()
 }
 
-// usageOf returns the least that forgetting the key would free.
-func (n *negatives[K]) usageOf(hash uint64, key K) budget.Usage {
-	if slot := n.table.Find(hash, key); slot.Found() {
-		return budget.Usage{Entries: 1, Bytes: slot.Attr(bytesColumn)}
+// usageLocked returns the least that forgetting the key would free.
+func (n *negatives) usageLocked(key erased.Key) budget.Usage {
+	if slot := n.table.Find(key); slot.Found() {
+		return usageOf(slot)
 	}
 	return budget.Usage{}
 }
 
-// earliest accepts nil.
-func (n *negatives[K]) earliest() int64 {
+// earliestLocked accepts nil.
+func (n *negatives) earliestLocked() int64 {
 	if n == nil {
 		return never
 	}
 	return n.table.Earliest()
 }
 
-func (n *negatives[K]) unlink(slot table.Slot[K, failure]) budget.Usage {
-	added := budget.Usage{Entries: -1, Bytes: -slot.Attr(bytesColumn)}
+func (n *negatives) unlinkLocked(slot table.Slot) budget.Usage {
+	added := usageOf(slot).Negated()
 	if isTagged(slot) {
-		added.Bytes += n.setTags(slot.Key(), nil)
+		added.Bytes -= n.tagBytesLocked()
+		n.tags.Remove(slot)
+		added.Bytes += n.tagBytesLocked()
 	}
 	n.queue.Remove(slot)
 	n.table.Remove(slot)
-	return n.add(added)
+	return n.addLocked(added)
 }
 
-// remove accepts the zero Slot.
-func (n *negatives[K]) remove(slot table.Slot[K, failure]) (added budget.Usage) {
+// removeLocked accepts the zero Slot.
+func (n *negatives) removeLocked(slot table.Slot) (added budget.Usage) {
 	if slot.Found() {
-		added = n.unlink(slot)
+		added = n.unlinkLocked(slot)
 		n.table.Trim(slot)
 	}
 	return added
 }
 
-func (n *negatives[K]) forget(hash uint64, key K) budget.Usage {
-	return n.remove(n.table.Find(hash, key))
+func (n *negatives) forgetLocked(key erased.Key) budget.Usage {
+	return n.removeLocked(n.table.Find(key))
 }
 
-// forgetOldest accepts nil.
-func (n *negatives[K]) forgetOldest() budget.Usage {
+// forgetOldestLocked accepts nil.
+func (n *negatives) forgetOldestLocked() budget.Usage {
 	if n == nil {
 		return budget.Usage{}
 	}
-	return n.remove(n.queue.Oldest())
+	return n.removeLocked(n.queue.Oldest())
 }
 
-// sweep forgets those that are due in the segment of the hash, and returns the next hash.
-func (n *negatives[K]) sweep(hash uint64, now int64) (added budget.Usage, next uint64) {
-	next = n.table.Sweep(hash, now, math.MaxInt, func(slot table.Slot[K, failure]) { added = added.Plus(n.unlink(slot)) })
+// sweepLocked forgets those that are due in the segment of the hash, and returns the next hash.
+func (n *negatives) sweepLocked(hash uint64, now int64) (added budget.Usage, next uint64) {
+	next = n.table.Sweep(hash, now, math.MaxInt, func(slot table.Slot) { added = added.Plus(n.unlinkLocked(slot)) })
 	return added, next
 }

@@ -5,318 +5,282 @@ import (
 	"errors"
 	"time"
 
-	"github.com/defter/defter/internal/list"
-	"github.com/defter/defter/internal/sched"
-	"github.com/defter/defter/internal/table"
+	"github.com/defter/defter/internal/erased"
+	"github.com/defter/defter/internal/flight"
 )
 
-// A flight is the load of one key. While it is in its shard's registry, callers who miss the key
-// wait for it instead of loading. It leaves the registry under the same hold of the lock that stores
-// its result, so no caller can miss both.
-//
-// A write supersedes it: the flight leaves the registry and stores nothing, but still answers those
-// who were waiting. Each of them began before the write ended, so the old value is right for them.
-type flight[K comparable, V any] struct {
-	claim[K, V]
-	key  K
-	hash uint64
-	job  *job[K, V]
+// A load is the flight of one key, with its result. Package flight explains how writes supersede it.
+type load struct {
+	flight.Flight
+	call *call
 	kept *attrs // of the entry that it reloads, for a loader that gives no Options
+	tags tagCheck
 
-	result[V] // set before the job is finished
-}
-
-// A result is what a load made of one key. If its err is sched.ErrAbandoned, callers must ask again.
-type result[V any] struct {
-	value    V
+	// Set before the call is finished. After flight.ErrAbandoned, callers must ask again. After any error they
+	// must not read the value, which a loader that has timed out may yet write.
+	value    erased.Ptr
 	deadline int64
 	failure
 }
 
-// A job is one call of a loader, for one flight or a batch. Package sched decides when it runs, and on
-// which goroutine. Exactly one party ends it: its loader, the timeout, Close, or the last caller to leave.
-type job[K comparable, V any] struct {
-	sched.Job
-	cache  *Cache[K, V]
-	source source[K, V]
+// allowsLocked makes a load the guard of its result.
+func (l *load) allowsLocked(*shard, erased.Key) bool { return l.tags.passes() && l.Registered() }
+
+// loadLocked returns the key's load, or nil.
+func (s *shard) loadLocked(key erased.Key) *load {
+	l, _ := s.flights.Get(s.st.keys, key).(*load)
+	return l
+}
+
+// leave is for a load that has ended, and may have stored nothing.
+func (l *load) leave() {
+	s := l.call.e.shardOf(l.Key.Hash)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.flights.Remove(&l.Flight)
+}
+
+// A call is one call of a loader. Exactly one party ends it: its loader, the timeout, Close, or the last caller to leave.
+type call struct {
+	flight.Call
+	e      *engine
+	loader any
+	bulk   bool
 
 	// Fixed once it is launched.
-	first flight[K, V]
-	rest  []*flight[K, V]
-	keys  map[K]bool // of rest
+	first load
+	rest  []*load
 
 	ownPanic *PanicError // of a loader whose caller had left; only that caller's goroutine uses it
 }
 
-func (j *job[K, V]) len() int { return 1 + len(j.rest) }
+func (c *call) len() int { return 1 + len(c.rest) }
 
-func (j *job[K, V]) flight(i int) *flight[K, V] {
+func (c *call) load(i int) *load {
 	if i == 0 {
-		return &j.first
+		return &c.first
 	}
-	return j.rest[i-1]
+	return c.rest[i-1]
 }
 
-func (j *job[K, V]) keyList() []K {
-	keys := make([]K, j.len())
-	for i := range keys {
-		keys[i] = j.flight(i).key
-	}
-	return keys
+// An answer is what a loader said of one key, apart from its value.
+type answer struct {
+	failure
+	opts       Options
+	hasOptions bool
+	unanswered bool // a bulk loader left the key out and returned an error
+
+	// Set by prepare, after which it can be applied with no more user code.
+	change  change
+	carried []string // its tags, even if it is not stored
+	anyTags bool     // it might have carried any
 }
 
-// addFlight registers a flight for a key that has none, and whose entry is in the slot. It needs s.mu.
-func (j *job[K, V]) addFlight(s *shard[K, V], hash uint64, key K, slot table.Slot[K, V]) *flight[K, V] {
-	f := &j.first
-	if f.job != nil {
-		f = new(flight[K, V])
-		if j.keys == nil {
-			j.keys = make(map[K]bool)
-		}
-		j.rest, j.keys[key] = append(j.rest, f), true
-	}
-	f.claim = newClaim[K, V](&j.cache.tagLog)
-	f.key, f.hash, f.job, f.kept = key, hash, j, s.heldAttrs(slot)
-	s.flights.Add(&f.key, f)
-	return f
-}
-
-// Hashes implements sched.Runner.
-func (j *job[K, V]) Hashes() []uint64 {
-	hashes := make([]uint64, j.len())
-	for i := range hashes {
-		hashes[i] = j.flight(i).hash
-	}
-	return hashes
-}
-
-// isLoading reports whether the key is being loaded by parent, or by a job that made parent through any
-// chain of loaders.
-func (c *Cache[K, V]) isLoading(parent *sched.Node, hash uint64, key K) bool {
-	return c.loads.Encloses(parent, hash, func(runner sched.Runner) bool {
-		j := runner.(*job[K, V])
-		return j.first.key == key || j.keys[key]
-	})
-}
-
-// launch runs the quick loader, if there is one. Unless that answers, it submits the job and returns true.
-func (j *job[K, V]) launch(parent *sched.Node, quick LoaderWith[K, V]) (submitted bool) {
-	j.Attach(parent)
+// launch runs the quick loader, if there is one. Unless that answers, it submits the call and returns true.
+func (c *call) launch(parent *flight.Node, quick any) (submitted bool) {
+	c.Attach(parent)
 	if quick != nil {
-		answered := j.call(j.QuickContext(), source[K, V]{with: quick}, true)
+		answered := c.ask(c.QuickContext(), quick)
 		if answered {
 			return false
 		}
-		underWay := j.PassQuick()
+		underWay := c.PassQuick()
 		if !underWay {
 			return false
 		}
 	}
-	j.Submit()
+	c.Submit()
 	return true
 }
 
-// Run implements sched.Runner.
-func (j *job[K, V]) Run() { j.call(&j.Job, j.source, false) }
+// Run implements flight.Runner.
+func (c *call) Run() { c.ask(&c.Call, c.loader) }
 
-// Registered reports whether the job's first flight has neither ended nor been superseded. It is for
+// Registered reports whether the call's first load has neither ended nor been superseded. It is for
 // package bytecache, whose loaders store their values themselves.
-func (j *job[K, V]) Registered() bool {
-	s := j.cache.shardOf(j.first.hash)
+func (c *call) Registered() bool {
+	s := c.e.shardOf(c.first.Key.Hash)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.flights.Get(j.first.key) == &j.first
+	return c.first.Registered()
 }
 
-// Abort implements sched.Runner.
-func (j *job[K, V]) Abort(reason error) {
+// Abort implements flight.Runner.
+func (c *call) Abort(reason error) {
 	if errors.Is(reason, context.DeadlineExceeded) {
-		j.complete(j.failAll(j.timeout()))
+		now := c.e.clock.Now()
+		c.complete(now, flight.TimedOut, reason, c.failAll(now, reason))
 		return
 	}
 	// This is no fault of the source, and so is neither remembered nor counted.
-	if errors.Is(reason, sched.ErrClosed) {
+	if errors.Is(reason, flight.ErrClosed) {
 		reason = ErrClosed
 	}
-	for i := range j.len() {
-		f := j.flight(i)
-		f.err = reason
-		f.unregister()
-		f.close()
+	for i := range c.len() {
+		l := c.load(i)
+		l.err = reason
+		l.leave()
+		l.tags.close()
 	}
-	j.Finish()
+	c.Finish()
 }
 
-// An ending is how a call of a loader ended.
-type ending struct {
-	at      int64
-	err     error
-	outcome sched.Outcome
-	quick   bool // it was a quick loader
-}
-
-func (j *job[K, V]) timeout() ending {
-	return ending{at: j.cache.clock.Now(), err: context.DeadlineExceeded, outcome: sched.TimedOut}
-}
-
-// call calls a loader and ends the job with its answers. A quick loader that fails has not answered.
-// Until the job is ended, this only reads it, since the timeout may end it meanwhile.
-func (j *job[K, V]) call(ctx context.Context, load source[K, V], quick bool) (answered bool) {
-	c, returned := j.cache, false
+// ask calls a loader and ends the call with its answers. A quick loader that fails has not answered.
+// Until the call is ended, this changes only its values, since the timeout may end it meanwhile.
+func (c *call) ask(ctx context.Context, loader any) (answered bool) {
+	e, quick, returned := c.e, c.IsQuick(), false
 	defer func() {
 		if !returned {
 			answered = true
-			j.endInPanic(newPanicError(recover()), quick)
+			c.endInPanic(newPanicError(recover()))
 		}
 	}()
 
-	var oneAnswer [1]answer[V]
-	answers, err := load.ask(ctx, j, oneAnswer[:])
-	failure := c.classify(err)
-	if failure.notFound && (j.IsBulkError(err) || unanswered(answers) > 1) {
-		failure.err, failure.notFound = sched.Inconclusive(err), false
+	var one [1]answer
+	answers := one[:]
+	var err error
+	if c.bulk {
+		answers, err = e.adapter.loadMany(ctx, loader, c)
+	} else {
+		one[0].opts, one[0].hasOptions, err = e.adapter.load(ctx, loader, &c.first)
 	}
-	callerLeft := !quick && (err != nil || load.bulk != nil) && j.CallerLeft()
-	outcome := sched.Succeeded
+	failed := e.classify(err)
+	if failed.notFound && (c.IsBulkError(err) || unanswered(answers) > 1) {
+		failed = failure{err: flight.Inconclusive(err)}
+	}
+	callerLeft := !quick && (err != nil || c.bulk) && c.CallerLeft()
+	outcome := flight.Succeeded
 	switch {
-	case err == nil || failure.notFound:
+	case err == nil || failed.notFound:
 	case quick:
 		returned = true
 		return false
 	case callerLeft:
-		outcome = sched.Uncounted
+		outcome = flight.Uncounted
 	default:
-		outcome = sched.Failed
+		outcome = flight.Failed
 	}
 
-	now := moment{&c.timing, c.clock.Now()}
-	var onePlan [1]plan[K, V]
-	plans := onePlan[:]
-	if len(answers) > 1 {
-		plans = make([]plan[K, V], len(answers))
-	}
+	now := moment{&e.storage, e.clock.Now()}
 	for i := range answers {
-		failed := failure
-		if load.bulk != nil && !answers[i].unanswered {
-			failed = c.classify(answers[i].err)
+		a := &answers[i]
+		if c.bulk && !a.unanswered {
+			a.failure = e.classify(a.err)
+		} else {
+			a.failure = failed
 		}
-		if callerLeft && failed.err != nil && !failed.notFound {
-			failed.err = sched.ErrAbandoned // it is no news of the source, and a waiting caller tries again
+		if callerLeft && a.err != nil && !a.notFound {
+			a.err = flight.ErrAbandoned // it is no news of the source, and a waiting caller tries again
 		}
-		plans[i].fill(&now, j.flight(i), &answers[i], failed)
+		a.prepare(&now, c.load(i))
 	}
 	returned = true
-	j.end(ending{now.now, failure.err, outcome, quick}, plans)
+	c.end(now.now, outcome, failed.err, answers)
 	return true
 }
 
-// endInPanic keeps a panic from other callers if the end of one caller's context may have caused it.
-func (j *job[K, V]) endInPanic(err *PanicError, quick bool) {
-	e := ending{j.cache.clock.Now(), err, sched.Failed, quick}
-	if j.CallerLeft() {
-		j.ownPanic, e.err, e.outcome = err, sched.ErrAbandoned, sched.Uncounted
-	}
-	j.end(j.failAll(e))
-}
-
-// end completes the job, unless another party has ended it.
-func (j *job[K, V]) end(e ending, plans []plan[K, V]) {
-	if j.Overdue(e.at) {
-		e, plans = j.failAll(j.timeout())
-	}
-	first := j.End(e.at, e.outcome)
-	if first {
-		j.complete(e, plans)
-	}
-}
-
-// complete stores the results of a job that has ended, runs the callbacks, and answers the callers. Every
-// flight is out of the registry before any callback runs, so a callback cannot wait for this job.
-func (j *job[K, V]) complete(e ending, plans []plan[K, V]) {
-	m := j.cache.newMutation()
-	m.now = e.at
-	for i := range plans {
-		f, p := j.flight(i), &plans[i]
-		f.result, f.anyTags = p.result, p.anyTags
-		f.carries(p.carried)
-		m.apply(&p.change)
-		if !p.applied {
-			f.unregister()
+func unanswered(answers []answer) (n int) {
+	for i := range answers {
+		if answers[i].unanswered {
+			n++
 		}
-		f.close()
+	}
+	return n
+}
+
+// prepare may run user code, but not for a failure.
+func (a *answer) prepare(m *moment, l *load) {
+	ch := &a.change
+	ch.by, ch.guard = byLoad, l
+	switch {
+	case a.err == nil:
+		var opts *Options
+		if a.hasOptions {
+			opts = &a.opts
+		}
+		m.resolveOrRenew(&ch.attrs, opts, l.kept)
+		ch.op, a.carried = opStore, ch.tags
+		if m.st.cfg.learnCosts && a.opts.Cost <= 0 {
+			ch.cost = max(1, l.call.Elapsed(m.now)/time.Duration(l.call.len()))
+		}
+		if m.st.sizer != nil {
+			m.st.weigh(ch, l.Key.Ptr, l.value)
+		}
+	case a.err != flight.ErrAbandoned: //nolint:errorlint // it is never wrapped
+		if !a.hasOptions && l.kept != nil {
+			a.opts.Tags = l.kept.tags
+		}
+		// A loader that finds no row seldom knows the tags that the row would have had.
+		a.carried, a.anyTags = a.opts.Tags, a.notFound && a.hasOptions && len(a.opts.Tags) == 0
+		m.fail(ch, l.Key.Ptr, a.failure, &a.opts)
+	}
+}
+
+// failAll answers for a loader that gave no answers.
+func (c *call) failAll(at int64, err error) []answer {
+	now := moment{&c.e.storage, at}
+	answers := make([]answer, c.len())
+	for i := range answers {
+		answers[i].err = err
+		answers[i].prepare(&now, c.load(i))
+	}
+	return answers
+}
+
+// endInPanic keeps a panic from other callers if the end of one caller's context may have caused it.
+func (c *call) endInPanic(panicked *PanicError) {
+	now, outcome, err := c.e.clock.Now(), flight.Failed, error(panicked)
+	if c.CallerLeft() {
+		c.ownPanic, outcome, err = panicked, flight.Uncounted, flight.ErrAbandoned
+	}
+	c.end(now, outcome, err, c.failAll(now, err))
+}
+
+// end completes the call, unless another party has ended it.
+func (c *call) end(at int64, outcome flight.Outcome, err error, answers []answer) {
+	if c.Overdue(at) {
+		outcome, err = flight.TimedOut, context.DeadlineExceeded
+		answers = c.failAll(at, err)
+	}
+	first := c.End(at, outcome)
+	if first {
+		c.complete(at, outcome, err, answers)
+	}
+}
+
+// complete stores the results of a call that has ended, runs the callbacks, and answers the callers. Every
+// load is out of the registry before any callback runs, so a callback cannot wait for this call.
+func (c *call) complete(at int64, outcome flight.Outcome, err error, answers []answer) {
+	m := c.e.newMutation()
+	m.now = at
+	for i := range answers {
+		l, a := c.load(i), &answers[i]
+		l.deadline, l.failure, l.tags.anyTags = a.change.deadline, a.failure, a.anyTags
+		l.tags.carries(a.carried)
+		m.apply(&a.change, l.Key, l.value)
+		if !a.change.applied {
+			l.leave()
+		}
+		l.tags.close()
 	}
 	m.refund()
+	observed := outcome != flight.Uncounted && c.e.observers.WantsLoads()
 	switch {
-	case m.removals.Empty() && !j.cache.observers.wantLoads():
-		j.Finish()
-	case e.quick && !m.removals.Empty():
-		go j.notify(e, m.removals) // its caller may leave while OnRemove runs
+	case m.removals == nil && !observed:
+		c.Finish()
+	case m.removals != nil && c.IsQuick():
+		go c.notify(m.removals, observed, err) // its caller may leave while OnRemove runs
 	default:
-		j.notify(e, m.removals)
+		c.notify(m.removals, observed, err)
 	}
 }
 
-func (j *job[K, V]) notify(e ending, removed list.Queue[removal[K, V]]) {
-	m := mutation[K, V]{st: &j.cache.storage, removals: removed}
-	defer j.Finish()
+func (c *call) notify(removed *removals, observed bool, err error) {
+	m := c.e.newMutation()
+	m.removals = removed
+	defer c.Finish()
 	defer m.finishUnattended()
-	if observers := &j.cache.observers; e.outcome != sched.Uncounted && observers.wantLoads() {
-		observers.load(j.keyList(), j.Took(), e.err)
+	if observed {
+		c.e.observers.Load(c.e.adapter.keys(c), c.Took(), err)
 	}
-}
-
-// unregister leaves alone a successor that has taken the flight's place.
-func (f *flight[K, V]) unregister() {
-	s := f.job.cache.shardOf(f.hash)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.flights.Get(f.key) == f {
-		s.flights.Remove(f.key)
-	}
-}
-
-// A plan is a loader's answer for one key, ready to be applied with no more user code.
-type plan[K comparable, V any] struct {
-	change[K, V]
-	result  result[V]
-	carried []string // the answer's tags, even if it is not stored
-	anyTags bool     // it might have carried any
-}
-
-// fill may run user code, but not for a failure.
-func (p *plan[K, V]) fill(m *moment, f *flight[K, V], a *answer[V], failed failure) {
-	r := &f.job.cache.rules
-	p.key, p.hash, p.by, p.guard = f.key, f.hash, byLoad, &f.claim
-	if failed.err == nil {
-		m.resolveOrRenew(&p.attrs, a.options(), f.kept)
-		p.result, p.carried = result[V]{value: a.value, deadline: p.deadline}, p.tags
-		if r.cfg.LearnCosts && a.opts.Cost <= 0 {
-			p.cost = max(1, f.job.Elapsed(m.now)/time.Duration(f.job.len()))
-		}
-		r.store(&p.change, a.value)
-		return
-	}
-	if failed.err == sched.ErrAbandoned { //nolint:errorlint // it is never wrapped
-		p.result.failure = failed
-		return
-	}
-
-	opts := a.opts
-	if !a.hasOptions && f.kept != nil {
-		opts.Tags = f.kept.tags
-	}
-	p.result.failure, p.carried = failed, opts.Tags
-	// A loader that finds no row seldom knows the tags that the row would have had.
-	p.anyTags = failed.notFound && a.hasOptions && len(opts.Tags) == 0
-	r.fail(m, &p.change, failed, &opts)
-}
-
-// failAll plans for a loader that gave no answers.
-func (j *job[K, V]) failAll(e ending) (ending, []plan[K, V]) {
-	now := moment{&j.cache.timing, e.at}
-	plans := make([]plan[K, V], j.len())
-	for i := range plans {
-		plans[i].fill(&now, j.flight(i), &answer[V]{}, failure{err: e.err})
-	}
-	return e, plans
 }

@@ -5,8 +5,8 @@ import (
 	"log/slog"
 	"reflect"
 	"sync"
-	"unsafe"
 
+	"github.com/defter/defter/internal/erased"
 	"github.com/defter/defter/internal/heapsize"
 	"github.com/defter/defter/internal/table"
 )
@@ -25,31 +25,20 @@ func SizeOf(v any) int64 { return heapsize.Unboxed(v) }
 // A sizer weighs what keys and values point to, in a cache that counts bytes: one with MaxBytes or Size.
 // The table weighs the rest.
 type sizer struct {
-	key   keyWeigher
-	value heapsize.Weigher // unused if Config.Size is set
+	key, value heapsize.Weigher
 
-	extra    int64    // what the policy spends on an entry outside the table
-	negative int64    // what a negative entry takes by itself
-	logged   sync.Map // each reflect.Type whose refusal has been logged
-}
-
-type keyWeigher struct {
-	heapsize.Weigher
-	plain bool // New has checked the type, since there is no Config.Size
+	extra  int64    // what the policy spends on an entry outside the table
+	logged sync.Map // each reflect.Type whose refusal has been logged
 }
 
 // newSizer returns nil for a cache that does not count bytes.
-func newSizer[K comparable, V any](cfg *Config[K, V]) *sizer {
-	if cfg.MaxBytes == 0 && cfg.Size == nil {
+func newSizer(cfg *settings, keys *erased.Keys, values *erased.Type) *sizer {
+	if cfg.maxBytes == 0 && !cfg.hasSize {
 		return nil
 	}
-	s := &sizer{
-		key:      keyWeigher{heapsize.For(reflect.TypeFor[K]()), cfg.Size == nil},
-		value:    heapsize.For(reflect.TypeFor[V]()),
-		negative: negativeBytes[K](),
-	}
-	if cfg.Policy == VolatileTTL {
-		s.extra = table.HeapItemBytes
+	s := &sizer{key: heapsize.For(keys.Reflect()), value: heapsize.For(values.Reflect())}
+	if cfg.policy == VolatileTTL {
+		s.extra = table.HeapEntryBytes
 	}
 	return s
 }
@@ -66,25 +55,74 @@ func cannotWeigh(cause *heapsize.NotPlainError) error {
 	return fmt.Errorf("%w: %w; set Config.Size, or leave out a field on the way to it with the tag `defter:\"-\"`", ErrCannotWeigh, cause)
 }
 
-// measure weighs the key of a negative entry, which has no value to go with it to Config.Size. A key that
-// may not be read in full is no reason to forget the failure.
-func measure[K any](w keyWeigher, key K) int64 {
-	if w.plain {
-		if bytes, cause := w.Weigh(unsafe.Pointer(&key)); cause == nil {
-			return bytes
-		}
+// store makes ch store the value. The key and value are the caller's own copies. It may run user code.
+func (st *storage) store(ch *change, key, value erased.Ptr) {
+	ch.op = opStore
+	if st.sizer == nil {
+		return
 	}
-	return w.Shallow(unsafe.Pointer(&key))
+	if !st.cfg.hasSize {
+		st.adoptKey(key)
+	}
+	st.weigh(ch, key, value)
 }
 
-// adopt gives a key and a value strings of their own, and weighs them.
-func (s *sizer) adopt(key, value unsafe.Pointer) (int64, *heapsize.NotPlainError) {
-	keyBytes, cause := s.key.Adopt(key)
-	if cause != nil {
-		return 0, cause
+// adoptKey gives a key strings of its own, if the table will keep them and bytes are counted. A string that was cut
+// from a longer one would keep all of that alive.
+func (st *storage) adoptKey(key erased.Ptr) {
+	if st.sizer != nil && !st.valueConfig.IsText(key) {
+		st.sizer.key.CopyStrings(key.Unsafe())
 	}
-	valueBytes, cause := s.value.Adopt(value)
-	return keyBytes + valueBytes, cause
+}
+
+// maxSize is beyond any real heap, and leaves room to add without overflow.
+const maxSize = 1 << 50
+
+// weigh sets the bytes of a change that stores a value, or refuses it. It may run user code.
+func (st *storage) weigh(ch *change, key, value erased.Ptr) {
+	ch.bytes = st.sizer.extra
+	if !st.cfg.hasSize {
+		bytes, cause := st.weighKey(key)
+		if cause == nil {
+			ch.bytes += bytes
+			bytes, cause = st.sizer.value.Adopt(value.Unsafe())
+		}
+		ch.bytes += bytes
+		if cause != nil {
+			ch.refuse(st.sizer.refusal(cause, ch.by))
+		}
+		return
+	}
+	switch size := st.adapter.size(key.Lend(), value.Lend()); {
+	case size < 0:
+		ch.refuse(fmt.Errorf("defter: Size returned %d; it must not be negative", size))
+	case size > maxSize:
+		ch.refuse(ErrTooLarge)
+	default:
+		ch.bytes += size
+	}
+}
+
+func (st *storage) weighKey(key erased.Ptr) (int64, *heapsize.NotPlainError) {
+	if st.valueConfig.IsText(key) {
+		return 0, nil
+	}
+	return st.sizer.key.Weigh(key.Unsafe())
+}
+
+// weighNegative weighs a negative entry, whose key has no value to go with it to Config.Size. A key that
+// may not be read in full is no reason to forget the failure.
+func (st *storage) weighNegative(key erased.Ptr, err error) int64 {
+	bytes := st.negativeConfig.EntryBytes()
+	if err != ErrNotFound { //nolint:errorlint // only the very sentinel is shared
+		bytes += heapsize.Error(err)
+	}
+	if !st.cfg.hasSize {
+		if keyBytes, cause := st.weighKey(key); cause == nil {
+			return bytes + keyBytes
+		}
+	}
+	return bytes + st.sizer.key.Shallow(key.Unsafe())
 }
 
 // refusal returns the error for an entry that is not plain. Only a write tells its caller, so for a load or a
@@ -99,28 +137,4 @@ func (s *sizer) refusal(cause *heapsize.NotPlainError, by origin) error {
 		slog.Error("defter: a value was not cached", "error", err)
 	}
 	return err
-}
-
-// maxSize is beyond any real heap, and leaves room to add without overflow.
-const maxSize = 1 << 50
-
-// weigh sets the bytes of a change that stores a value, or refuses it. It may run user code.
-func (r *rules[K, V]) weigh(ch *change[K, V]) {
-	ch.bytes = r.sizer.extra
-	if r.cfg.Size == nil {
-		bytes, cause := r.sizer.adopt(unsafe.Pointer(&ch.key), unsafe.Pointer(&ch.value))
-		ch.bytes += bytes
-		if cause != nil {
-			ch.refuse(r.sizer.refusal(cause, ch.by))
-		}
-		return
-	}
-	switch size := r.cfg.Size(ch.key, ch.value); {
-	case size < 0:
-		ch.refuse(fmt.Errorf("defter: Size returned %d; it must not be negative", size))
-	case size > maxSize:
-		ch.refuse(ErrTooLarge)
-	default:
-		ch.bytes += size
-	}
 }

@@ -22,6 +22,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/defter/defter/internal/codec"
+	"github.com/defter/defter/internal/erased"
 	"github.com/defter/defter/internal/snapshot"
 )
 
@@ -310,7 +311,7 @@ func TestRestoreStopsWhenItIsOvertaken(t *testing.T) {
 		"Clear":      (*Cache[int, int]).Clear,
 		"DeleteFunc": func(c *Cache[int, int]) { c.DeleteFunc(func(int, int) bool { return true }) },
 		"too many keys": func(c *Cache[int, int]) {
-			c.shards[0].journals[0].limit = 5
+			c.engine.shards[0].journals[0].limit = 5
 			for key := range 10 {
 				c.Delete(-key)
 			}
@@ -319,7 +320,7 @@ func TestRestoreStopsWhenItIsOvertaken(t *testing.T) {
 		c := mustNew(t, Config[int, int]{MaxEntries: 10})
 		assert.ErrorIs(t, c.Restore(interrupted(snapshotOf(t, 3, Options{}), func() { overtake(c) })), errOvertaken, name)
 		assert.Zero(t, c.Len(), name)
-		assert.Empty(t, c.shards[0].journals, name)
+		assert.Empty(t, c.engine.shards[0].journals, name)
 	}
 }
 
@@ -344,7 +345,7 @@ func TestRestoreKeepsTheCapBesideWriters(t *testing.T) {
 		}
 	})
 	require.NoError(t, c.checkInvariants())
-	assert.EqualValues(t, limit/2, c.capacity.protected.Entries.Load())
+	assert.EqualValues(t, limit/2, c.engine.capacity.protected.Entries.Load())
 }
 
 // The writer uses the cache, so a Save that held a lock would hang.
@@ -440,7 +441,7 @@ func TestRestoreFileErrors(t *testing.T) {
 }
 
 func TestRestoreRefusesNaN(t *testing.T) {
-	coder, err := snapshot.NewCoder[any, int](codec.Default{})
+	coder, err := snapshot.NewCoder(codec.Default{}, erased.KeysOf[any](), erased.TypeOf[int]())
 	require.NoError(t, err)
 	nan := snapshot.Record{Key: []byte("\x0e\xff\xff\xff\xff\xff\xff\xff\xff"), Value: []byte{0}} // Save would refuse it
 	var data bytes.Buffer
@@ -515,7 +516,7 @@ func checkSnapshotFile(t *testing.T, file string, with Codec, options map[string
 	for key := range savedProducts() {
 		opts := options[key]
 		var want attrs
-		(&moment{timing: &c.timing}).resolve(&want, &opts)
+		(&moment{st: &c.engine.storage}).resolve(&want, &opts)
 		lost(&want)
 		assert.Equal(t, want, attrsIn(c, key), key)
 	}

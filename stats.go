@@ -1,12 +1,7 @@
 package defter
 
 import (
-	"slices"
-	"sync"
-	"sync/atomic"
 	"time"
-
-	"github.com/defter/defter/internal/counter"
 )
 
 // Stats are a cache's counts since New, and its present size.
@@ -45,17 +40,16 @@ func (s Stats) HitRatio() float64 {
 	return float64(lookups-s.Misses-s.ErrorHits) / float64(lookups)
 }
 
-// Stats returns the current figures. It takes each shard's lock in turn.
-func (c *Cache[K, V]) Stats() Stats {
+func (e *engine) stats() Stats {
 	// Len and Negatives come from one reading, so that their sum is within the cap.
-	used := c.capacity.room.Used.Load()
-	negatives := min(used.Entries, c.capacity.negatives.Used.Entries.Load())
-	loads, errorHits := c.loads.Stats(), c.lookups.Sum(errorHit)
+	used := e.capacity.room.Used.Load()
+	negatives := min(used.Entries, e.capacity.negatives.Used.Entries.Load())
+	loads, errorHits := e.loads.Stats(), e.hits.Count.Sum(errorHit)
 	stats := Stats{
-		Hits:         c.lookups.Sum(hit),
-		Misses:       c.lookups.Sum(miss),
-		NegativeHits: c.lookups.Sum(negativeHit) + errorHits,
-		StaleHits:    c.lookups.Sum(staleHit),
+		Hits:         e.hits.Count.Sum(hit),
+		Misses:       e.hits.Count.Sum(miss),
+		NegativeHits: e.hits.Count.Sum(negativeHit) + errorHits,
+		StaleHits:    e.hits.Count.Sum(staleHit),
 		ErrorHits:    errorHits,
 		Loads:        loads.Ended,
 		LoadErrors:   loads.Failed,
@@ -67,7 +61,7 @@ func (c *Cache[K, V]) Stats() Stats {
 		Negatives:    int(negatives),
 		Bytes:        used.Bytes,
 	}
-	c.eachShard(func(s *shard[K, V]) {
+	e.eachShard(func(s *shard) {
 		stats.Coalesced += s.counts.coalesced
 		stats.Evictions += s.counts.evictions
 		stats.Expirations += s.counts.expirations
@@ -85,21 +79,14 @@ const (
 	errorHit
 )
 
-func (c *Cache[K, V]) countLookup(hash uint64, kind int) {
-	c.lookups.Add(kind)
-	if c.forecast != nil && kind != negativeHit && kind != errorHit { // those find no value under any cap
-		c.forecast.lookedUp(hash, kind != miss)
+func (e *engine) countLookup(hash uint64, kind int) {
+	e.hits.Count.Add(kind)
+	if e.forecast != nil && kind != negativeHit && kind != errorHit { // those find no value under any cap
+		e.forecast.lookedUp(hash, kind != miss)
 	}
 }
 
 type shardCounts struct{ evictions, expirations, rejections, coalesced uint64 }
-
-func newLookupCounter[K comparable, V any](cfg *Config[K, V]) counter.Set {
-	if cfg.DisableStats {
-		return counter.Set{}
-	}
-	return counter.New(cfg.limit().Bytes / 256) // so that it is negligible
-}
 
 // An Observer is told of misses and loads, for metrics. Either function may be nil. They are never
 // called on a hit or under a lock, but callers wait for them, so they should be quick. A panic in
@@ -109,63 +96,4 @@ type Observer[K comparable] struct {
 	Miss func(key K)
 	// Load is called when a loader ends or times out. It must not change keys.
 	Load func(keys []K, took time.Duration, err error)
-}
-
-// Observe adds an observer, until stop is called.
-func (c *Cache[K, V]) Observe(o Observer[K]) (stop func()) {
-	c.observers.edit(func(all []*Observer[K]) []*Observer[K] { return append(all, &o) })
-	return func() {
-		c.observers.edit(func(all []*Observer[K]) []*Observer[K] {
-			return slices.DeleteFunc(all, func(other *Observer[K]) bool { return other == &o })
-		})
-	}
-}
-
-// observers is a list that is copied on write.
-type observers[K comparable] struct {
-	mu   sync.Mutex // orders edits
-	list atomic.Pointer[[]*Observer[K]]
-}
-
-func (o *observers[K]) all() []*Observer[K] {
-	if list := o.list.Load(); list != nil {
-		return *list
-	}
-	return nil
-}
-
-func (o *observers[K]) edit(change func([]*Observer[K]) []*Observer[K]) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	o.list.Store(new(change(slices.Clone(o.all()))))
-}
-
-func (o *observers[K]) wantMisses() bool {
-	return slices.ContainsFunc(o.all(), func(o *Observer[K]) bool { return o.Miss != nil })
-}
-
-func (o *observers[K]) wantLoads() bool {
-	return slices.ContainsFunc(o.all(), func(o *Observer[K]) bool { return o.Load != nil })
-}
-
-func (o *observers[K]) miss(key K) {
-	for _, observer := range o.all() {
-		if observer.Miss != nil {
-			func() {
-				defer logPanic("Observer.Miss")
-				observer.Miss(key)
-			}()
-		}
-	}
-}
-
-func (o *observers[K]) load(keys []K, took time.Duration, err error) {
-	for _, observer := range o.all() {
-		if observer.Load != nil {
-			func() {
-				defer logPanic("Observer.Load")
-				observer.Load(keys, took, err)
-			}()
-		}
-	}
 }

@@ -40,7 +40,7 @@ func TestS1SetThenGetHits(t *testing.T) {
 
 func TestS1UpdatesAreNeverLost(t *testing.T) {
 	c := mustNew(t, Config[int, int]{MaxEntries: 10})
-	c.hashMask = 0
+	setHashMask(c, 0)
 	together(8, func(i int) {
 		for range 500 {
 			_, err := c.Update(i%2, func(n int, _ bool) (int, bool) { runtime.Gosched(); return n + 1, true })
@@ -87,7 +87,7 @@ func TestS2CapsHoldWhileManyWrite(t *testing.T) {
 	eachPolicy(t, func(t *testing.T, policy Policy) {
 		for _, cfg := range []Config[int, []byte]{{MaxEntries: 1}, {MaxEntries: 300, Shards: 16}, {MaxBytes: 1 << 20, Shards: 4}} {
 			cfg.Policy, cfg.TTL, cfg.NegativeTTL = policy, time.Hour, time.Hour
-			c, limit, values := mustNew(t, cfg), cfg.limit(), make([]byte, 700<<10)
+			c, limit, values := mustNew(t, cfg), settingsOf(&cfg).limit(), make([]byte, 700<<10)
 			together(8, func(i int) {
 				random := rand.New(rand.NewPCG(1, uint64(i)))
 				for range scaled(3000) {

@@ -14,47 +14,26 @@ import (
 // never is the deadline of an entry that has none.
 const never = clock.Never
 
-// timing is a cache's clock, and what its Config says of time. It is fixed by New.
-type timing struct {
-	clock         *clock.Clock
-	defaultTTL    time.Duration // Forever if there is none
-	jitter        float64
-	slides        bool
-	refreshBefore time.Duration
-	retention     time.Duration // how long past its deadline a value may still be served
-}
-
-func newTiming[K comparable, V any](cfg *Config[K, V]) timing {
-	return timing{
-		clock:         clock.New(cfg.ExactClock),
-		defaultTTL:    cmp.Or(cfg.TTL, Forever),
-		jitter:        cfg.Jitter,
-		slides:        cfg.Sliding,
-		refreshBefore: cfg.RefreshBefore,
-		retention:     max(cfg.StaleWhileRevalidate, cfg.StaleIfError),
-	}
-}
-
 // periodOf reads 0 as the cache's TTL.
-func (t *timing) periodOf(ttl time.Duration) time.Duration {
+func (st *storage) periodOf(ttl time.Duration) time.Duration {
 	if ttl == 0 {
-		return t.defaultTTL
+		return st.defaultTTL
 	}
 	return ttl
 }
 
 // jittered lengthens a positive TTL, up to Forever.
-func (t *timing) jittered(ttl time.Duration) time.Duration {
-	if t.jitter == 0 {
+func (st *storage) jittered(ttl time.Duration) time.Duration {
+	if st.cfg.jitter == 0 {
 		return ttl
 	}
-	return clock.Jitter(ttl, t.jitter)
+	return clock.Jitter(ttl, st.cfg.jitter)
 }
 
 // longestTTL returns the most that jitter makes of the cache's TTL.
-func (t *timing) longestTTL() time.Duration {
-	extra := min(float64(t.defaultTTL)*t.jitter, float64(Forever/2))
-	return time.Duration(clock.Add(int64(t.defaultTTL), time.Duration(extra)))
+func (st *storage) longestTTL() time.Duration {
+	extra := min(float64(st.defaultTTL)*st.cfg.jitter, float64(Forever/2))
+	return time.Duration(clock.Add(int64(st.defaultTTL), time.Duration(extra)))
 }
 
 // bounded returns t, or notAfter if that is set and sooner.
@@ -66,7 +45,7 @@ func bounded(t, notAfter int64) int64 {
 }
 
 // windowEnd returns the end of a stale window that starts at the entry's deadline.
-func windowEnd[K comparable, V any](slot table.Slot[K, V], window time.Duration) int64 {
+func windowEnd(slot table.Slot, window time.Duration) int64 {
 	if window == 0 {
 		return deadlineOf(slot)
 	}
@@ -75,25 +54,25 @@ func windowEnd[K comparable, V any](slot table.Slot[K, V], window time.Duration)
 
 // dueOf and dueAt return when an entry is of no more use: the end of its last stale window.
 
-func (r *rules[K, V]) dueOf(slot table.Slot[K, V]) int64 { return windowEnd(slot, r.retention) }
+func (st *storage) dueOf(slot table.Slot) int64 { return windowEnd(slot, st.retention) }
 
-func (t *timing) dueAt(a *attrs) int64 {
-	if t.retention == 0 {
+func (st *storage) dueAt(a *attrs) int64 {
+	if st.retention == 0 {
 		return a.deadline
 	}
-	return bounded(clock.Add(a.deadline, t.retention), a.notAfter)
+	return bounded(clock.Add(a.deadline, st.retention), a.notAfter)
 }
 
 // A moment is the time of a mutation. It reads the clock at most once, and not at all if no deadline is
 // near.
 type moment struct {
-	*timing
+	st  *storage
 	now int64 // 0 until it is needed
 }
 
 func (m *moment) time() int64 {
 	if m.now == 0 {
-		m.now = m.clock.Now()
+		m.now = m.st.clock.Now()
 	}
 	return m.now
 }
@@ -105,23 +84,23 @@ func (m *moment) reached(t int64) bool {
 	return t <= m.now
 }
 
-func (m *moment) readAndCompare(t int64) bool { return !m.clock.Distant(t) && t <= m.time() }
+func (m *moment) readAndCompare(t int64) bool { return !m.st.clock.Distant(t) && t <= m.time() }
 
 // resolve sets the attrs of an entry that is stored now with the options, which may be nil.
 func (m *moment) resolve(a *attrs, opts *Options) {
 	if opts == nil {
-		m.startLife(a, 0, m.slides)
+		m.startLife(a, 0, m.st.cfg.sliding)
 		return
 	}
 	a.pinned, a.tags, a.cost = opts.Pinned, tags.Normalize(opts.Tags), max(0, opts.Cost)
 	if !opts.NotAfter.IsZero() {
-		a.notAfter = max(1, m.clock.At(opts.NotAfter))
+		a.notAfter = max(1, m.st.clock.At(opts.NotAfter))
 	}
 	if opts.ExpiresAt.IsZero() {
-		m.startLife(a, opts.TTL, opts.Sliding || m.slides)
+		m.startLife(a, opts.TTL, opts.Sliding || m.st.cfg.sliding)
 	} else {
 		a.ownLife = true
-		m.setDeadline(a, m.clock.At(opts.ExpiresAt))
+		m.setDeadline(a, m.st.clock.At(opts.ExpiresAt))
 	}
 }
 
@@ -135,15 +114,15 @@ func (m *moment) resolveOrRenew(a *attrs, opts *Options, old *attrs) {
 	*a = *old
 	a.deadline = 0   // the new value owes no reload
 	if old.sliding { // its period has had its jitter
-		m.setDeadline(a, clock.Add(m.time(), m.periodOf(old.ttl)))
+		m.setDeadline(a, clock.Add(m.time(), m.st.periodOf(old.ttl)))
 	} else {
-		m.startLife(a, old.ttl, m.slides)
+		m.startLife(a, old.ttl, m.st.cfg.sliding)
 	}
 }
 
 // startLife takes a TTL that reads as Options.TTL does.
 func (m *moment) startLife(a *attrs, ttl time.Duration, sliding bool) {
-	life, deadline := m.jittered(m.periodOf(ttl)), int64(never)
+	life, deadline := m.st.jittered(m.st.periodOf(ttl)), int64(never)
 	a.ttl, a.ownLife, a.sliding = ttl, ttl != 0, false
 	switch {
 	case life < 0:
@@ -151,16 +130,16 @@ func (m *moment) startLife(a *attrs, ttl time.Duration, sliding bool) {
 	case life != Forever:
 		deadline = clock.Add(m.time(), life)
 		if sliding {
-			m.slideBy(a, life)
+			m.st.slideBy(a, life)
 		}
 	}
 	m.setDeadline(a, deadline)
 }
 
 // slideBy leaves out a period that is Config.TTL's, which spares the entry a column.
-func (t *timing) slideBy(a *attrs, period time.Duration) {
+func (st *storage) slideBy(a *attrs, period time.Duration) {
 	a.sliding, a.ttl = true, period
-	if !a.ownLife && period == t.defaultTTL {
+	if !a.ownLife && period == st.defaultTTL {
 		a.ttl = 0
 	}
 }
@@ -169,7 +148,7 @@ func (t *timing) slideBy(a *attrs, period time.Duration) {
 func (m *moment) setDeadline(a *attrs, deadline int64) {
 	deadline = bounded(deadline, a.notAfter)
 	var reloadAt int64
-	if m.refreshBefore != 0 && deadline != never {
+	if m.st.cfg.refreshBefore != 0 && deadline != never {
 		reloadAt = m.planReload(a, deadline)
 	}
 	a.deadline, a.reloadAt = deadline, reloadAt
@@ -177,13 +156,13 @@ func (m *moment) setDeadline(a *attrs, deadline int64) {
 
 // planReload returns the reloadAt of an entry that is about to get the deadline.
 func (m *moment) planReload(a *attrs, deadline int64) int64 {
-	implied := m.reloadTime(deadline, 0)
+	implied := m.st.reloadTime(deadline, 0)
 	at := implied
-	if life := deadline - m.time(); life > 0 && life <= int64(m.refreshBefore) {
+	if life := deadline - m.time(); life > 0 && life <= int64(m.st.cfg.refreshBefore) {
 		at = m.time() + life/2 // or a value that is born inside the window would be reloaded by every hit
 	}
 	if a.deadline != 0 { // a later deadline makes the value no younger
-		at = min(at, m.reloadTime(a.deadline, a.reloadAt))
+		at = min(at, m.st.reloadTime(a.deadline, a.reloadAt))
 	}
 	if at == implied && !a.sliding {
 		return 0
@@ -192,66 +171,77 @@ func (m *moment) planReload(a *attrs, deadline int64) int64 {
 }
 
 // reloadTime returns from when a loading hit reloads an entry in the background.
-func (t *timing) reloadTime(deadline, reloadAt int64) int64 {
+func (st *storage) reloadTime(deadline, reloadAt int64) int64 {
 	if deadline == never {
 		return never
 	}
-	return cmp.Or(reloadAt, deadline-int64(t.refreshBefore))
+	return cmp.Or(reloadAt, deadline-int64(st.cfg.refreshBefore))
 }
 
-// sweepBy notes when an entry is due. It needs s.mu.
-func (m *mutation[K, V]) sweepBy(s *shard[K, V], slot table.Slot[K, V], due int64) {
+// sweepByLocked notes when a value or a negative entry is due.
+func (s *shard) sweepByLocked(slot table.Slot, due int64) {
 	slot.Hasten(due)
 	if due < s.due.Load() {
-		m.st.setDue(s, due)
+		s.setDueLocked(due)
 	}
 }
 
-// setDue needs s.mu.
-func (st *storage[K, V]) setDue(s *shard[K, V], due int64) {
+func (s *shard) setDueLocked(due int64) {
 	s.due.Store(due)
-	st.sweeper.RingBy(clock.SweepAfter(due))
+	s.st.sweeper.RingBy(clock.SweepAfter(due))
+}
+
+// mayWantReload rules out most entries by their deadline alone. It needs no lock.
+func (s *shard) mayWantReload(deadline int64) bool {
+	return deadline != never && (deadline <= s.movedUpTo.Load() || s.st.clock.Reached(s.st.reloadTime(deadline, 0)))
+}
+
+// noteMovedLocked is told of a deadline that has left its entry's reload behind.
+func (s *shard) noteMovedLocked(deadline int64) {
+	if deadline > s.movedUpTo.Load() {
+		s.movedUpTo.Store(deadline)
+	}
 }
 
 // sweep removes all that is due. It sets the alarm again before it runs the callbacks, so that a slow
 // one holds up no memory but its own batch.
-func (st *storage[K, V]) sweep() {
+func (st *storage) sweep() {
 	m := st.newMutation()
 	m.sweepAll()
 	m.finishUnattended()
 }
 
-func (m *mutation[K, V]) sweepAll() {
-	inPieces(m, func(s *shard[K, V], from uint64) (next uint64) {
+func (m *mutation) sweepAll() {
+	m.inPieces(func(s *shard, from uint64) (next uint64) {
 		if n := s.negatives.Load(); n != nil && m.reached(s.due.Load()) {
 			var added budget.Usage
-			added, next = n.sweep(from, m.time())
+			added, next = n.sweepLocked(from, m.time())
 			m.bookNegatives(added)
 		}
 		return next
 	})
-	inPieces(m, func(s *shard[K, V], from uint64) (next uint64) {
+	m.inPieces(func(s *shard, from uint64) (next uint64) {
 		due := s.due.Load()
 		if m.reached(due) {
-			_, next = s.sweep(m, from, math.MaxInt)
+			_, next = s.sweepLocked(m, from, math.MaxInt)
 			if next != 0 {
 				return next
 			}
-			due = min(s.values.Earliest(), s.negatives.Load().earliest())
+			due = min(s.values.Earliest(), s.negatives.Load().earliestLocked())
 		}
-		m.st.setDue(s, due)
+		s.setDueLocked(due)
 		return 0
 	})
 }
 
 // sweepSome is for a writer that would be refused. It stops at the first segment that gives anything,
 // keeps that room, and returns true.
-func (m *mutation[K, V]) sweepSome() bool {
+func (m *mutation) sweepSome() bool {
 	for s := range m.st.shardsFrom(0) {
 		for from, more := uint64(0), m.reached(s.due.Load()); more; more = from != 0 {
 			var swept bool
 			s.mu.Lock()
-			swept, from = s.sweep(m, from, math.MaxInt)
+			swept, from = s.sweepLocked(m, from, math.MaxInt)
 			s.mu.Unlock()
 			if swept {
 				return true
@@ -261,14 +251,14 @@ func (m *mutation[K, V]) sweepSome() bool {
 	return false
 }
 
-// sweep removes values that are due in the segment of the hash, until it has enough, and returns the
-// hash at which the next segment starts. It needs s.mu.
-func (s *shard[K, V]) sweep(m *mutation[K, V], hash uint64, enough int) (swept bool, next uint64) {
+// sweepLocked removes values that are due in the segment of the hash, until it has enough, and returns the
+// hash at which the next segment starts.
+func (s *shard) sweepLocked(m *mutation, hash uint64, enough int) (swept bool, next uint64) {
 	var freed budget.Usage
-	next = s.values.Sweep(hash, m.time(), enough, func(slot table.Slot[K, V]) {
-		m.report(s, slot, Expired)
-		freed = freed.Plus(s.unlink(m, slot))
+	next = s.values.Sweep(hash, m.time(), enough, func(slot table.Slot) {
+		m.reportLocked(s, slot, Expired)
+		freed = freed.Plus(s.unlinkLocked(slot))
 	})
-	m.book(s, freed.Negated())
+	m.bookLocked(s, freed.Negated())
 	return freed.Entries > 0, next
 }

@@ -118,8 +118,8 @@ func TestT3SweepingCostsWhatExpires(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := mustNew(t, Config[int, int]{MaxEntries: Unlimited, Shards: 1})
 		var looked atomic.Int64
-		due := func(slot table.Slot[int, int]) int64 { looked.Add(1); return c.dueOf(slot) }
-		c.shards[0].values.Init(&table.Config[int, int]{Hash: c.hash, Due: due, Ghosts: true})
+		due := func(slot table.Slot) int64 { looked.Add(1); return c.engine.dueOf(slot) }
+		c.engine.valueConfig.Due = due
 		fill(t, c, 0, 50_000, Options{TTL: 1000 * time.Hour})
 		fill(t, c, -10, 0, Options{TTL: 100 * time.Hour})
 		looked.Store(0)

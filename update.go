@@ -1,129 +1,103 @@
 package defter
 
 import (
+	"cmp"
+	"context"
 	"time"
 
+	"github.com/defter/defter/internal/erased"
 	"github.com/defter/defter/internal/table"
 )
 
-// Update atomically replaces the key's value with what fn makes of it, and returns the key's value
-// afterwards. A present entry keeps its deadline and options. If fn returns false, nothing changes.
-//
-// It holds no lock while fn runs, and runs fn again if the value changed meanwhile. After a few such
-// tries, other writers of that key wait for it, for about twice as long as fn has taken.
-func (c *Cache[K, V]) Update(key K, fn func(old V, found bool) (V, bool)) (V, error) {
-	var zero V
-	hash := c.hash(key)
-	if !validKey(key) {
-		return zero, ErrInvalidKey
+// update copies the key's live value, if it is found, and stores what decide leaves in the variable if that returns true.
+func (e *engine) update(p, value erased.Ptr, decide func(found bool) (write bool)) error {
+	key := e.keys.Key(p)
+	if !e.keys.Valid(p) {
+		return ErrInvalidKey
 	}
-	u := c.newUpdater(hash, key)
+	u := updater{shard: e.shardOf(key.Hash)}
 	defer u.end()
-	for !c.closed.Load() {
-		old, ch := u.read(ifLive)
-		value, write := fn(old, ch.only == ifLive)
-		if !write {
-			return old, nil
+	for !e.closed.Load() {
+		ch := u.read(key, value, ifLive)
+		if !decide(ch.only == ifLive) {
+			return nil
 		}
-		m := c.newMutation()
+		m := e.newMutation()
 		ch.keepAttrs = ch.only == ifLive
 		if !ch.keepAttrs {
 			m.resolve(&ch.attrs, nil)
 		}
-		c.store(&ch, value)
-		u.apply(&m, &ch)
-		if ch.applied && ch.err != nil {
-			return zero, ch.err
-		}
+		e.store(&ch, p, value)
+		u.apply(&m, &ch, key, value)
 		if ch.applied {
-			return value, nil
+			return ch.err
 		}
 	}
-	return zero, ErrClosed
+	return ErrClosed
 }
 
-// DeleteIf atomically removes the key if its live value matches, and returns that value. Where nothing
-// matches, nothing changes, and a load under way is still kept. It runs match as Update runs its
-// function.
-func (c *Cache[K, V]) DeleteIf(key K, match func(V) bool) (V, bool) {
-	hash := c.hash(key)
-	if !validKey(key) {
-		var zero V
-		return zero, false
+// deleteIf copies the key's value, if it is present in the given way, for match to look at.
+func (e *engine) deleteIf(p, value erased.Ptr, only presence, match func() bool) (wasLive bool) {
+	key := e.keys.Key(p)
+	if !e.keys.Valid(p) {
+		return false
 	}
-	return c.deleteIf(hash, key, ifLive, match)
-}
-
-// deleteIf reports whether it removed a live value.
-func (st *storage[K, V]) deleteIf(hash uint64, key K, only presence, match func(V) bool) (removed V, wasLive bool) {
-	u := st.newUpdater(hash, key)
+	u := updater{shard: e.shardOf(key.Hash)}
 	defer u.end()
 	for {
-		value, ch := u.read(only)
-		if ch.only != only || !match(value) {
-			return removed, false
+		ch := u.read(key, value, only)
+		if ch.only != only || !match() {
+			return false
 		}
 		ch.op = opDelete
-		m := st.newMutation()
-		u.apply(&m, &ch)
+		m := e.newMutation()
+		u.apply(&m, &ch, key, value)
 		if ch.applied {
-			return value, ch.wasLive
+			return ch.wasLive
 		}
 	}
 }
 
-// DeleteFunc removes the entries that match, stale ones too, and returns how many were live. Loads
-// under way and negative entries have no value to match, so it supersedes or forgets them all.
-func (c *Cache[K, V]) DeleteFunc(match func(K, V) bool) int {
+func (e *engine) deleteFunc(match func(key, value erased.Ptr) bool) (deleted int) {
 	// Before, so that an older load cannot store behind the scan; and after, for those begun during it.
-	c.supersedeAll()
-	defer c.supersedeAll()
+	e.supersedeAll()
+	defer e.supersedeAll()
 
-	deleted := 0
-	for s := range c.shardsFrom(0) {
+	copies := e.newPairs()
+	for s := range e.shardsFrom(0) {
 		for from, more := uint64(0), true; more; more = from != 0 {
-			var n int
-			n, from = c.deleteInSegment(s, from, match)
-			deleted += n
+			copies.reset()
+			s.mu.Lock()
+			from = s.values.Scan(from, func(slot table.Slot) { copies.add(slot) })
+			written := s.startJournalLocked(copies.len(), ofValues)
+			s.mu.Unlock()
+			deleted += e.deleteMatches(s, &copies, written, match)
 		}
 	}
 	return deleted
 }
 
-// deleteInSegment matches copies of the entries. A journal tells which have been written since, and only
+// deleteMatches matches copies of a shard's entries. The journal tells which have been written since, and only
 // those are read and matched again.
-func (st *storage[K, V]) deleteInSegment(s *shard[K, V], from uint64, match func(K, V) bool) (deleted int, next uint64) {
-	var entries []Entry[K, V]
-	s.mu.Lock()
-	next = s.values.Scan(from, func(slot table.Slot[K, V]) {
-		entries = append(entries, Entry[K, V]{Key: slot.Key(), Value: slot.Value()})
-	})
-	written := s.startJournal(len(entries), ofValues)
-	s.mu.Unlock()
+func (e *engine) deleteMatches(s *shard, copies *pairs, written *journal, match func(key, value erased.Ptr) bool) (deleted int) {
 	defer s.endJournal(written)
-
-	for _, e := range entries {
-		if !match(e.Key, e.Value) {
+	for i := range copies.len() {
+		key, value := copies.keys.At(i), copies.values.At(i)
+		if !match(key, value) {
 			continue
 		}
-		ch := newChange[K, V](st.hash(e.Key), e.Key)
-		ch.op, ch.only, ch.guard = opDelete, ifHeld, unwritten[K, V]{written}
-		st.mutate(&ch)
+		ch := change{op: opDelete, only: ifHeld, guard: written}
+		e.mutate(&ch, e.keys.Key(key), value)
 		wasLive := ch.wasLive
 		if !ch.applied {
-			_, wasLive = st.deleteIf(ch.hash, e.Key, ifHeld, func(value V) bool { return match(e.Key, value) })
+			wasLive = e.deleteIf(key, value, ifHeld, func() bool { return match(key, value) })
 		}
 		if wasLive {
 			deleted++
 		}
 	}
-	return deleted, next
+	return deleted
 }
-
-// unwritten is the guard of a key that must not be in a journal.
-type unwritten[K comparable, V any] struct{ journal *journal[K] }
-
-func (u unwritten[K, V]) allows(_ *shard[K, V], _ uint64, key K) bool { return !u.journal.has(key) }
 
 const (
 	freeTries = 3 // that an updater makes before other writers wait for it
@@ -134,11 +108,9 @@ const (
 //
 // If that keeps failing, it takes the key's turn, for which every other writer of the key then queues.
 // The user code may itself write the key or hang, so a timer ends the turn.
-type updater[K comparable, V any] struct {
-	shard *shard[K, V]
-	hash  uint64
-	key   K
-	watch *watch[K, V]
+type updater struct {
+	shard *shard
+	watch *watch // nil until the first try
 	tries int
 
 	readAt    int64         // when the last try began
@@ -146,49 +118,46 @@ type updater[K comparable, V any] struct {
 	turnTimer *time.Timer   // nil unless it has taken the turn
 }
 
-func (st *storage[K, V]) newUpdater(hash uint64, key K) updater[K, V] {
-	return updater[K, V]{shard: st.shardOf(hash), hash: hash, key: key}
-}
-
-// read begins a try. It returns the value, if the key is present in the given way, and a change whose
-// conditions are that all this still holds.
-func (u *updater[K, V]) read(present presence) (value V, ch change[K, V]) {
+// read begins a try. It copies the value, if the key is present in the given way, and otherwise clears the
+// variable. It returns a change whose conditions are that all this still holds.
+func (u *updater) read(key erased.Key, value erased.Ptr, present presence) (ch change) {
 	s := u.shard
-	ch = newChange[K, V](u.hash, u.key)
 	u.tries++
 	if u.tries > freeTries {
 		ch.turn = u.takeTurn()
 	}
 	if u.tries >= freeTries {
-		u.readAt = s.clock.Now()
+		u.readAt = s.st.clock.Now()
 	}
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if u.watch == nil {
-		u.watch = s.startWatch(u.key)
+		u.watch = s.startWatchLocked(key)
 	}
 	ch.watch, ch.version = u.watch, u.watch.version
-	slot := s.values.Find(u.hash, u.key)
-	if present == ifHeld && slot.Found() || s.within(slot, 0) {
+	slot := s.values.Find(key)
+	if present == ifHeld && slot.Found() || s.withinLocked(slot, 0) {
 		ch.only = present
-		return slot.Value(), ch
+		slot.CopyValue(value)
+		return ch
 	}
 	ch.only = ifNotLive
-	return value, ch
+	s.st.valueConfig.Values.Clear(value)
+	return ch
 }
 
 // apply ends a try. The callbacks run after the turn, so that they may write the key.
-func (u *updater[K, V]) apply(m *mutation[K, V], ch *change[K, V]) {
+func (u *updater) apply(m *mutation, ch *change, key erased.Key, value erased.Ptr) {
 	if u.tries >= freeTries {
-		u.turnLimit = max(u.turnLimit, leastTurn, 2*time.Duration(u.shard.clock.Now()-u.readAt))
+		u.turnLimit = max(u.turnLimit, leastTurn, 2*time.Duration(m.st.clock.Now()-u.readAt))
 	}
-	m.apply(ch)
+	m.apply(ch, key, value)
 	u.endTurn()
 	m.finish()
 }
 
-func (u *updater[K, V]) takeTurn() chan struct{} {
+func (u *updater) takeTurn() chan struct{} {
 	w := u.watch
 	if u.tries == freeTries+1 {
 		u.shard.mu.Lock()
@@ -203,7 +172,7 @@ func (u *updater[K, V]) takeTurn() chan struct{} {
 	return w.updateTurn
 }
 
-func (u *updater[K, V]) endTurn() {
+func (u *updater) endTurn() {
 	if u.turnTimer == nil {
 		return
 	}
@@ -214,7 +183,7 @@ func (u *updater[K, V]) endTurn() {
 	u.turnTimer = nil
 }
 
-func (u *updater[K, V]) end() {
+func (u *updater) end() {
 	if u.watch == nil {
 		return
 	}
@@ -224,28 +193,74 @@ func (u *updater[K, V]) end() {
 	if u.tries > freeTries {
 		u.watch.starving--
 	}
-	u.shard.endWatch(u.key, u.watch)
+	u.shard.endWatchLocked(u.watch)
 }
 
-// awaitedTurn returns the turn that the change must wait for, or nil. It needs s.mu.
-func (s *shard[K, V]) awaitedTurn(ch *change[K, V]) chan struct{} {
-	w := s.watches.Get(ch.key)
-	if w == nil || w.starving == 0 || w.updateTurn == ch.turn || ch.op == opNone || ch.by == byTouch {
-		return nil
+// writeThrough takes options that may be nil.
+func (e *engine) writeThrough(ctx context.Context, p, value erased.Ptr, opts *Options, save func() error) error {
+	key := e.keys.Key(p)
+	if !e.keys.Valid(p) {
+		return ErrInvalidKey
 	}
-	return w.updateTurn
-}
+	// Callbacks wait until the turn is over, so that they may write the key through themselves.
+	m := e.newMutation()
+	defer m.finish()
 
-// applyInTurn is apply for a change that must wait for an updater.
-func (m *mutation[K, V]) applyInTurn(s *shard[K, V], ch *change[K, V]) {
-	m.refund()
+	s := e.shardOf(key.Hash)
+	w := s.enterSave(key)
+	defer s.leaveSave(w)
+	select {
+	case w.saveTurn <- struct{}{}:
+		defer func() { <-w.saveTurn }()
+	case <-ctx.Done():
+	case <-e.closing:
+	}
+	if e.closed.Load() {
+		return ErrClosed
+	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+
 	s.mu.Lock()
-	turn := s.awaitedTurn(ch)
+	w.saveTags, w.saveSuperseded = e.newTagCheck(), false
+	kept := s.heldAttrsLocked(s.values.Find(key))
 	s.mu.Unlock()
-	if turn != nil {
-		turn <- struct{}{}
-		defer func() { <-turn }()
-		ch.turn, m.now = turn, 0
+
+	ch := change{by: bySave, guard: w}
+	defer func() {
+		if !ch.applied {
+			m.apply(&change{op: opDelete, by: bySave}, key, value) // what the store holds is not known
+		}
+	}()
+	if err := save(); err != nil {
+		return err
 	}
-	m.apply(ch)
+
+	// A load that ended during the save may have given the entry its tags. No older one may store now.
+	s.mu.Lock()
+	s.supersedeLocked(key, bySave, opNone)
+	kept = cmp.Or(s.heldAttrsLocked(s.values.Find(key)), kept)
+	s.mu.Unlock()
+	m.resolveOrRenew(&ch.attrs, opts, kept)
+	w.saveTags.carries(ch.tags)
+	e.store(&ch, p, value)
+	m.apply(&ch, key, value)
+	return nil
+}
+
+func (s *shard) enterSave(key erased.Key) *watch {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	w := s.startWatchLocked(key)
+	if w.saveTurn == nil {
+		w.saveTurn = make(chan struct{}, 1)
+	}
+	return w
+}
+
+func (s *shard) leaveSave(w *watch) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.endWatchLocked(w)
 }

@@ -8,14 +8,14 @@ import (
 	"time"
 
 	"github.com/defter/defter"
-	"github.com/defter/defter/internal/sched"
+	"github.com/defter/defter/internal/flight"
 )
 
 // A batch is one call of the loader. Its goroutine waits for company, then for a slot, and then calls.
 // Keys may join until the call begins, or the batch is full.
 type batch struct {
 	queue     *queue
-	node      sched.Node
+	node      flight.Node
 	within    []*source       // its own, and those of the batches that enclose it
 	ctx       context.Context // ends when the last caller has left
 	cancel    context.CancelFunc
@@ -148,7 +148,7 @@ func failureOf(err error, missing int) error {
 	case panicked || !errors.Is(err, defter.ErrNotFound):
 		return err
 	case missing > 1:
-		return sched.Inconclusive(err)
+		return flight.Inconclusive(err)
 	}
 	return nil
 }
@@ -161,7 +161,7 @@ func (b *batch) context() context.Context {
 		context.AfterFunc(b.ctx, cancel)
 		ctx = traced
 	}
-	return withDeadline{sched.WithNode(ctx, &b.node), b.deadline}
+	return withDeadline{flight.WithNode(ctx, &b.node), b.deadline}
 }
 
 // withDeadline states a deadline, and leaves it to the callers to end the context by leaving. A timer

@@ -1,11 +1,11 @@
 package batch
 
-import "github.com/defter/defter/internal/sched"
+import "github.com/defter/defter/internal/flight"
 
 // slots limit calls of a loader. In the graph of waits, a batch that has no slot waits for the slots, and
 // they wait for each call that has one.
 type slots struct {
-	node  sched.Node
+	node  flight.Node
 	taken chan struct{}
 }
 

@@ -7,7 +7,7 @@ import (
 	"sync"
 
 	"github.com/defter/defter"
-	"github.com/defter/defter/internal/sched"
+	"github.com/defter/defter/internal/flight"
 )
 
 // A loader is a defter.BulkLoader without its types. It also counts the keys that it left out.
@@ -34,16 +34,16 @@ func newSource(load loader, cfg Config) *source {
 // A caller is one call of LoadMany.
 type caller struct {
 	ctx  context.Context
-	node *sched.Node     // whose loader it is, or nil
+	node *flight.Node    // whose loader it is, or nil
 	loan context.Context // of ctx, for Config.Context
 }
 
 // fetch calls take for each key, with the values that its batch loaded. That reports whether the key is
 // among them. The error is that of the first batch to leave a key unanswered.
 func (s *source) fetch(ctx context.Context, keys []any, take func(values, key any) bool) error {
-	c := &caller{ctx: ctx, node: sched.NodeOf(ctx)}
+	c := &caller{ctx: ctx, node: flight.NodeOf(ctx)}
 	if s.cfg.Context != nil {
-		loan := sched.Lend(ctx)
+		loan := flight.Lend(ctx)
 		defer loan.End()
 		c.loan = loan
 	}

@@ -6,8 +6,8 @@ import (
 	"sync/atomic"
 
 	"github.com/defter/defter"
+	"github.com/defter/defter/internal/erased"
 	"github.com/defter/defter/internal/offheap"
-	"github.com/defter/defter/internal/words"
 )
 
 // These are defter's errors, so that either name matches.
@@ -54,7 +54,7 @@ func (c *Cache) Get(dst, key []byte) ([]byte, bool) {
 	dst, ok := s.get(dst, digest, key)
 	s.mu.Unlock()
 	if !ok {
-		c.loads.Get(words.View(key)) // counts the miss, and tells observers
+		c.loads.Get(erased.View(key)) // counts the miss, and tells observers
 	}
 	runtime.KeepAlive(c)
 	return dst, ok

@@ -6,8 +6,8 @@ import (
 	"errors"
 
 	"github.com/defter/defter"
-	"github.com/defter/defter/internal/sched"
-	"github.com/defter/defter/internal/words"
+	"github.com/defter/defter/internal/erased"
+	flights "github.com/defter/defter/internal/flight"
 )
 
 // A Loader fetches a key's value from its source, as a [defter.Loader] does. The key is its own copy, and the
@@ -87,7 +87,7 @@ func (c *Cache) run(ctx context.Context, key string, load LoaderWith) ([]byte, O
 		return nil, opts, err
 	}
 	value = bytes.Clone(value)
-	ch := change{loads: c.loads, flight: sched.Of(ctx).Runner().(flight)}
+	ch := change{loads: c.loads, flight: flights.RunnerOf(ctx).(flight)}
 	c.put(&ch, &pair{ownKey, value}, &opts)
 	return value, opts, nil
 }
@@ -102,7 +102,7 @@ func (c *Cache) lookAgain(key []byte) (stored []byte, ok bool) {
 		return nil, false
 	}
 	s.supersede(c.loads, key)
-	return s.records.AppendValue(nil, slot.Value()), true
+	return s.records.AppendValue(nil, indexedIn(slot).record), true
 }
 
 // longestKeptKey bounds the memory that a shard keeps for supersede.
@@ -112,7 +112,7 @@ const longestKeptKey = 4 << 10
 // which makes that one step with the write. The locks of loads are never held while s.mu is taken.
 func (s *shard) supersede(loads *loads, key []byte) {
 	name := append(s.keyCopy[:0], key...) //nolint:gocritic // passing the key on would move every caller's to the heap
-	loads.Delete(words.View(name))
+	loads.Delete(erased.View(name))
 	if len(name) <= longestKeptKey {
 		s.keyCopy = name
 	}

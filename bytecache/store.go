@@ -66,9 +66,9 @@ func newStore(cfg *Config) *store {
 	for i := range st.shards {
 		s := &st.shards[i]
 		s.clock, s.due = st.clock, clock.Never
-		s.index.Init(&indexConfig)
+		s.index.Init(indexConfig)
 		s.records.Init(st.pool)
-		s.policy = reuse.NewPolicy(model, i, &s.tick, &s.index)
+		s.policy = reuse.NewPolicy(model, i, &s.index)
 	}
 	return st
 }
@@ -212,7 +212,7 @@ func (st *store) commit(s *shard, ch *change, p *pair, slot slot) {
 	if err != nil {
 		ch.refused, _ = errors.AsType[*offheap.RefusedError](err)
 		if slot.Found() {
-			slot.Overwrite(0, slot.Deadline()) // its record is gone already
+			setRecord(slot, 0, slot.Deadline()) // its record is gone already
 			s.remove(slot)
 		}
 		return
@@ -221,10 +221,10 @@ func (st *store) commit(s *shard, ch *change, p *pair, slot slot) {
 		s.overwrite(slot, record, ch.deadline)
 	}
 
-	bytes := int64(arena.SizeOf(p.key, p.value).Bytes()) + s.index.MaxItemBytes()
+	bytes := int64(arena.SizeOf(p.key, p.value).Bytes()) + s.index.MaxEntryBytes()
 	if !slot.Found() {
 		hash := spread(ch.digest)
-		slot = s.index.Insert(hash, ch.digest, record, ch.deadline, st.admit(s, hash, bytes))
+		slot = s.insert(indexed{ch.digest, record}, ch.deadline, st.admit(s, hash, bytes))
 	}
 	slot.SetLabel(reuse.SizePenalty(bytes))
 	slot.Hasten(ch.deadline)

@@ -24,6 +24,9 @@ type Alarm struct {
 func NewAlarm[T any](clock *Clock, owner *T, ring func(*T)) *Alarm {
 	a := &Alarm{clock: clock}
 	a.next.Store(Never)
+	clock.aligning.Lock()
+	clock.alarms = append(clock.alarms, a)
+	clock.aligning.Unlock()
 	weakOwner := weak.Make(owner)
 	a.ring = func() {
 		a.mu.Lock()
@@ -58,6 +61,15 @@ func (a *Alarm) advance(t int64) {
 		a.timer = time.AfterFunc(wait, a.ring)
 	} else {
 		a.timer.Reset(wait)
+	}
+}
+
+// ringEarly makes an alarm that is set ring now.
+func (a *Alarm) ringEarly() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.Next() != Never && !a.stopped {
+		a.timer.Reset(0)
 	}
 }
 

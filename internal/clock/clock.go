@@ -1,86 +1,105 @@
-// Package clock keeps monotonic time as a number of nanoseconds, and spares most readers the cost
-// of asking the system for it.
+// Package clock keeps time as a number of nanoseconds, and spares most readers the cost of asking the system
+// for it. That time is monotonic, and passes while the machine sleeps.
 //
-// A reader that does ask publishes its reading, and a one-shot timer withdraws it a second later. An
-// idle clock has no timer running. A busy process runs its timers late, so how far a published
-// reading is trusted depends on how long after it the deadline lies:
+// A reader that does ask publishes a horizon, 100 ms after its reading. Others know that a later deadline has not
+// passed, for as long as the processor's counter shows that the reading is under about a millisecond old. The
+// counter needs no calibration for that. If it jumps or runs back, that costs one more reading.
 //
-//   - under 30 seconds: not at all. The reader asks the system.
-//   - under 10 minutes: one reader in 32 asks the system, and replaces a reading that has grown old.
-//   - beyond that, which is the horizon: the deadline has not passed.
-//
-// So a deadline is missed only if for 30 seconds the timer does not run and no reader asks, or if the
-// timer is 10 minutes late.
+// In a synctest bubble time jumps while the counter hardly moves, so a timer withdraws the horizon before it comes.
+// An idle clock has no timer running.
 package clock
 
 import (
 	"math"
 	"math/rand/v2"
-	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/defter/defter/internal/cacheline"
 )
 
 // Never is later than any reading.
 const Never = math.MaxInt64
 
 const (
-	lifetime   = time.Second // of a published reading
-	near       = int64(30 * time.Second)
-	far        = int64(10 * time.Minute) // from a reading to its horizon
-	checkEvery = 32
-	withdrawn  = Never - 1 // the horizon when there is no reading; only Never lies beyond it
+	reach     = 100 * time.Millisecond // from a reading to its horizon
+	lifetime  = reach / 2              // of a horizon, by the timer
+	withdrawn = Never - 1              // the horizon when there is no reading; only Never lies beyond it
 
 	// headStart puts zero well before the first reading, so that past times are positive too.
 	headStart = 10 * 365 * 24 * time.Hour
-	// wallStep is the least change of the wall clock that is told from the noise of reading it.
-	wallStep = time.Millisecond
 )
 
 // A Clock is safe for concurrent use. Its readings are positive.
 type Clock struct {
+	// Written under publishing, in this order, and read in the other. So a horizon is never older than its ticks.
 	horizon atomic.Int64
-	zero    time.Time
-	wall    atomic.Pointer[time.Time] // zero, by the wall clock as last seen
-	timer   *time.Timer               // nil for an exact clock
-	mu      sync.Mutex                // orders publishing and withdrawing the horizon
+	readAt  atomic.Uint64
+
+	recent   uint64 // the ticks for which a horizon is trusted; 0 for an exact clock
+	start    time.Time
+	compared atomic.Int64              // how long after start the wall clock was last looked at
+	slept    atomic.Int64              // since start; written under aligning
+	wall     atomic.Pointer[time.Time] // zero, by the wall clock as last seen; written under aligning
+	_        cacheline.Pad
+
+	publishing sync.Mutex
+	timer      *time.Timer // withdraws the horizon; guarded by publishing
+
+	aligning     sync.Mutex
+	alarms       []*Alarm // guarded by aligning
+	asleepBefore time.Duration
+
+	uptime func() (time.Duration, bool) // which tests replace
 }
 
-// New returns a clock. An exact one never publishes a reading. Under WebAssembly every clock is
-// exact, since no timer runs there while code does.
+// New returns a clock. An exact one never publishes a horizon.
 func New(exact bool) *Clock {
-	c := &Clock{zero: time.Now().Add(-headStart)}
-	c.wall.Store(&c.zero)
+	c := &Clock{start: time.Now().Add(-headStart), uptime: uptime}
+	c.asleepBefore = c.asleep()
+	c.wall.Store(&c.start)
 	c.horizon.Store(withdrawn)
-	if !exact && runtime.GOARCH != "wasm" {
-		c.timer = time.AfterFunc(time.Hour, c.withdraw)
+	if !exact {
+		c.recent = recentTicks()
+	}
+	if c.recent != 0 {
+		c.timer = time.AfterFunc(time.Hour, c.withdraw) // now, so that it belongs to the bubble of its cache
 		c.timer.Stop()
 	}
 	return c
 }
 
 // Now returns an exact reading.
-func (c *Clock) Now() int64 { return int64(time.Since(c.zero)) }
+func (c *Clock) Now() int64 {
+	awake := int64(time.Since(c.start))
+	if awake-c.compared.Load() >= compareEvery {
+		c.Align()
+	}
+	return awake + c.slept.Load()
+}
 
-// Distant reports whether the deadline is known, without a reading, not to have passed.
-func (c *Clock) Distant(deadline int64) bool { return deadline > c.horizon.Load() }
+// BeforeHorizon reports whether it is known, without a reading, that the time is before the deadline.
+func (c *Clock) BeforeHorizon(deadline int64) bool {
+	readAt := c.readAt.Load()
+	return deadline > c.horizon.Load() && ticks()-readAt < c.recent
+}
+
+// Distant is BeforeHorizon, but quicker for Never.
+func (c *Clock) Distant(deadline int64) bool { return deadline == Never || c.BeforeHorizon(deadline) }
 
 // Reached reports whether the deadline is now or has passed.
-func (c *Clock) Reached(deadline int64) bool { return !c.Distant(deadline) && c.check(deadline) }
+func (c *Clock) Reached(deadline int64) bool { return deadline != Never && c.check(deadline) }
 
-// check is Reached for a deadline before the horizon.
 func (c *Clock) check(deadline int64) bool {
+	if c.BeforeHorizon(deadline) {
+		return false
+	}
 	if deadline <= 0 {
 		return true
 	}
-	horizon := c.horizon.Load()
-	published := horizon - far
-	if horizon != withdrawn && deadline > published+near && rand.Uint32()%checkEvery != 0 {
-		return false
-	}
 	now := c.Now()
-	if c.timer != nil && (horizon == withdrawn || now > published+int64(lifetime)) {
+	if c.recent != 0 && deadline-now > int64(reach) {
 		c.publish()
 	}
 	return deadline <= now
@@ -88,17 +107,22 @@ func (c *Clock) check(deadline int64) bool {
 
 // publish gives way to another goroutine that is publishing or withdrawing.
 func (c *Clock) publish() {
-	if !c.mu.TryLock() {
+	locked := c.publishing.TryLock()
+	if !locked {
 		return
 	}
-	defer c.mu.Unlock()
-	c.timer.Reset(lifetime)
-	c.horizon.Store(Add(c.Now(), time.Duration(far)))
+	defer c.publishing.Unlock()
+	if c.horizon.Load() == withdrawn {
+		c.timer.Reset(lifetime)
+	}
+	readAt := ticks() // before the reading, which is thus no older
+	c.horizon.Store(min(Add(c.Now(), reach), withdrawn-1))
+	c.readAt.Store(readAt)
 }
 
 func (c *Clock) withdraw() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
+	c.publishing.Lock()
+	defer c.publishing.Unlock()
 	c.horizon.Store(withdrawn)
 }
 
@@ -124,26 +148,3 @@ const SweepEvery = 500 * time.Millisecond
 
 // SweepAfter returns the time of the sweep for what is due at t.
 func SweepAfter(t int64) int64 { return Add(t-t%int64(SweepEvery), SweepEvery) }
-
-// At returns the reading at which t comes, by today's wall clock.
-func (c *Clock) At(t time.Time) int64 { return max(0, int64(t.Sub(c.Align()))) }
-
-// Time is the inverse of At. It returns the zero time for Never. The result's monotonic part is
-// exact, and its wall part is right as of the last Align.
-func (c *Clock) Time(reading int64) time.Time {
-	if reading == Never {
-		return time.Time{}
-	}
-	return c.wall.Load().Add(time.Duration(reading))
-}
-
-// Align follows any step of the wall clock, and returns the time of reading zero.
-func (c *Clock) Align() time.Time {
-	known, now := *c.wall.Load(), time.Now()
-	zero := now.Add(-now.Sub(c.zero))
-	if zero.Round(0).Sub(known).Abs() < wallStep { // Round(0) compares by the wall clock
-		return known
-	}
-	c.wall.Store(new(zero))
-	return zero
-}

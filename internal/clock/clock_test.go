@@ -9,10 +9,14 @@ import (
 	"github.com/stretchr/testify/assert"
 )
 
-func TestHorizonStandsOnlyBriefly(t *testing.T) {
+func TestTheHorizonIsWithdrawnBeforeItComes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := New(false)
-		near, far := Add(c.Now(), time.Minute), Add(c.Now(), time.Hour)
+		if c.recent == 0 {
+			t.Skip("this platform has no counter")
+		}
+		c.recent = math.MaxUint64 // as if the counter stood still
+		near, far := Add(c.Now(), reach), Add(c.Now(), reach+1)
 		assert.False(t, c.Distant(far))
 		assert.False(t, c.Reached(far))
 		assert.True(t, c.Distant(far))
@@ -25,23 +29,47 @@ func TestHorizonStandsOnlyBriefly(t *testing.T) {
 	})
 }
 
-// The timer is stopped, as if the process were too busy to run it.
-func TestT1ALateTimerMissesNoDeadline(t *testing.T) {
-	for ttl, readers := range map[time.Duration]int{29 * time.Second: 0, 9 * time.Minute: 100 * checkEvery} {
+// The timer is stopped, and the counter runs on or jumps back, as in a process that is frozen and thaws.
+func TestT1AFrozenProcessMissesNoDeadline(t *testing.T) {
+	for _, ran := range []int64{1, -1 << 20} {
 		synctest.Test(t, func(t *testing.T) {
 			c := New(false)
-			deadline := Add(c.Now(), ttl)
+			deadline := Add(c.Now(), time.Hour)
 			assert.False(t, c.Reached(deadline))
-			c.timer.Stop()
-			time.Sleep(ttl)
-			for range readers {
-				c.Reached(deadline)
+			if c.timer != nil {
+				c.timer.Stop()
 			}
-			for range 100 {
-				assert.True(t, c.Reached(deadline), ttl)
-			}
+			time.Sleep(time.Hour)
+			c.readAt.Add(-uint64(ran) * c.recent)
+			assert.False(t, c.Distant(deadline))
+			assert.True(t, c.Reached(deadline))
 		})
 	}
+}
+
+// A machine cannot be put to sleep here, so the clock's record of the time before it is moved instead.
+func TestT1TimeAsleepCounts(t *testing.T) {
+	for name, asleep := range map[string]time.Duration{"asleep": time.Hour, "a step of the wall clock": 0} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				c, rang := New(false), make(chan time.Time, 1)
+				c.asleepBefore, c.uptime = 0, func() (time.Duration, bool) { return time.Since(c.start) + asleep, true }
+				deadline, began := Add(c.Now(), time.Minute), time.Now()
+				NewAlarm(c, &rang, func(rang *chan time.Time) { *rang <- time.Now() }).RingBy(deadline)
+
+				c.wall.Store(new(c.start.Add(-2 * time.Hour)))
+				time.Sleep(time.Duration(compareEvery))
+				assert.Equal(t, asleep > 0, c.Reached(deadline))
+				assert.Equal(t, asleep > 0, (<-rang).Sub(began) < time.Minute, "the alarm rang early")
+			})
+		})
+	}
+}
+
+func TestUptimeKeepsPaceWithTheMonotonicClock(t *testing.T) {
+	c := New(true)
+	c.realign()
+	assert.Zero(t, c.slept.Load())
 }
 
 func TestAnAlarmRingsAtTheEarliestTime(t *testing.T) {
@@ -83,7 +111,7 @@ func TestWallTimesRoundTrip(t *testing.T) {
 func TestAStepOfTheWallClockMovesNoDeadline(t *testing.T) {
 	c := New(true)
 	deadline := Add(c.Now(), time.Minute)
-	c.wall.Store(new(c.zero.Round(0).Add(-time.Hour)))
+	c.wall.Store(new(c.start.Round(0).Add(-time.Hour)))
 
 	assert.False(t, c.Reached(deadline))
 	inAMinute := time.Now().Add(time.Minute).Round(0)

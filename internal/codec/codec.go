@@ -106,27 +106,24 @@ func schemaToRead(t reflect.Type, fingerprint uint64) (*schema, error) {
 
 // Typed is Default for many values of one type. It writes no header, so the
 // caller must store the Fingerprint and compare it before decoding.
-type Typed[T any] struct{ schema *schema }
+type Typed struct{ schema *schema }
 
-// For returns the codec for T, or the reason why a T cannot be stored exactly.
-func For[T any]() (Typed[T], error) {
-	s, err := schemaOf(reflect.TypeFor[T]())
-	return Typed[T]{s}, err
+// For returns the codec for a type, or the reason why its values cannot be stored exactly.
+func For(t reflect.Type) (Typed, error) {
+	s, err := schemaOf(t)
+	return Typed{s}, err
 }
 
-// Fingerprint identifies T and its encoding.
-func (c Typed[T]) Fingerprint() uint64 { return c.schema.fingerprint }
+// Fingerprint identifies the type and its encoding.
+func (c Typed) Fingerprint() uint64 { return c.schema.fingerprint }
 
-// Append appends the encoding of *v to buf.
-func (c Typed[T]) Append(buf []byte, v *T) ([]byte, error) {
-	return c.schema.append(buf, reflect.ValueOf(v).Elem())
-}
+// Append appends the encoding of v, which is addressable, to buf.
+func (c Typed) Append(buf []byte, v reflect.Value) ([]byte, error) { return c.schema.append(buf, v) }
 
-// Decode replaces *v with the value in data. After an error, *v is of no use.
-func (c Typed[T]) Decode(data []byte, v *T) error {
-	var zero T
-	*v = zero
-	return c.schema.decode(data, reflect.ValueOf(v).Elem())
+// Decode sets v to the value in data. After an error, v is of no use.
+func (c Typed) Decode(data []byte, v reflect.Value) error {
+	v.SetZero()
+	return c.schema.decode(data, v)
 }
 
 var (

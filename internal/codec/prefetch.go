@@ -2,11 +2,11 @@ package codec
 
 import "reflect"
 
-// Prefetch reads the start of each string and slice in *v, but follows them no further. Doing so for
+// Prefetch reads the start of each string and slice in v, but follows them no further. Doing so for
 // many values in a row lets the cache misses overlap, which encoding them would take one at a time.
 //
 // The result means nothing. The caller keeps it, so that the compiler keeps the reads.
-func (c Typed[T]) Prefetch(v *T) byte { return prefetch(c.schema.root, reflect.ValueOf(v).Elem()) }
+func (c Typed) Prefetch(v reflect.Value) byte { return prefetch(c.schema.root, v) }
 
 func prefetch(p *plan, v reflect.Value) (sum byte) {
 	switch p.kind {

@@ -82,7 +82,7 @@ func (t *Tier[V]) checkCodec() {
 	if _, ok := t.Config.Codec.(codec.Default); !ok {
 		return
 	}
-	if _, err := codec.For[V](); err != nil {
+	if _, err := codec.For(reflect.TypeFor[V]()); err != nil {
 		t.stats.lastError.Store(new(t.Config.Errorf("no value can be shared: %w", err)))
 		slog.Error(t.Config.Package+": no value can be shared, so each instance will load for itself and Set will fail; set Config.Codec",
 			"namespace", t.Config.Namespace, "error", err)

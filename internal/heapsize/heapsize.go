@@ -19,10 +19,10 @@ import (
 )
 
 // Of returns the heap taken by one T, without what it points to.
-func Of[T any]() int64 {
-	t := reflect.TypeFor[T]()
-	return Alloc(int64(t.Size()), hasPointers(t))
-}
+func Of[T any]() int64 { return OfType(reflect.TypeFor[T]()) }
+
+// OfType is Of for a type that is known only at run time.
+func OfType(t reflect.Type) int64 { return Alloc(int64(t.Size()), hasPointers(t)) }
 
 // A Weigher weighs values of one type. Its methods take a pointer to such a value, and do not keep it.
 //

@@ -2,7 +2,6 @@ package reuse
 
 import (
 	"math/bits"
-	"sync/atomic"
 	"time"
 
 	"github.com/defter/defter/internal/table"
@@ -10,31 +9,31 @@ import (
 
 // A Policy joins a Shard to its table, whose labels hold the penalties for size. Every method but Hit and
 // WantsMiss needs the shard's lock.
-type Policy[K comparable, V any] struct {
+type Policy struct {
 	// Writers change these, so they have a cache line apart from what hits read.
 	Costs   Costs
 	recent  recent
-	weighed bool // the table's newest item has been, against a sample
+	weighed bool // the table's newest entry has been, against a sample
 	_       [16]byte
 
 	shard      *Shard
-	table      *table.Table[K, V]
+	table      *table.Table
 	sizes      *sizes       // nil until NoteSize
-	CostColumn table.Column // of each item's cost; read only once Costs has noted one
+	CostColumn table.Column // of each entry's cost; read only once Costs has noted one
 }
 
-// NewPolicy returns the policy of the shard with the index. It keeps the current stamp in tick.
-func NewPolicy[K comparable, V any](m *Model, index int, tick *atomic.Uint32, t *table.Table[K, V]) Policy[K, V] {
-	return Policy[K, V]{shard: m.NewShard(index, tick), table: t}
+// NewPolicy returns the policy of the shard with the index.
+func NewPolicy(m *Model, index int, t *table.Table) Policy {
+	return Policy{shard: m.NewShard(index, &t.Tick), table: t}
 }
 
 // leastTurnover is the fewest keys by which a shard that is far from full tells the time.
 const leastTurnover = 1024
 
 // Admit returns the word of a new key. The capacity and weight are as for Shard.Admit.
-func (p *Policy[K, V]) Admit(hash uint64, capacity int, weight float32) table.Word {
+func (p *Policy) Admit(hash uint64, capacity int, weight float32) table.Word {
 	if !p.weighed {
-		if last := p.table.Newest(table.Scope[K, V]{}); last.Found() {
+		if last := p.table.Newest(table.Scope{}); last.Found() {
 			p.recent.push(last.Ref())
 		}
 	}
@@ -52,25 +51,25 @@ func (p *Policy[K, V]) Admit(hash uint64, capacity int, weight float32) table.Wo
 }
 
 // NoteSize is told the penalty for the size of each new key, where it is bytes that are capped.
-func (p *Policy[K, V]) NoteSize(size Penalty) {
+func (p *Policy) NoteSize(size Penalty) {
 	if p.sizes == nil {
 		p.sizes = new(sizes)
 	}
 	p.sizes.note(size, p.shard.tick.Load())
 }
 
-// Hit notes a use of the cell's item.
-func (p *Policy[K, V]) Hit(cell *table.Cell) { p.shard.Hit(cell) }
+// Hit notes a use of the cell's entry.
+func (p *Policy) Hit(cell *table.Cell) { p.shard.Hit(cell) }
 
 // WantsMiss reports whether Miss should hear of the key.
-func (p *Policy[K, V]) WantsMiss(hash uint64) bool { return p.shard.WantsMiss(hash) }
+func (p *Policy) WantsMiss(hash uint64) bool { return p.shard.WantsMiss(hash) }
 
 // Miss notes that a reader did not find a key.
-func (p *Policy[K, V]) Miss(hash uint64) { p.shard.Miss(hash, p.table.Ghosts(hash)) }
+func (p *Policy) Miss(hash uint64) { p.shard.Miss(hash, p.table.Ghosts(hash)) }
 
-// Victim returns the item that the caller is about to evict, or the zero Slot if there is none. Sizes count
+// Victim returns the entry that the caller is about to evict, or the zero Slot if there is none. Sizes count
 // only with bySize.
-func (p *Policy[K, V]) Victim(scope table.Scope[K, V], bySize bool) table.Slot[K, V] {
+func (p *Policy) Victim(scope table.Scope, bySize bool) table.Slot {
 	victim := p.choose(scope, bySize)
 	if victim.Found() {
 		p.shard.Evicted(p.table.Ghost(victim))
@@ -79,7 +78,7 @@ func (p *Policy[K, V]) Victim(scope table.Scope[K, V], bySize bool) table.Slot[K
 }
 
 // choose weighs the shard's last newcomer against a sample.
-func (p *Policy[K, V]) choose(scope table.Scope[K, V], bySize bool) table.Slot[K, V] {
+func (p *Policy) choose(scope table.Scope, bySize bool) table.Slot {
 	var word table.Word
 	var penalty Penalty
 	newest := p.newcomer(scope)
@@ -96,10 +95,10 @@ func (p *Policy[K, V]) choose(scope table.Scope[K, V], bySize bool) table.Slot[K
 		}
 	}
 
-	var sample table.Sample[K, V]
+	var sample table.Sample
 	p.table.Sample(&sample, scope)
 	if len(sample.Words()) == 0 {
-		return table.Slot[K, V]{}
+		return table.Slot{}
 	}
 	if !bySize {
 		clear(sample.Labels())
@@ -122,7 +121,7 @@ func (p *Policy[K, V]) choose(scope table.Scope[K, V], bySize bool) table.Slot[K
 }
 
 // newcomer returns the latest that has not been weighed yet, or the zero Slot.
-func (p *Policy[K, V]) newcomer(scope table.Scope[K, V]) table.Slot[K, V] {
+func (p *Policy) newcomer(scope table.Scope) table.Slot {
 	if newest := p.table.Newest(scope); newest.Found() && !p.weighed {
 		p.weighed = true
 		return newest
@@ -130,8 +129,8 @@ func (p *Policy[K, V]) newcomer(scope table.Scope[K, V]) table.Slot[K, V] {
 	return p.table.Within(scope, p.recent.pop())
 }
 
-// withCost adds the item's cost to the penalty for its size. A label could not hold that, because it
-// changes with the item's age and with the typical cost.
-func (p *Policy[K, V]) withCost(size Penalty, slot table.Slot[K, V]) Penalty {
+// withCost adds the entry's cost to the penalty for its size. A label could not hold that, because it
+// changes with the entry's age and with the typical cost.
+func (p *Policy) withCost(size Penalty, slot table.Slot) Penalty {
 	return p.Costs.Penalty(size, time.Duration(slot.Attr(p.CostColumn)), p.shard.Age(slot.Cell().Load()))
 }

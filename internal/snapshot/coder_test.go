@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/defter/defter/internal/codec"
+	"github.com/defter/defter/internal/erased"
 )
 
 type jsonCodec struct{}
@@ -29,22 +30,24 @@ func (*thrifty) Unmarshal(data []byte, v any) error {
 	return nil
 }
 
-func coderOf[K comparable, V any](t testing.TB, c Codec) *Coder[K, V] {
+func coderOf[K comparable, V any](t testing.TB, c Codec) *Coder {
 	t.Helper()
-	coder, err := NewCoder[K, V](c)
+	coder, err := NewCoder(c, erased.KeysOf[K](), erased.TypeOf[V]())
 	require.NoError(t, err)
 	return coder
 }
 
+func variable[T any](v T) erased.Ptr { return erased.To(&erased.Var[T]{V: v}) }
+
 func TestKeyMustEqualItsCopy(t *testing.T) {
 	var r Record
 	for _, key := range []any{nil, 1, "a", time.Unix(1, 0).UTC()} {
-		assert.NoError(t, coderOf[any, int](t, codec.Default{}).Encode(&r, &key, new(0)), key)
+		assert.NoError(t, coderOf[any, int](t, codec.Default{}).Encode(&r, variable(key), variable(0)), key)
 	}
 	for _, err := range []error{
-		coderOf[*int, int](t, codec.Default{}).Encode(&r, new(new(1)), new(0)),
-		coderOf[time.Time, int](t, codec.Default{}).Encode(&r, new(time.Now()), new(0)),
-		coderOf[any, int](t, jsonCodec{}).Encode(&r, new(any(1)), new(0)),
+		coderOf[*int, int](t, codec.Default{}).Encode(&r, variable(new(1)), variable(0)),
+		coderOf[time.Time, int](t, codec.Default{}).Encode(&r, variable(time.Now()), variable(0)),
+		coderOf[any, int](t, jsonCodec{}).Encode(&r, variable(any(1)), variable(0)),
 	} {
 		assert.ErrorContains(t, err, "would not equal its copy")
 	}
@@ -68,7 +71,7 @@ func TestCheckNamesTheDifference(t *testing.T) {
 
 func TestCodecErrorsAreReturned(t *testing.T) {
 	coder := coderOf[string, any](t, jsonCodec{})
-	assert.ErrorContains(t, coder.Encode(new(Record), new(""), new(any(t.Name))), "encoding a value: json")
+	assert.ErrorContains(t, coder.Encode(new(Record), variable(""), variable(any(t.Name))), "encoding a value: json")
 	_, _, err := coder.Decode(&Record{Key: []byte(`""`), Value: []byte("{")})
 	assert.ErrorContains(t, err, "decoding a value")
 	_, _, err = coder.Decode(&Record{Key: []byte("1"), Value: []byte("1")})
@@ -76,16 +79,16 @@ func TestCodecErrorsAreReturned(t *testing.T) {
 }
 
 func TestCodecSharesNoBuffer(t *testing.T) {
-	var f field[*[1]byte]
+	var f field
 	c := new(thrifty)
-	require.NoError(t, f.init(c))
-	data, err := f.encode(new(&[1]byte{1}))
+	require.NoError(t, f.init(c, erased.TypeOf[*[1]byte]()))
+	data, err := f.encode(variable(&[1]byte{1}))
 	require.NoError(t, err)
 	c.buf[0] = 2
 	got, err := f.decode(data)
 	require.NoError(t, err)
 	data[0] = 3
-	assert.Equal(t, [1]byte{1}, *got)
+	assert.Equal(t, [1]byte{1}, **erased.At[*[1]byte](got))
 }
 
 func TestDecodedValuesShareNothing(t *testing.T) {
@@ -94,10 +97,10 @@ func TestDecodedValuesShareNothing(t *testing.T) {
 		var got [][]int
 		for _, value := range [][]int{{1, 2}, {3}, nil} {
 			var r Record
-			require.NoError(t, coder.Encode(&r, new(0), &value))
-			_, value, err := coder.Decode(&r)
+			require.NoError(t, coder.Encode(&r, variable(0), variable(value)))
+			_, decoded, err := coder.Decode(&r)
 			require.NoError(t, err)
-			got = append(got, value)
+			got = append(got, *erased.At[[]int](decoded))
 		}
 		assert.Equal(t, [][]int{{1, 2}, {3}, nil}, got)
 	}

@@ -38,7 +38,7 @@ func (b *bucket) match(fp uint8) slotSet {
 	return slotSet((x - lowBits) &^ x & highBits)
 }
 
-// taken returns the slots that lead to an item.
+// taken returns the slots that lead to an entry.
 func (b *bucket) taken() slotSet {
 	x := atomic.LoadUint64(&b.fingerprints)
 	return slotSet((x&^highBits + (highBits - lowBits) | x) & highBits)
@@ -58,7 +58,7 @@ func (b *bucket) setFingerprint(j uint, fp uint8) {
 // overflowShift returns the shift of the overflow count for the fingerprint.
 func overflowShift(fp uint8) uint8 { return fp % 8 * 4 }
 
-// passed reports whether an item with the fingerprint may lie beyond the bucket.
+// passed reports whether an entry with the fingerprint may lie beyond the bucket.
 func (b *bucket) passed(fp uint8) bool {
 	return atomic.LoadUint32(&b.overflow)>>overflowShift(fp)&15 != 0
 }
@@ -71,8 +71,8 @@ func (b *bucket) countedPassing(fp uint8, by int32) uint32 {
 	return b.overflow + uint32(by<<overflowShift(fp))
 }
 
-// A detail is what a slot says of its item to the writer alone. It holds, from the top, 4 more bits of
-// the hash, 3 bits of distance from home, and the owner's Label. So an item can be ranked and removed
+// A detail is what a slot says of its entry to the writer alone. It holds, from the top, 4 more bits of
+// the hash, 3 bits of distance from home, and the owner's Label. So an entry can be ranked and removed
 // without reading it.
 type detail uint16
 
@@ -81,7 +81,7 @@ const (
 	maxDistance = 7 // stands for any greater one too
 )
 
-// A Label is nine bits that the owner keeps in an item's slot.
+// A Label is nine bits that the owner keeps in an entry's slot.
 type Label uint16
 
 func newDetail(hash uint64, distance uint, label Label) detail {

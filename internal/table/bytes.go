@@ -2,40 +2,35 @@ package table
 
 import "github.com/defter/defter/internal/heapsize"
 
-const (
-	segmentBytes = 448
+// A full segment has this many entries for every five buckets, which fills four fifths of the slots.
+const entriesPerFiveBuckets = 32
 
-	// A full segment has this many items for every five buckets, which fills four fifths of the slots.
-	itemsPerFiveBuckets = 32
-)
+var segmentBytes = heapsize.Of[segment]()
 
 // Bytes returns the heap that the table takes, without what its keys and values point to. It counts
 // ghosts from the start, so that making them needs no room.
 //
-// It is never over MaxItemBytes for each item. That leaves out the fixed cost of a table that is nearly
-// empty, and lets the owner know what removing items will free.
-func (t *Table[K, V]) Bytes() int64 { return t.charge(t.bytes, t.Len()) }
+// It is never over MaxEntryBytes for each entry. That leaves out the fixed cost of a table that is nearly
+// empty, and lets the owner know what removing entries will free.
+func (t *Table) Bytes() int64 { return t.charge(t.bytes, t.Len()) }
 
-func (t *Table[K, V]) charge(bytes int64, items int) int64 {
-	return min(bytes+int64(items)*t.shape.boxBytes, int64(items)*t.MaxItemBytes())
+func (t *Table) charge(bytes int64, entries int) int64 {
+	return min(bytes+int64(entries)*t.config.boxBytes, int64(entries)*t.MaxEntryBytes())
 }
 
-// MaxItemBytes is what an item takes in a segment that is about to shrink.
-func (t *Table[K, V]) MaxItemBytes() int64 { return t.shape.maxItemBytes }
+// MaxEntryBytes is what an entry takes in a segment that is about to shrink.
+func (t *Table) MaxEntryBytes() int64 { return t.config.maxEntryBytes }
 
-// ItemBytes is what an item typically takes, for owners that prefer a flat rate to Bytes.
-func ItemBytes[K comparable, V any](config *Config[K, V]) int64 {
-	t := Table[K, V]{config: config, shape: shapeOf[K, V]()}
-	return t.placeBytes()*5/4 + t.shape.boxBytes
+// EntryBytes is what an entry typically takes, for owners that prefer a flat rate to Bytes.
+func (c *Config) EntryBytes() int64 { return c.placeBytes()*5/4 + c.boxBytes }
+
+func (c *Config) placeBytes() int64 {
+	perBucket := bucketBytes + c.ghostBytes() + c.Columns.count()*slots*8
+	return c.rows.Size() + perBucket*5/entriesPerFiveBuckets + 1
 }
 
-func (t *Table[K, V]) placeBytes() int64 {
-	perBucket := bucketBytes + t.ghostBytes() + t.config.Columns.count()*slots*8
-	return t.shape.recordBytes + perBucket*5/itemsPerFiveBuckets + 1
-}
-
-func (t *Table[K, V]) ghostBytes() int64 {
-	if t.config.Ghosts {
+func (c *Config) ghostBytes() int64 {
+	if c.Ghosts {
 		return ghostBytes
 	}
 	return 0
@@ -49,17 +44,17 @@ type Growth struct {
 }
 
 // Growth is for a write to a key with the hash, which sets attributes in the columns.
-func (t *Table[K, V]) Growth(hash uint64, insert bool, columns Columns) Growth {
+func (t *Table) Growth(hash uint64, insert bool, columns Columns) Growth {
 	seg := t.segmentOf(hash)
-	bytes, items := t.bytes, t.Len()
+	bytes, entries := t.bytes, t.Len()
 	if added := columns &^ seg.allocated; added != 0 {
 		bytes += added.count() * columnBytes(seg.places)
 	}
 	if insert {
-		items++
+		entries++
 	}
 	if !insert || !seg.full() {
-		return Growth{Bytes: t.charge(bytes, items) - t.Bytes()}
+		return Growth{Bytes: t.charge(bytes, entries) - t.Bytes()}
 	}
 
 	columns |= seg.allocated
@@ -71,7 +66,7 @@ func (t *Table[K, V]) Growth(hash uint64, insert bool, columns Columns) Growth {
 			after += directoryBytes(2*length) - directoryBytes(length)
 		}
 	}
-	grown := t.charge(t.bytes+after-t.sizeOf(seg.places, seg.allocated), items)
+	grown := t.charge(t.bytes+after-t.sizeOf(seg.places, seg.allocated), entries)
 	growth := Growth{Bytes: grown - t.Bytes()}
 	if seg.candidates > 0 {
 		growth.Avoidable = grown - t.charge(bytes, t.Len())
@@ -80,12 +75,12 @@ func (t *Table[K, V]) Growth(hash uint64, insert bool, columns Columns) Growth {
 }
 
 // sizeOf returns the heap that a segment takes.
-func (t *Table[K, V]) sizeOf(places int, columns Columns) int64 {
+func (t *Table) sizeOf(places int, columns Columns) int64 {
 	buckets := int64(bucketsFor(places))
 	return segmentBytes +
-		heapsize.Alloc(int64(places)*t.shape.recordBytes, t.shape.pointers) +
+		heapsize.Alloc(int64(places)*t.config.rows.Size(), t.config.rows.HasPointers()) +
 		heapsize.Alloc(buckets*bucketBytes, false) +
-		heapsize.Alloc(buckets*t.ghostBytes(), false) +
+		heapsize.Alloc(buckets*t.config.ghostBytes(), false) +
 		heapsize.Alloc(int64(groups(int(buckets)))*8, false) +
 		columns.count()*columnBytes(places)
 }
@@ -96,11 +91,11 @@ func groups(buckets int) int          { return (buckets + groupBuckets - 1) / gr
 
 // bucketsFor uses all that the allocator would round up to.
 func bucketsFor(places int) int {
-	buckets := (5*places + itemsPerFiveBuckets - 1) / itemsPerFiveBuckets
+	buckets := (5*places + entriesPerFiveBuckets - 1) / entriesPerFiveBuckets
 	return int(heapsize.Alloc(int64(buckets)*bucketBytes, false) / bucketBytes)
 }
 
 // fit returns at least the places asked for, and as many more as the allocator would round up to.
-func (s *shape[K, V]) fit(places int) int {
-	return heapsize.Fit(places, s.recordBytes)
+func (c *Config) fit(places int) int {
+	return heapsize.Fit(places, c.rows.Size())
 }

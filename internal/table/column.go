@@ -2,7 +2,7 @@ package table
 
 import "math/bits"
 
-// A Column names an attribute: a number that each item has, and that is 0 until it is set. Attributes
+// A Column names an attribute: a number that each entry has, and that is 0 until it is set. Attributes
 // cost nothing in a segment where they are all 0.
 type Column uint8
 
@@ -21,19 +21,19 @@ func (c Column) Set() Columns { return 1 << c }
 func (c Columns) first() Column { return Column(bits.TrailingZeros8(uint8(c))) }
 func (c Columns) count() int64  { return int64(bits.OnesCount8(uint8(c))) }
 
-// Columns returns those in which the item may have an attribute that is not 0.
-func (s Slot[K, V]) Columns() Columns { return s.segment.present }
+// Columns returns those in which the entry may have an attribute that is not 0.
+func (s Slot) Columns() Columns { return s.segment.present }
 
-// Attr returns one of the item's attributes.
-func (s Slot[K, V]) Attr(c Column) int64 {
+// Attr returns one of the entry's attributes.
+func (s Slot) Attr(c Column) int64 {
 	if s.segment.present&c.Set() == 0 {
 		return 0
 	}
 	return s.segment.columns[c][s.at]
 }
 
-// SetAttr sets one of the item's attributes.
-func (t *Table[K, V]) SetAttr(slot Slot[K, V], c Column, attr int64) {
+// SetAttr sets one of the entry's attributes.
+func (t *Table) SetAttr(slot Slot, c Column, attr int64) {
 	seg := slot.segment
 	if seg.present&c.Set() == 0 {
 		if attr == 0 {
@@ -44,7 +44,7 @@ func (t *Table[K, V]) SetAttr(slot Slot[K, V], c Column, attr int64) {
 	seg.columns[c][slot.at] = attr
 }
 
-func (t *Table[K, V]) openColumn(seg *segment[K, V], c Column) {
+func (t *Table) openColumn(seg *segment, c Column) {
 	seg.present |= c.Set()
 	if seg.allocated&c.Set() == 0 {
 		seg.columns[c] = make([]int64, len(seg.buckets)*slots)

@@ -1,7 +1,7 @@
 package table
 
-// Ghosts is a set of the words of items that were evicted. A table that is configured for them has
-// about two words for each item, and forgets a segment's sets when it resizes that segment.
+// Ghosts is a set of the words of entries that were evicted. A table that is configured for them has
+// about two words for each entry, and forgets a segment's sets when it resizes that segment.
 type Ghosts [ghostsPerSet]Word
 
 const (
@@ -22,12 +22,12 @@ const Mark Word = 1 << topShift
 // SameKey reports whether two ghosts may stand for the same key.
 func (w Word) SameKey(other Word) bool { return w^other < 2*Mark }
 
-func (s *segment[K, V]) ghostSet(home uint, more uint8) *Ghosts {
+func (s *segment) ghostSet(home uint, more uint8) *Ghosts {
 	return &s.ghosts[home*setsPerBucket+uint(more%setsPerBucket)]
 }
 
 // Ghosts returns the set for the hash, or nil if its segment has none yet.
-func (t *Table[K, V]) Ghosts(hash uint64) *Ghosts {
+func (t *Table) Ghosts(hash uint64) *Ghosts {
 	seg := t.segmentOf(hash)
 	if seg.ghosts == nil {
 		return nil
@@ -35,8 +35,8 @@ func (t *Table[K, V]) Ghosts(hash uint64) *Ghosts {
 	return seg.ghostSet(seg.home(hash), moreHash(hash))
 }
 
-// Ghost returns the ghost of the slot's item, and the set in which it belongs.
-func (t *Table[K, V]) Ghost(slot Slot[K, V]) (Word, *Ghosts) {
+// Ghost returns the ghost of the slot's entry, and the set in which it belongs.
+func (t *Table) Ghost(slot Slot) (Word, *Ghosts) {
 	seg := slot.segment
 	if seg.ghosts == nil {
 		seg.ghosts = make([]Ghosts, setsPerBucket*len(seg.buckets))

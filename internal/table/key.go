@@ -1,61 +1,72 @@
 package table
 
-import "github.com/defter/defter/internal/words"
+import "github.com/defter/defter/internal/erased"
 
-// takesText reports whether the segment keeps the key as a text. It is constant false in compiled code,
-// unless a K is the size of a string.
-func (s *segment[K, V]) takesText(key K) bool {
-	return words.Size[K]() == words.Size[string]() && s.texts.maxLength != 0 && s.texts.fits(words.ToString(key))
+// Texts says which string keys lie in their rows. That speeds up lookups, and makes Slot.CopyKey allocate.
+type Texts uint8
+
+const (
+	// NoTexts keeps every key as the string that it came as.
+	NoTexts Texts = iota
+	// FixedTexts is for keys of up to FixedText bytes, so the owner can tell which strings the table keeps.
+	FixedTexts
+	// FittedTexts gives each segment rows that suit its keys. Bytes does not count what that adds to them.
+	FittedTexts
+)
+
+// FixedText is the length of the longest key that FixedTexts puts in a row.
+const FixedText = 32
+
+func (t Texts) initial() int {
+	return [...]int{NoTexts: erased.NoText, FixedTexts: FixedText, FittedTexts: erased.TextRoom(0)}[t]
 }
 
-func lengthOf[K comparable](key K) int { return len(words.ToString(key)) }
+// IsText reports whether every segment would keep the key as a text, and so let go of its string.
+func (c *Config) IsText(key erased.Ptr) bool { return c.rows.FitsText(key) }
 
-// isText reports whether the key in a place that is taken is kept as a text.
-func (s *segment[K, V]) isText(place uint32) bool { return s.takesText(s.pair(place).key) }
-
-func (s Slot[K, V]) text(buffer *[maxTextBytes]byte) []byte {
-	return s.segment.texts.read(s.place, lengthOf(s.segment.pair(s.place).key), buffer)
-}
-
-// Key returns the item's key. For one that is kept as a text, it allocates.
-func (s Slot[K, V]) Key() K {
-	if s.segment.isText(s.place) {
-		var buffer [maxTextBytes]byte
-		return words.FromString[K](string(s.text(&buffer)))
-	}
-	return s.segment.pair(s.place).key
-}
-
-// KeyOr is Key for a caller who has an equal key, which spares it the allocation.
-func (s Slot[K, V]) KeyOr(equal K) K {
-	if s.segment.isText(s.place) {
-		return equal
-	}
-	return s.segment.pair(s.place).key
-}
-
-// BorrowKey is Key without the allocation. The key is valid until the next call of the table.
-func (t *Table[K, V]) BorrowKey(slot Slot[K, V]) K {
-	if slot.segment.isText(slot.place) {
-		return words.FromString[K](words.View(slot.text(&t.shape.borrowed)))
-	}
-	return slot.segment.pair(slot.place).key
-}
-
-func (t *Table[K, V]) hashOf(slot Slot[K, V]) uint64 { return t.config.Hash(t.BorrowKey(slot)) }
-
-// widthFor returns the width of texts that suits the keys of segments which are about to be replaced. The first
+// rowsFor returns the type of rows that suits the keys of segments which are about to be replaced. The first
 // few buckets are a fair sample of them.
-func (t *Table[K, V]) widthFor(old ...*segment[K, V]) int {
+func (t *Table) rowsFor(old ...*segment) *erased.RowType {
 	const sampleBuckets = 12
-	if !t.config.CopyKeys {
-		return 0
+	c, rows := t.config, &old[0].rows.RowType
+	if c.Texts != FittedTexts || rows.MaxText() == erased.NoText {
+		return c.rows
 	}
 	var keys census
 	for _, seg := range old {
 		for slot := range seg.each(0, min(sampleBuckets, len(seg.buckets))) {
-			keys.add(lengthOf(seg.pair(slot.place).key))
+			keys.add(seg.rows.KeyLength(slot.row()))
 		}
 	}
-	return keys.bestWidth()
+	if best := keys.bestRoom(); best != rows.MaxText() {
+		return erased.NewRowType(c.Keys, c.Values, best)
+	}
+	return rows
+}
+
+// A census counts keys by the words that they would take as texts.
+type census struct {
+	all     int
+	byWords [erased.MaxText/8 + 1]int
+}
+
+func (c *census) add(length int) {
+	c.all++
+	if room := erased.TextRoom(length); room != erased.NoText {
+		c.byWords[room/8]++
+	}
+}
+
+// bestRoom weighs the words of every row against the heap that the keys which fit would give up. Each of
+// those counts for a few words more, for its speed.
+func (c *census) bestRoom() int {
+	const speedWords = 3
+	best, saved, bestGain := 1, 0, 0
+	for words := 2; words < len(c.byWords); words += 2 {
+		saved += c.byWords[words] * (words + speedWords)
+		if gain := saved - c.all*(words-1); gain > bestGain {
+			best, bestGain = words, gain
+		}
+	}
+	return 8 * best
 }

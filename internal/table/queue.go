@@ -1,59 +1,59 @@
 package table
 
 // A Ref names a slot in 32 bits: its segment's id plus one, and its position there. It stays valid
-// until the item is removed or moved, of which Table.Moved tells. The zero Ref names none.
+// until the entry is removed or moved, of which Table.Moved tells. The zero Ref names none.
 type Ref uint32
 
 const positionBits = placeBits + 1 // a segment has more slots than places
 
 // Ref returns the slot's Ref.
-func (s Slot[K, V]) Ref() Ref { return Ref((s.segment.id+1)<<positionBits | s.at) }
+func (s Slot) Ref() Ref { return Ref((s.segment.id+1)<<positionBits | s.at) }
 
-func (t *Table[K, V]) resolve(r Ref) (seg *segment[K, V], at uint) {
+func (t *Table) resolve(r Ref) (seg *segment, at uint) {
 	return t.segments[r>>positionBits-1], uint(r % (1 << positionBits))
 }
 
 // At is the inverse of Slot.Ref. It returns the zero Slot for the zero Ref.
-func (t *Table[K, V]) At(r Ref) Slot[K, V] {
+func (t *Table) At(r Ref) Slot {
 	if r == 0 {
-		return Slot[K, V]{}
+		return Slot{}
 	}
 	seg, at := t.resolve(r)
 	return seg.slot(at/slots, at%slots)
 }
 
-// orderAt returns where an item keeps its Order attribute. That column must be in Config.Columns.
-func (t *Table[K, V]) orderAt(r Ref) *int64 {
+// orderAt returns where an entry keeps its Order attribute. That column must be in Config.Columns.
+func (t *Table) orderAt(r Ref) *int64 {
 	seg, at := t.resolve(r)
 	return &seg.columns[Order][at]
 }
 
-// A Queue keeps some of a table's items in the order in which they were pushed. It links them through
+// A Queue keeps some of a table's entries in the order in which they were pushed. It links them through
 // the Order column, which must be in Config.Columns.
-type Queue[K comparable, V any] struct{ table *Table[K, V] }
+type Queue struct{ table *Table }
 
 // An Order attribute holds the Refs of the older neighbour and the newer.
 func neighbours(order int64) (older, newer Ref) { return Ref(order >> 32), Ref(order) }
 func linksTo(older, newer Ref) int64            { return int64(older)<<32 | int64(newer) }
 
-// NewQueue returns the table's queue, which from now on follows the items that the table moves.
-func (t *Table[K, V]) NewQueue() Queue[K, V] {
-	q := Queue[K, V]{t}
+// NewQueue returns the table's queue, which from now on follows the entries that the table moves.
+func (t *Table) NewQueue() Queue {
+	q := Queue{t}
 	t.Moved = q.moved
 	return q
 }
 
 // Oldest returns the zero Slot if the queue is empty.
-func (q Queue[K, V]) Oldest() Slot[K, V] { return q.table.At(q.table.first) }
+func (q Queue) Oldest() Slot { return q.table.At(q.table.first) }
 
-// After returns the next newer item, or the zero Slot.
-func (q Queue[K, V]) After(slot Slot[K, V]) Slot[K, V] {
+// After returns the next newer entry, or the zero Slot.
+func (q Queue) After(slot Slot) Slot {
 	_, newer := neighbours(slot.Attr(Order))
 	return q.table.At(newer)
 }
 
-// All yields the items from the oldest to the newest. The table must not change meanwhile.
-func (q Queue[K, V]) All(yield func(Slot[K, V]) bool) {
+// All yields the entries from the oldest to the newest. The table must not change meanwhile.
+func (q Queue) All(yield func(Slot) bool) {
 	slot := q.Oldest()
 	for slot.Found() && yield(slot) {
 		slot = q.After(slot)
@@ -61,21 +61,21 @@ func (q Queue[K, V]) All(yield func(Slot[K, V]) bool) {
 }
 
 // Push adds a candidate as the newest.
-func (q Queue[K, V]) Push(slot Slot[K, V]) {
+func (q Queue) Push(slot Slot) {
 	slot.segment.columns[Order][slot.at] = linksTo(q.table.last, 0)
 	q.setNewer(q.table.last, slot.Ref())
 	q.table.last = slot.Ref()
 }
 
-// Remove takes out an item that is in the queue.
-func (q Queue[K, V]) Remove(slot Slot[K, V]) {
+// Remove takes out an entry that is in the queue.
+func (q Queue) Remove(slot Slot) {
 	older, newer := neighbours(slot.segment.columns[Order][slot.at])
 	q.setNewer(older, newer)
 	q.setOlder(newer, older)
 }
 
-// Renew makes an item that is in the queue the newest.
-func (q Queue[K, V]) Renew(slot Slot[K, V]) {
+// Renew makes an entry that is in the queue the newest.
+func (q Queue) Renew(slot Slot) {
 	t, order := q.table, &slot.segment.columns[Order][slot.at]
 	older, newer := neighbours(*order)
 	if newer == 0 {
@@ -88,8 +88,8 @@ func (q Queue[K, V]) Renew(slot Slot[K, V]) {
 	t.last = slot.Ref()
 }
 
-// moved takes the candidates to be the items that are in the queue.
-func (q Queue[K, V]) moved(to Slot[K, V]) {
+// moved takes the candidates to be the entries that are in the queue.
+func (q Queue) moved(to Slot) {
 	if to.Candidate() {
 		older, newer := neighbours(to.Attr(Order))
 		q.setNewer(older, to.Ref())
@@ -97,7 +97,7 @@ func (q Queue[K, V]) moved(to Slot[K, V]) {
 	}
 }
 
-func (q Queue[K, V]) setNewer(of, newer Ref) {
+func (q Queue) setNewer(of, newer Ref) {
 	if of == 0 {
 		q.table.first = newer
 		return
@@ -107,7 +107,7 @@ func (q Queue[K, V]) setNewer(of, newer Ref) {
 	*order = linksTo(older, newer)
 }
 
-func (q Queue[K, V]) setOlder(of, older Ref) {
+func (q Queue) setOlder(of, older Ref) {
 	if of == 0 {
 		q.table.last = older
 		return

@@ -1,28 +1,27 @@
 package table
 
+import "github.com/defter/defter/internal/erased"
+
 const (
 	minPlaces  = 6
 	maxPlaces  = 1 << placeBits
 	splitAbove = 3000 // places
-	mergeBelow = 1024 // items in two neighbouring segments
+	mergeBelow = 1024 // entries in two neighbouring segments
 )
 
-func (t *Table[K, V]) newSegment(prefix uint64, depth, places, width int, columns Columns) *segment[K, V] {
-	seg := &segment[K, V]{
-		layout:      t.shape.layout,
-		boxedLayout: t.shape.boxedLayout,
-		texts:       newTexts(places, width),
-		places:      places,
-		prefix:      prefix,
-		depth:       depth,
-		freed:       noPlace,
-		allocated:   columns,
-		present:     columns & Order.Set(),
-		due:         Never,
+func (t *Table) newSegment(prefix uint64, depth, places int, rows *erased.RowType, columns Columns) *segment {
+	seg := &segment{
+		places:    places,
+		prefix:    prefix,
+		depth:     depth,
+		freed:     noPlace,
+		allocated: columns,
+		present:   columns & Order.Set(),
+		due:       Never,
 	}
 	mapped := t.mapArrays(seg)
 	if !mapped {
-		seg.makeArrays()
+		seg.buckets, seg.rows = make([]bucket, bucketsFor(places)), rows.Make(places)
 	}
 	seg.dues = make([]int64, groups(len(seg.buckets)))
 	for i := range seg.dues {
@@ -42,28 +41,19 @@ func (t *Table[K, V]) newSegment(prefix uint64, depth, places, width int, column
 	return seg
 }
 
-func (s *segment[K, V]) makeArrays() {
-	s.buckets = make([]bucket, bucketsFor(s.places))
-	if isBoxed[K, V]() {
-		s.boxed = make([]record[*pair[K, V]], s.places)
-	} else {
-		s.records = make([]record[pair[K, V]], s.places)
-	}
-}
-
-// retire forgets a segment whose items have been moved.
-func (t *Table[K, V]) retire(seg *segment[K, V]) {
+// retire forgets a segment whose entries have been moved.
+func (t *Table) retire(seg *segment) {
 	t.segments[seg.id] = nil
 	t.freeIDs = append(t.freeIDs, seg.id)
 	t.bytes -= t.sizeOf(seg.places, seg.allocated)
 	if t.newest.segment == seg {
-		t.newest = Slot[K, V]{}
+		t.newest = Slot{}
 	}
 	seg.unmap()
 }
 
 // publish makes the directory point to the segment.
-func (t *Table[K, V]) publish(seg *segment[K, V]) {
+func (t *Table) publish(seg *segment) {
 	dir := *t.directory.Load()
 	first := dir.index(seg.prefix)
 	for i := range len(dir) >> seg.depth {
@@ -75,7 +65,7 @@ func (t *Table[K, V]) publish(seg *segment[K, V]) {
 }
 
 // hashes returns those of the segment's keys, by place.
-func (t *Table[K, V]) hashes(seg *segment[K, V]) []uint64 {
+func (t *Table) hashes(seg *segment) []uint64 {
 	hashes := make([]uint64, seg.places)
 	for slot := range seg.all() {
 		hashes[slot.place] = t.hashOf(slot)
@@ -83,8 +73,8 @@ func (t *Table[K, V]) hashes(seg *segment[K, V]) []uint64 {
 	return hashes
 }
 
-// move copies an item to a segment that is not published yet.
-func (t *Table[K, V]) move(from Slot[K, V], hash uint64, seg *segment[K, V]) {
+// move copies an entry to a segment that is not published yet.
+func (t *Table) move(from Slot, hash uint64, seg *segment) {
 	to := seg.adopt(from, hash)
 	seg.present |= from.segment.present
 	for rest := from.segment.present; rest != 0; rest &= rest - 1 {
@@ -99,9 +89,9 @@ func (t *Table[K, V]) move(from Slot[K, V], hash uint64, seg *segment[K, V]) {
 }
 
 // rebuild replaces one segment, or two that are siblings, with one of the depth and size.
-func (t *Table[K, V]) rebuild(depth, places int, old ...*segment[K, V]) *segment[K, V] {
+func (t *Table) rebuild(depth, places int, old ...*segment) *segment {
 	first, last := old[0], old[len(old)-1]
-	seg := t.newSegment(min(first.prefix, last.prefix), depth, places, t.widthFor(old...), first.allocated|last.allocated)
+	seg := t.newSegment(min(first.prefix, last.prefix), depth, places, t.rowsFor(old...), first.allocated|last.allocated)
 	for _, from := range old {
 		for slot := range from.all() {
 			t.move(slot, t.hashOf(slot), seg)
@@ -119,22 +109,22 @@ func (t *Table[K, V]) rebuild(depth, places int, old ...*segment[K, V]) *segment
 // at every step, however unevenly. Its steps are so short that it is spread before it reaches maxPlaces.
 const lopsidedStep = (maxPlaces - splitAbove) / (maxDepth + 2)
 
-func (s *segment[K, V]) lopsided() bool { return s.places > splitAbove }
+func (s *segment) lopsided() bool { return s.places > splitAbove }
 
 // grownSizes returns the most places that the segment may have after it grows, and that each half may
 // have if it splits instead.
-func (t *Table[K, V]) grownSizes(seg *segment[K, V]) (whole, half int) {
+func (t *Table) grownSizes(seg *segment) (whole, half int) {
 	if seg.lopsided() {
 		return seg.places + lopsidedStep, seg.places + lopsidedStep
 	}
-	whole = t.shape.fit(seg.places + max(4, seg.places/12))
+	whole = t.config.fit(seg.places + max(4, seg.places/12))
 	if whole <= splitAbove {
 		return whole, 0
 	}
-	return splitAbove + lopsidedStep, t.shape.fit(seg.places/2 + seg.places/24)
+	return splitAbove + lopsidedStep, t.config.fit(seg.places/2 + seg.places/24)
 }
 
-func (t *Table[K, V]) grow(seg *segment[K, V]) {
+func (t *Table) grow(seg *segment) {
 	whole, half := t.grownSizes(seg)
 	if half == 0 {
 		t.rebuild(seg.depth, whole, seg)
@@ -159,17 +149,17 @@ func (t *Table[K, V]) grow(seg *segment[K, V]) {
 }
 
 // half returns the bit of the hash by which the segment would split.
-func (s *segment[K, V]) half(hash uint64) int { return int(hash << s.depth >> 63) }
+func (s *segment) half(hash uint64) int { return int(hash << s.depth >> 63) }
 
 // split replaces the segment with two of the sizes.
-func (t *Table[K, V]) split(seg *segment[K, V], hashes []uint64, lower, upper int) {
+func (t *Table) split(seg *segment, hashes []uint64, lower, upper int) {
 	if length := len(*t.directory.Load()); length == 1<<seg.depth {
 		t.resizeDirectory(2 * length)
 	}
-	width := t.widthFor(seg)
-	halves := [...]*segment[K, V]{
-		t.newSegment(seg.prefix, seg.depth+1, lower, width, seg.allocated),
-		t.newSegment(seg.prefix|1<<(63-seg.depth), seg.depth+1, upper, width, seg.allocated),
+	rows := t.rowsFor(seg)
+	halves := [...]*segment{
+		t.newSegment(seg.prefix, seg.depth+1, lower, rows, seg.allocated),
+		t.newSegment(seg.prefix|1<<(63-seg.depth), seg.depth+1, upper, rows, seg.allocated),
 	}
 	for slot := range seg.all() {
 		hash := hashes[slot.place]
@@ -183,22 +173,22 @@ func (t *Table[K, V]) split(seg *segment[K, V], hashes []uint64, lower, upper in
 
 // sparse reports whether a third of the places are free. A few more spare a small table from resizing
 // back and forth.
-func (s *segment[K, V]) sparse() bool { return 3*(s.len+minPlaces) < 2*s.places }
+func (s *segment) sparse() bool { return 3*(s.len+minPlaces) < 2*s.places }
 
-// Trim shrinks the segment from which the slot's item was removed, if it is sparse. It never raises
+// Trim shrinks the segment from which the slot's entry was removed, if it is sparse. It never raises
 // Bytes. No other Trim or Insert may have come since the removal.
-func (t *Table[K, V]) Trim(removed Slot[K, V]) {
+func (t *Table) Trim(removed Slot) {
 	if removed.segment.sparse() {
 		t.shrink(removed.segment)
 	}
 }
 
-func (t *Table[K, V]) shrunkSize(items int) int {
-	return min(t.shape.fit(items+max(minPlaces, items/12)), splitAbove)
+func (t *Table) shrunkSize(entries int) int {
+	return min(t.config.fit(entries+max(minPlaces, entries/12)), splitAbove)
 }
 
 // shrink merges the segment with its sibling for as long as both are small, or else cuts it down.
-func (t *Table[K, V]) shrink(seg *segment[K, V]) {
+func (t *Table) shrink(seg *segment) {
 	for seg.depth > 0 {
 		sibling := t.segmentOf(seg.prefix ^ 1<<(64-seg.depth))
 		if sibling.depth != seg.depth || seg.len+sibling.len >= mergeBelow {
@@ -217,7 +207,7 @@ func (t *Table[K, V]) shrink(seg *segment[K, V]) {
 }
 
 // trimDirectory halves the directory if the last segments of its full depth have just merged.
-func (t *Table[K, V]) trimDirectory(merged int) {
+func (t *Table) trimDirectory(merged int) {
 	dir := *t.directory.Load()
 	if len(dir) != 1<<merged {
 		return
@@ -231,8 +221,8 @@ func (t *Table[K, V]) trimDirectory(merged int) {
 	t.resizeDirectory(len(dir) / 2)
 }
 
-func (t *Table[K, V]) resizeDirectory(length int) {
-	old, dir := *t.directory.Load(), make(directory[K, V], length)
+func (t *Table) resizeDirectory(length int) {
+	old, dir := *t.directory.Load(), make(directory, length)
 	for i := range dir {
 		dir[i].Store(old[uint64(i)*uint64(len(old))/uint64(length)].Load())
 	}

@@ -10,8 +10,8 @@ const (
 )
 
 // A Sample is a run of neighbouring candidates. It is valid until the next Insert, Remove or Trim.
-type Sample[K comparable, V any] struct {
-	segment *segment[K, V]
+type Sample struct {
+	segment *segment
 	len     int
 	words   [maxSample]Word
 	labels  [maxSample]Label
@@ -19,52 +19,52 @@ type Sample[K comparable, V any] struct {
 }
 
 // Words returns the candidates' words, as they were when sampled.
-func (s *Sample[K, V]) Words() []Word { return s.words[:s.len] }
+func (s *Sample) Words() []Word { return s.words[:s.len] }
 
 // Labels returns the candidates' labels.
-func (s *Sample[K, V]) Labels() []Label { return s.labels[:s.len] }
+func (s *Sample) Labels() []Label { return s.labels[:s.len] }
 
 // Slot returns the slot of the i'th candidate.
-func (s *Sample[K, V]) Slot(i int) Slot[K, V] {
-	return Slot[K, V]{s.segment, uint32(s.ats[i]), s.words[i].place()}
+func (s *Sample) Slot(i int) Slot {
+	return Slot{s.segment, uint32(s.ats[i]), s.words[i].place()}
 }
 
 // A Scope limits the choice of a victim. The zero Scope allows any candidate.
-type Scope[K comparable, V any] struct {
-	Spare  Slot[K, V] // not this item
-	within *segment[K, V]
+type Scope struct {
+	Spare  Slot // not this entry
+	within *segment
 }
 
-// Near returns the scope of the items in the segment of the hash.
-func (t *Table[K, V]) Near(hash uint64) Scope[K, V] { return Scope[K, V]{within: t.segmentOf(hash)} }
+// Near returns the scope of the entries in the segment of the hash.
+func (t *Table) Near(hash uint64) Scope { return Scope{within: t.segmentOf(hash)} }
 
-// Newest returns the slot of the item inserted last, if it is still there, and is a candidate within
+// Newest returns the slot of the entry inserted last, if it is still there, and is a candidate within
 // the scope.
-func (t *Table[K, V]) Newest(scope Scope[K, V]) Slot[K, V] { return scope.filter(t.newest) }
+func (t *Table) Newest(scope Scope) Slot { return scope.filter(t.newest) }
 
-// Within is At for a Ref that may be out of date, and so lead to another item or to none. It returns only
+// Within is At for a Ref that may be out of date, and so lead to another entry or to none. It returns only
 // a candidate within the scope.
-func (t *Table[K, V]) Within(scope Scope[K, V], r Ref) Slot[K, V] {
+func (t *Table) Within(scope Scope, r Ref) Slot {
 	if r == 0 || int(r>>positionBits) > len(t.segments) {
-		return Slot[K, V]{}
+		return Slot{}
 	}
 	seg, at := t.resolve(r)
 	if seg == nil || at/slots >= uint(len(seg.buckets)) || seg.buckets[at/slots].fingerprint(at%slots) == 0 {
-		return Slot[K, V]{}
+		return Slot{}
 	}
 	return scope.filter(seg.slot(at/slots, at%slots))
 }
 
-func (scope Scope[K, V]) filter(slot Slot[K, V]) Slot[K, V] {
+func (scope Scope) filter(slot Slot) Slot {
 	if slot == scope.Spare || !slot.Found() || !slot.Candidate() || scope.within != nil && slot.segment != scope.within {
-		return Slot[K, V]{}
+		return Slot{}
 	}
 	return slot
 }
 
 // Sample fills s with about 16 candidates within the scope. It leaves s empty only if there are none.
-// Samples go round the table, so that every item is seen equally often.
-func (t *Table[K, V]) Sample(s *Sample[K, V], scope Scope[K, V]) {
+// Samples go round the table, so that every entry is seen equally often.
+func (t *Table) Sample(s *Sample, scope Scope) {
 	if spare := scope.Spare; spare.Found() {
 		defer spare.SetWord(spare.Cell().Load())
 		spare.SetWord(0)
@@ -88,7 +88,7 @@ func (t *Table[K, V]) Sample(s *Sample[K, V], scope Scope[K, V]) {
 }
 
 // sample reports whether the segment's hand went past its last bucket.
-func (s *segment[K, V]) sample(into *Sample[K, V]) (wrapped bool) {
+func (s *segment) sample(into *Sample) (wrapped bool) {
 	i, n, want := s.hand, 0, min(sampleSize, s.candidates)
 	for searched := 0; n < want && (n == 0 || searched < sampleReach); searched++ {
 		b := &s.buckets[i]

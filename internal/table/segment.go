@@ -4,53 +4,47 @@ import (
 	"iter"
 	"sync/atomic"
 
-	"github.com/defter/defter/internal/words"
+	"github.com/defter/defter/internal/erased"
 )
 
 // groupBuckets is how many buckets share a due time.
 const groupBuckets = 4
 
-// A segment starts with the cache lines for readers, which never change. The owner's lock guards the rest.
-type segment[K comparable, V any] struct {
+// A segment starts with what readers need, which never changes. The owner's lock guards the rest.
+type segment struct {
 	buckets []bucket
-	records []record[pair[K, V]] // nil if items are boxed
-	layout  words.Layout[record[pair[K, V]]]
-	texts   texts
-
-	boxed       []record[*pair[K, V]]
-	boxedLayout words.Layout[record[*pair[K, V]]]
-	places      int
+	rows    erased.Rows
+	places  int
 
 	ghosts    []Ghosts
 	prefix    uint64  // the least hash that it covers
-	dues      []int64 // for each group of buckets, no later than any of its items' due times
-	depth     int     // how many top bits of their hash its items share
+	dues      []int64 // for each group of buckets, no later than any of its entries' due times
+	depth     int     // how many top bits of their hash its entries share
 	id        uint32
 	allocated Columns
 	present   Columns // those that have held an attribute
 	columns   [columnCount][]int64
-	_         [40]byte
+	mapping   []byte // of its arrays, if they are off the heap
 
-	// What every insert changes has a cache line to itself.
+	// What every insert changes comes last, far from what readers need.
 	len        int
 	candidates int
 	freed      uint32 // the place that was freed last, or noPlace; its deadline names the one before
 	unused     uint32 // the first of the places that were never taken
 	hand       uint   // the bucket at which the next sample starts
 	due        int64  // no later than any of dues
-	mapping    []byte // of its arrays, if they are off the heap
 }
 
 const noPlace = maxPlaces
 
-func (s *segment[K, V]) full() bool { return s.len == s.places }
+func (s *segment) full() bool { return s.len == s.places }
 
 // home scales the hash to the number of buckets, which need not be a power of two.
-func (s *segment[K, V]) home(hash uint64) uint {
+func (s *segment) home(hash uint64) uint {
 	return uint(uint64(uint32(hash>>(directoryShift-32))) * uint64(len(s.buckets)) >> 32)
 }
 
-func (s *segment[K, V]) next(i uint) uint {
+func (s *segment) next(i uint) uint {
 	if i+1 == uint(len(s.buckets)) {
 		return 0
 	}
@@ -58,29 +52,30 @@ func (s *segment[K, V]) next(i uint) uint {
 }
 
 // end returns the first hash beyond the segment. It is 0 for the last segment.
-func (s *segment[K, V]) end() uint64 { return (s.prefix | ^uint64(0)>>s.depth) + 1 }
+func (s *segment) end() uint64 { return (s.prefix | ^uint64(0)>>s.depth) + 1 }
 
 // takePlace needs a free place. It prefers the last to be freed, which is likely to be in the processor's
 // cache.
-func (s *segment[K, V]) takePlace() (place uint32) {
+func (s *segment) takePlace() (place uint32) {
 	if s.freed == noPlace {
 		s.unused++
 		return s.unused - 1
 	}
 	place = s.freed
-	s.freed = uint32(s.deadline(place))
+	s.freed = uint32(s.rows.At(place).Deadline())
 	return place
 }
 
-func (s *segment[K, V]) freePlace(place uint32) {
-	s.release(place)
-	s.storeDeadline(place, int64(s.freed))
+func (s *segment) freePlace(place uint32) {
+	row := s.rows.At(place)
+	s.rows.Release(row)
+	row.SetDeadline(int64(s.freed))
 	s.freed = place
 }
 
-// link gives a slot to the item in the place. Readers find the item once its fingerprint is there, so
+// link gives a slot to the entry in the place. Readers find the entry once its fingerprint is there, so
 // that is written last.
-func (s *segment[K, V]) link(hash uint64, place uint32, word Word) Slot[K, V] {
+func (s *segment) link(hash uint64, place uint32, word Word) Slot {
 	fp := fingerprint(hash)
 	i, distance := s.home(hash), uint(0)
 	for b := &s.buckets[i]; b.taken() == highBits; b = &s.buckets[i] {
@@ -94,11 +89,11 @@ func (s *segment[K, V]) link(hash uint64, place uint32, word Word) Slot[K, V] {
 	b.setFingerprint(j, fp)
 	s.len++
 	s.candidates += candidate(word)
-	return Slot[K, V]{s, uint32(i*slots + j), place}
+	return Slot{s, uint32(i*slots + j), place}
 }
 
-// adopt copies an item into a segment that no reader can reach yet, and links it.
-func (s *segment[K, V]) adopt(from Slot[K, V], hash uint64) Slot[K, V] {
+// adopt copies an entry into a segment that no reader can reach yet, and links it.
+func (s *segment) adopt(from Slot, hash uint64) Slot {
 	fp := fingerprint(hash)
 	i, distance := s.home(hash), uint(0)
 	for b := &s.buckets[i]; b.taken() == highBits; b = &s.buckets[i] {
@@ -110,14 +105,14 @@ func (s *segment[K, V]) adopt(from Slot[K, V], hash uint64) Slot[K, V] {
 	b.details[j] = newDetail(hash, distance, from.Label())
 	b.cells[j].word = uint32(word.under(place))
 	b.fingerprints |= uint64(fp) << (8 * j)
-	s.copyRecord(place, from)
+	s.rows.Copy(s.rows.At(place), &from.segment.rows.RowType, from.row())
 	s.len++
 	s.candidates += candidate(word)
-	return Slot[K, V]{s, uint32(i*slots + j), place}
+	return Slot{s, uint32(i*slots + j), place}
 }
 
-// unlink frees the slot. After it, a reader that is still copying the item will discard the copy.
-func (s *segment[K, V]) unlink(slot Slot[K, V], home uint) {
+// unlink frees the slot. After it, a reader that is still copying the entry will discard the copy.
+func (s *segment) unlink(slot Slot, home uint) {
 	b := slot.bucket()
 	fp := b.fingerprint(slot.index())
 	b.setFingerprint(slot.index(), 0)
@@ -133,13 +128,13 @@ func (s *segment[K, V]) unlink(slot Slot[K, V], home uint) {
 }
 
 // slot returns the j'th slot of the i'th bucket, which must be taken.
-func (s *segment[K, V]) slot(i, j uint) Slot[K, V] {
-	return Slot[K, V]{s, uint32(i*slots + j), s.buckets[i].cells[j].Load().place()}
+func (s *segment) slot(i, j uint) Slot {
+	return Slot{s, uint32(i*slots + j), s.buckets[i].cells[j].Load().place()}
 }
 
-// each yields the slots of the items in a range of buckets.
-func (s *segment[K, V]) each(from, to int) iter.Seq[Slot[K, V]] {
-	return func(yield func(Slot[K, V]) bool) {
+// each yields the slots of the entries in a range of buckets.
+func (s *segment) each(from, to int) iter.Seq[Slot] {
+	return func(yield func(Slot) bool) {
 		for i := from; i < to; i++ {
 			for taken := s.buckets[i].taken(); taken != 0; taken = taken.rest() {
 				if !yield(s.slot(uint(i), taken.first())) {
@@ -150,4 +145,4 @@ func (s *segment[K, V]) each(from, to int) iter.Seq[Slot[K, V]] {
 	}
 }
 
-func (s *segment[K, V]) all() iter.Seq[Slot[K, V]] { return s.each(0, len(s.buckets)) }
+func (s *segment) all() iter.Seq[Slot] { return s.each(0, len(s.buckets)) }

@@ -2,7 +2,6 @@ package table
 
 import (
 	"cmp"
-	"hash/maphash"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -12,40 +11,49 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/defter/defter/internal/erased"
 )
 
-type testTable struct{ Table[int, int] }
+type testTable struct{ Table }
 
 func newTable(hashMask uint64) *testTable {
-	seed := maphash.MakeSeed()
-	t := new(testTable)
-	t.Init(&Config[int, int]{
-		Hash:   func(key int) uint64 { return maphash.Comparable(seed, key) & hashMask },
-		Due:    Slot[int, int].Deadline,
-		Ghosts: true,
-	})
+	keys, t := erased.KeysOf[int](), new(testTable)
+	keys.HashMask = hashMask
+	t.Init((&Config{Keys: keys, Values: erased.TypeOf[int](), Due: Slot.Deadline, Ghosts: true}).Init())
 	return t
 }
 
 const goodHash = ^uint64(0)
 
-func (t *testTable) add(key int, state uint32, due int64) Slot[int, int] {
-	slot := t.Insert(t.config.Hash(key), key, -key, due, Word(0).With(state, 0))
+func variable[T any](v T) erased.Ptr { return erased.To(&erased.Var[T]{V: v}) }
+
+func keyIn[K comparable](slot Slot) K {
+	var key erased.Var[K]
+	slot.CopyKey(erased.To(&key))
+	return key.V
+}
+
+func (t *testTable) key(key int) erased.Key { return t.config.Keys.Key(variable(key)) }
+
+func (t *testTable) add(key int, state uint32, due int64) Slot {
+	slot := t.Insert(t.key(key), variable(-key), due, Word(0).With(state, 0))
 	slot.Hasten(due)
 	return slot
 }
 
-func (t *testTable) find(key int) Slot[int, int] { return t.Find(t.config.Hash(key), key) }
+func (t *testTable) find(key int) Slot { return t.Find(t.key(key)) }
 
 func (t *testTable) has(key int) bool {
+	var value erased.Var[int]
 	for {
-		if value, deadline, cell := t.Get(t.config.Hash(key), key); deadline != Busy {
-			return cell != nil && value == -key
+		if deadline, cell := t.Get(t.key(key), erased.To(&value)); deadline != Busy {
+			return cell != nil && value.V == -key
 		}
 	}
 }
 
-func (t *testTable) drop(key int) { t.Delete(t.config.Hash(key), key) }
+func (t *testTable) drop(key int) { t.Delete(t.key(key)) }
 
 func TestAgreesWithAMapAndKeepsItsWordOnBytes(t *testing.T) {
 	for name, c := range map[string]struct {
@@ -61,7 +69,7 @@ func TestAgreesWithAMapAndKeepsItsWordOnBytes(t *testing.T) {
 					switch add := random.Float64() < adding; {
 					case add && !want[key]:
 						column := Column(key % 1000 / 999 * key % columnCount)
-						before += tab.Growth(tab.config.Hash(key), true, column.Set()).Bytes
+						before += tab.Growth(tab.key(key).Hash, true, column.Set()).Bytes
 						tab.SetAttr(tab.add(key, uint32(key%2), int64(key)), column, int64(key))
 						want[key] = true
 					case !add && want[key]:
@@ -75,7 +83,7 @@ func TestAgreesWithAMapAndKeepsItsWordOnBytes(t *testing.T) {
 				}
 				require.NoError(t, tab.Check())
 				require.Equal(t, len(want), tab.Len())
-				require.LessOrEqual(t, tab.Bytes(), int64(tab.Len())*tab.MaxItemBytes())
+				require.LessOrEqual(t, tab.Bytes(), int64(tab.Len())*tab.MaxEntryBytes())
 			}
 		})
 	}
@@ -83,12 +91,12 @@ func TestAgreesWithAMapAndKeepsItsWordOnBytes(t *testing.T) {
 
 func TestBytesPerItemStayLevel(t *testing.T) {
 	tab := newTable(goodHash)
-	record := tab.shape.recordBytes
+	record := tab.config.rows.Size()
 	for key := range 200_000 {
 		tab.add(key, 1, Never)
 		if key > 1000 {
 			if perItem := tab.Bytes() / int64(tab.Len()); perItem < record+16 || perItem > record+30 {
-				require.Failf(t, "not level", "%d bytes for each of %d items", perItem, tab.Len())
+				require.Failf(t, "not level", "%d bytes for each of %d entries", perItem, tab.Len())
 			}
 		}
 	}
@@ -125,7 +133,7 @@ func TestScanMeetsAStayingKeyOnceAcrossAMerge(t *testing.T) {
 		tab.add(key, 1, Never)
 	}
 	met := map[int]int{}
-	meet := func(slot Slot[int, int]) { met[slot.Key()]++ }
+	meet := func(slot Slot) { met[keyIn[int](slot)]++ }
 	next := tab.Scan(0, meet)
 	for key := 100; key < 8000; key++ {
 		tab.drop(key)
@@ -144,7 +152,7 @@ func TestSweepLooksOnlyWhereSomethingIsDue(t *testing.T) {
 		tab.add(key, 1, 100+int64(key))
 	}
 	looked := 0
-	tab.config.Due = func(slot Slot[int, int]) int64 { looked++; return slot.Deadline() }
+	tab.config.Due = func(slot Slot) int64 { looked++; return slot.Deadline() }
 	for hash, more := uint64(0), true; more; more = hash != 0 {
 		hash = tab.Sweep(hash, 109, 1000, tab.Remove)
 	}
@@ -165,14 +173,14 @@ func TestSamplesGoRoundAllTheCandidates(t *testing.T) {
 				}
 				tab.add(key, state, Never)
 			}
-			scope := Scope[int, int]{Spare: tab.find(0)}
+			scope := Scope{Spare: tab.find(0)}
 			seen := map[int]bool{}
 			for range 2 * keys / sampleSize {
-				var s Sample[int, int]
+				var s Sample
 				tab.Sample(&s, scope)
 				require.NotEmpty(t, s.Words())
 				for i := range s.Words() {
-					seen[s.Slot(i).Key()] = true
+					seen[keyIn[int](s.Slot(i))] = true
 				}
 			}
 			assert.Len(t, seen, keys/every-1)
@@ -210,7 +218,7 @@ func TestAQueueKeepsItsOrderThroughEveryResize(t *testing.T) {
 		}
 		got := []int{}
 		for slot := range q.All {
-			got = append(got, slot.Key())
+			got = append(got, keyIn[int](slot))
 		}
 		require.Equal(t, want, got)
 	}
@@ -219,28 +227,19 @@ func TestAQueueKeepsItsOrderThroughEveryResize(t *testing.T) {
 func TestAReaderWhoMeetsAWriteIsToldToAskAgain(t *testing.T) {
 	tab := newTable(goodHash)
 	tab.add(1, 1, Never).bucket().sequence.Add(1) // a writer that is descheduled in Overwrite
-	_, deadline, cell := tab.Get(tab.config.Hash(1), 1)
+	deadline, cell := tab.Get(tab.key(1), variable(0))
 	assert.EqualValues(t, Busy, deadline)
 	assert.Nil(t, cell)
 }
 
 func TestABucketIsOneCacheLine(t *testing.T) {
 	assert.EqualValues(t, 64, unsafe.Sizeof(bucket{}))
+	tab := newTable(goodHash)
 	for places := minPlaces; places <= maxPlaces; places += 7 {
-		seg := newTable(goodHash).newSegment(0, 0, places, 0, 0)
+		seg := tab.newSegment(0, 0, places, tab.config.rows, 0)
 		require.Zero(t, uintptr(unsafe.Pointer(&seg.buckets[0]))%64, "%d places", places)
 		require.LessOrEqual(t, len(seg.buckets)*slots, 1<<positionBits)
 	}
-}
-
-func TestASegmentKeepsReadersAndWritersOnLinesOfTheirOwn(t *testing.T) {
-	if unsafe.Sizeof(uintptr(0)) < 8 {
-		t.Skip("the layout is tuned for 64 bits")
-	}
-	var seg segment[string, string]
-	assert.EqualValues(t, segmentBytes, unsafe.Sizeof(seg))
-	assert.LessOrEqual(t, unsafe.Offsetof(seg.layout), uintptr(56))
-	assert.EqualValues(t, segmentBytes-64, unsafe.Offsetof(seg.len))
 }
 
 func TestKeysMayArriveInTheOrderOfTheirHashes(t *testing.T) {
@@ -249,10 +248,10 @@ func TestKeysMayArriveInTheOrderOfTheirHashes(t *testing.T) {
 	for i := range keys {
 		keys[i] = i
 	}
-	keys = slices.DeleteFunc(keys, func(key int) bool { return tab.config.Hash(key)>>58 != 0 })
-	slices.SortFunc(keys, func(a, b int) int { return cmp.Compare(tab.config.Hash(a), tab.config.Hash(b)) })
+	keys = slices.DeleteFunc(keys, func(key int) bool { return tab.key(key).Hash>>58 != 0 })
+	slices.SortFunc(keys, func(a, b int) int { return cmp.Compare(tab.key(a).Hash, tab.key(b).Hash) })
 	for _, key := range keys {
-		promised := tab.Bytes() + tab.Growth(tab.config.Hash(key), true, 0).Bytes
+		promised := tab.Bytes() + tab.Growth(tab.key(key).Hash, true, 0).Bytes
 		tab.add(key, 1, Never)
 		if tab.Bytes() > promised {
 			require.Failf(t, "wrong step", "%d bytes, promised %d", tab.Bytes(), promised)

@@ -1,33 +1,33 @@
 package table
 
 import (
-	"hash/maphash"
 	"math/rand/v2"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/defter/defter/internal/erased"
 )
 
 type name string
 
-func newTextTable[V any](hashMask uint64) *Table[name, V] {
-	seed, t := maphash.MakeSeed(), new(Table[name, V])
-	hash := func(key name) uint64 { return maphash.Comparable(seed, key) & hashMask }
-	t.Init(&Config[name, V]{Hash: hash, CopyKeys: true})
+func newTextTable[V any](hashMask uint64) *Table {
+	keys, t := erased.KeysOf[name](), new(Table)
+	keys.HashMask = hashMask
+	t.Init((&Config{Keys: keys, Values: erased.TypeOf[V](), Texts: FittedTexts}).Init())
 	return t
 }
+
+func (t *Table) named(key name) erased.Key { return t.config.Keys.Key(variable(key)) }
 
 // With no hash, every key is compared with all the others.
 func TestKeysThatDifferInOneByteOrInLengthAreToldApart(t *testing.T) {
 	var keys []name
-	for length := range maxTextBytes + 3 {
+	for length := range erased.MaxText + 3 {
 		zeros := strings.Repeat("\x00", length)
 		keys = append(keys, name(zeros))
-		if length > 0 && length <= maxTextBytes {
-			keys = append(keys, name(standIn(zeros)))
-		}
 		for i := range length {
 			keys = append(keys, name(zeros[:i]+"\xff"+zeros[i+1:]))
 		}
@@ -35,15 +35,18 @@ func TestKeysThatDifferInOneByteOrInLengthAreToldApart(t *testing.T) {
 	rand.New(rand.NewPCG(1, 2)).Shuffle(len(keys), func(i, j int) { keys[i], keys[j] = keys[j], keys[i] })
 	tab := newTextTable[int](0)
 	for i, key := range keys {
-		require.False(t, tab.Find(0, key).Found(), "%q", key)
-		tab.Insert(0, key, i, 0, 0)
+		require.False(t, tab.Find(tab.named(key)).Found(), "%q", key)
+		tab.Insert(tab.named(key), variable(i), 0, 0)
 	}
-	require.Equal(t, maxWidth, tab.segmentOf(0).texts.width())
+	require.Equal(t, erased.MaxText, tab.segmentOf(0).rows.MaxText())
+	var scratch erased.Scratch
 	for i, key := range keys {
-		value, _, cell := tab.Get(0, key)
-		require.True(t, cell != nil && value == i, "%q", key)
-		require.Equal(t, key, tab.Find(0, key).Key())
-		require.Equal(t, key, tab.BorrowKey(tab.Find(0, key)))
+		var value erased.Var[int]
+		_, cell := tab.Get(tab.named(key), erased.To(&value))
+		require.True(t, cell != nil && value.V == i, "%q", key)
+		slot := tab.Find(tab.named(key))
+		require.Equal(t, key, keyIn[name](slot))
+		require.Equal(t, key, *erased.At[name](slot.BorrowKey(&scratch).Ptr))
 	}
 }
 
@@ -56,10 +59,10 @@ func TestTextsFollowTheLengthsOfKeys(t *testing.T) {
 func driftKeys[V comparable](t *testing.T, newValue func(int) V) {
 	tab, want := newTextTable[V](goodHash), map[name]V{}
 	random := rand.New(rand.NewPCG(1, 2))
-	for _, phase := range []struct{ shortest, longest, width int }{{3, 8, 1}, {25, 25, 4}, {9, 16, 2}, {60, 90, 0}, {33, 48, 6}} {
+	for _, phase := range []struct{ shortest, longest, room int }{{3, 8, 8}, {25, 25, 32}, {9, 16, 16}, {70, 90, 8}, {33, 48, 48}} {
 		for key := range want {
 			if random.IntN(50) > 0 {
-				tab.Delete(tab.config.Hash(key), key)
+				tab.Delete(tab.named(key))
 				delete(want, key)
 			}
 		}
@@ -68,24 +71,29 @@ func driftKeys[V comparable](t *testing.T, newValue func(int) V) {
 			for i := range text {
 				text[i] = byte(random.Uint32())
 			}
-			key, hash, value := name(text), tab.config.Hash(name(text)), newValue(len(want))
-			if !tab.Find(hash, key).Found() {
-				tab.Insert(hash, key, newValue(0), 0, 0)
+			key, value := name(text), newValue(len(want))
+			if !tab.Find(tab.named(key)).Found() {
+				tab.Insert(tab.named(key), variable(newValue(0)), 0, 0)
 			}
-			tab.Find(hash, key).Overwrite(value, 1)
+			tab.Find(tab.named(key)).Overwrite(variable(value), 1)
 			want[key] = value
 		}
 
 		require.NoError(t, tab.Check())
-		assert.Equal(t, phase.width, tab.segmentOf(0).texts.width(), "%+v", phase)
+		assert.Equal(t, phase.room, tab.segmentOf(0).rows.MaxText(), "%+v", phase)
 		for slot := range tab.All() {
-			value, _, cell := tab.Get(tab.hashOf(slot), slot.Key())
-			require.True(t, cell == slot.Cell() && value == want[slot.Key()], "%q", slot.Key())
+			var value erased.Var[V]
+			key := keyIn[name](slot)
+			_, cell := tab.Get(tab.named(key), erased.To(&value))
+			require.True(t, cell == slot.Cell() && value.V == want[key], "%q", key)
 		}
 	}
 }
 
 func TestAFewLongKeysDoNotWidenEveryRow(t *testing.T) {
-	keys := census{1: 90, maxWidth: 10}
-	assert.Equal(t, 1, keys.bestWidth())
+	var keys census
+	for n := range 100 {
+		keys.add(8 + n/90*40)
+	}
+	assert.Equal(t, 8, keys.bestRoom())
 }

@@ -2,10 +2,10 @@ package table
 
 import "sync/atomic"
 
-// A Word is what an eviction policy knows of an item: 6 bits of state and a 14-bit stamp. The table
-// gives them no meaning, except that only an item whose state is not 0 is a candidate for eviction.
+// A Word is what an eviction policy knows of an entry: 6 bits of state and a 14-bit stamp. The table
+// gives them no meaning, except that only an entry whose state is not 0 is a candidate for eviction.
 //
-// The top 12 bits are the table's. In a slot they are the item's place, and in a ghost they are bits
+// The top 12 bits are the table's. In a slot they are the entry's place, and in a ghost they are bits
 // of its hash.
 type Word uint32
 
@@ -43,7 +43,7 @@ func (w Word) With(state, stamp uint32) Word {
 // under returns the state and stamp of w, under other top bits.
 func (w Word) under(top uint32) Word { return Word(top)<<topShift | w%(1<<topShift) }
 
-// candidate returns 1 if the word's item is a candidate, and otherwise 0.
+// candidate returns 1 if the word's entry is a candidate, and otherwise 0.
 func candidate(w Word) int { return int(w.State()+States-1) >> stateBits }
 
 // A Cell is where a slot's word lives.
@@ -53,7 +53,7 @@ type Cell struct{ word uint32 }
 func (c *Cell) Load() Word { return Word(atomic.LoadUint32(&c.word)) }
 
 // Revise replaces the word if it is still old. It needs no lock. Neither word may be in state 0:
-// only Slot.SetWord moves an item in and out of that.
+// only Slot.SetWord moves an entry in and out of that.
 func (c *Cell) Revise(old, revised Word) bool {
 	return atomic.CompareAndSwapUint32(&c.word, uint32(old), uint32(revised))
 }

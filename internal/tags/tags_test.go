@@ -2,32 +2,41 @@ package tags
 
 import (
 	"fmt"
-	"hash/maphash"
 	"math/rand/v2"
 	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/defter/defter/internal/erased"
+	"github.com/defter/defter/internal/table"
 )
 
 func TestIndexAgreesWithAMapAndKeepsItsWordOnBytes(t *testing.T) {
-	seed := maphash.MakeSeed()
-	hash := func(key int) uint64 { return maphash.Comparable(seed, key) }
-	config, random := NewConfig(hash), rand.New(rand.NewPCG(1, 2))
+	keys := erased.KeysOf[string]()
+	values := (&table.Config{Keys: keys, Values: erased.TypeOf[struct{}](), Texts: table.FittedTexts}).Init()
+	var owner table.Table
+	owner.Init(values)
+	config, random := NewConfig(values), rand.New(rand.NewPCG(1, 2))
 	x, want := config.NewIndex(), map[int][]string{}
 	for range 5000 {
-		key := random.IntN(20)
+		n := random.IntN(20)
+		key := keys.Key(erased.To(&erased.Var[string]{V: fmt.Sprintf("%0*d", 5*n, n)}))
+		slot := owner.Find(key)
+		if !slot.Found() {
+			slot = owner.Insert(key, erased.Ptr{}, 0, 0)
+		}
 		var names []string
 		for range random.IntN(4) {
 			names = append(names, fmt.Sprint(random.IntN(30)))
 		}
 		names = Normalize(names)
-		promised := x.Bytes() + config.Growth(x, hash(key), key, names)
-		x.Set(hash(key), key, names)
-		want[key] = names
+		promised := x.Bytes() + config.Growth(x, key, names)
+		x.Set(slot, key, names)
+		want[n] = names
 		require.Equal(t, promised, x.Bytes())
-		require.Equal(t, names, x.Names(hash(key), key))
+		require.Equal(t, names, x.Names(slot))
 
 		name, carriers, most := fmt.Sprint(random.IntN(30)), 0, int64(0)
 		for _, names := range want {

@@ -3,73 +3,69 @@
 package recency
 
 import (
-	"hash/maphash"
 	"iter"
 
 	"github.com/defter/defter"
+	"github.com/defter/defter/internal/erased"
 	"github.com/defter/defter/internal/table"
 )
 
 // List holds entries from the least to the most recently used. Its owner serializes all calls.
 type List[K comparable, V any] struct {
-	seed     maphash.Seed
+	keys     *erased.Keys
 	onRemove func(K, V)
 	size     int
-	queue    table.Queue[Slot[K], V]
-	table    table.Table[Slot[K], V]
+	queue    table.Queue
+	table    table.Table
 	stats    defter.Stats
+}
 
-	// The table cannot hold a key that is unequal to itself, such as NaN, where golang-lru stores an
-	// entry that no lookup finds. Such a key waits here, and the table holds only its number.
-	strays    map[uint64]K
-	lastStray uint64
+// For a key that is unequal to itself, such as NaN, golang-lru stores an entry that no lookup finds. Its hash is
+// drawn at random each time, so the entry keeps the first in this column.
+const strayColumn = table.Order + 1
+
+func hashOf(entry table.Slot) uint64 {
+	if stray := entry.Attr(strayColumn); stray != 0 {
+		return uint64(stray)
+	}
+	return entry.KeyHash()
 }
 
 // Slot names an entry, even one that its key cannot find.
 type Slot[K comparable] struct {
 	key   K
-	stray uint64
+	stray int64
 }
 
 // New returns a list of a positive size. onRemove hears of every entry that leaves, but not of a
 // value that is overwritten, and must not call the list.
 func New[K comparable, V any](size int, onRemove func(K, V)) *List[K, V] {
-	l := &List[K, V]{seed: maphash.MakeSeed(), onRemove: onRemove, size: size, strays: map[uint64]K{}}
-	l.table.Init(&table.Config[Slot[K], V]{Hash: l.hash, Columns: table.Order.Set()})
+	l := &List[K, V]{keys: erased.KeysOf[K](), onRemove: onRemove, size: size}
+	l.table.Init((&table.Config{Keys: l.keys, Values: erased.TypeOf[V](), Hash: hashOf, Columns: table.Order.Set()}).Init())
 	l.queue = l.table.NewQueue()
 	return l
 }
 
-func (l *List[K, V]) hash(slot Slot[K]) uint64 {
-	if slot.stray != 0 {
-		return maphash.Comparable(l.seed, slot.stray)
-	}
-	return maphash.Comparable(l.seed, slot.key)
+func (l *List[K, V]) find(key K) table.Slot {
+	k := l.keys.Key(erased.ToLookup(&erased.Var[K]{V: key}))
+	l.table.PrefetchHome(k.Hash)
+	return l.table.Find(k)
 }
 
-func (l *List[K, V]) find(key K) table.Slot[Slot[K], V] {
-	hash := maphash.Comparable(l.seed, key)
-	l.table.PrefetchHome(hash)
-	return l.table.Find(hash, Slot[K]{key: key})
+func keyOf[K comparable](entry table.Slot) K {
+	var key erased.Var[K]
+	entry.CopyKey(erased.To(&key))
+	return key.V
 }
 
-func (l *List[K, V]) keyOf(slot Slot[K]) K {
-	if slot.stray != 0 {
-		return l.strays[slot.stray]
-	}
-	return slot.key
-}
+func valueOf[V any](entry table.Slot) V { return *erased.At[V](entry.Value()) }
 
 // remove accepts an entry that was not found.
-func (l *List[K, V]) remove(entry table.Slot[Slot[K], V]) bool {
+func (l *List[K, V]) remove(entry table.Slot) bool {
 	if !entry.Found() {
 		return false
 	}
-	slot := entry.Key()
-	l.onRemove(l.keyOf(slot), entry.Value())
-	if slot.stray != 0 {
-		delete(l.strays, slot.stray)
-	}
+	l.onRemove(keyOf[K](entry), valueOf[V](entry))
 	l.queue.Remove(entry)
 	l.table.Remove(entry)
 	l.table.Trim(entry)
@@ -85,10 +81,10 @@ func (l *List[K, V]) evict() {
 // hold nothing, the entry pushed out is the new one.
 func (l *List[K, V]) Put(key K, value V) (slot Slot[K], evicted bool) {
 	slot = Slot[K]{key: key}
-	hash := maphash.Comparable(l.seed, key)
-	l.table.PrefetchHome(hash)
-	if entry := l.table.Find(hash, slot); entry.Found() {
-		entry.Overwrite(value, 0)
+	k, v := l.keys.Key(erased.To(&erased.Var[K]{V: key})), erased.To(&erased.Var[V]{V: value})
+	l.table.PrefetchHome(k.Hash)
+	if entry := l.table.Find(k); entry.Found() {
+		entry.Overwrite(v, 0)
 		l.queue.Renew(entry)
 		return slot, false
 	}
@@ -98,17 +94,17 @@ func (l *List[K, V]) Put(key K, value V) (slot Slot[K], evicted bool) {
 		return slot, true
 	}
 
-	if same := key; same != key {
-		l.lastStray++
-		l.strays[l.lastStray] = key
-		slot = Slot[K]{stray: l.lastStray}
-		hash = l.hash(slot)
+	if !l.keys.Valid(k.Ptr) {
+		k.Hash |= 1
+		slot.stray = int64(k.Hash)
 	}
 	evicted = l.Len() == l.size
 	if evicted {
 		l.evict()
 	}
-	l.queue.Push(l.table.Insert(hash, slot, value, 0, table.Unranked))
+	entry := l.table.Insert(k, v, 0, table.Unranked)
+	l.table.SetAttr(entry, strayColumn, slot.stray)
+	l.queue.Push(entry)
 	return slot, evicted
 }
 
@@ -119,13 +115,13 @@ func (l *List[K, V]) Get(key K) (value V, ok bool) {
 		return value, false
 	}
 	l.queue.Renew(entry)
-	return entry.Value(), true
+	return valueOf[V](entry), true
 }
 
 // Peek returns the key's value and leaves the order alone.
 func (l *List[K, V]) Peek(key K) (value V, ok bool) {
 	if entry := l.find(key); entry.Found() {
-		return entry.Value(), true
+		return valueOf[V](entry), true
 	}
 	return value, false
 }
@@ -133,7 +129,7 @@ func (l *List[K, V]) Peek(key K) (value V, ok bool) {
 // Oldest returns the least recently used entry.
 func (l *List[K, V]) Oldest() (key K, value V, ok bool) {
 	if entry := l.queue.Oldest(); entry.Found() {
-		return l.keyOf(entry.Key()), entry.Value(), true
+		return keyOf[K](entry), valueOf[V](entry), true
 	}
 	return key, value, false
 }
@@ -143,7 +139,11 @@ func (l *List[K, V]) Remove(key K) bool { return l.remove(l.find(key)) }
 
 // Expire removes the entry for which Put returned slot, and counts it as expired.
 func (l *List[K, V]) Expire(slot Slot[K]) {
-	l.remove(l.table.Find(l.hash(slot), slot))
+	if slot.stray == 0 {
+		l.remove(l.find(slot.key))
+	} else {
+		l.remove(l.table.FindFunc(uint64(slot.stray), func(entry table.Slot) bool { return entry.Attr(strayColumn) == slot.stray }))
+	}
 	l.stats.Expirations++
 }
 
@@ -167,9 +167,8 @@ func (l *List[K, V]) Resize(size int) int {
 // Clear removes every entry.
 func (l *List[K, V]) Clear() {
 	for entry := range l.table.Clear() {
-		l.onRemove(l.keyOf(entry.Key()), entry.Value())
+		l.onRemove(keyOf[K](entry), valueOf[V](entry))
 	}
-	clear(l.strays)
 }
 
 // Len returns the number of entries.
@@ -198,7 +197,7 @@ func (l *List[K, V]) Stats() defter.Stats {
 func (l *List[K, V]) Keys() []K {
 	keys := make([]K, 0, l.Len())
 	for entry := range l.queue.All {
-		keys = append(keys, l.keyOf(entry.Key()))
+		keys = append(keys, keyOf[K](entry))
 	}
 	return keys
 }
@@ -207,7 +206,7 @@ func (l *List[K, V]) Keys() []K {
 func (l *List[K, V]) Values() iter.Seq[V] {
 	return func(yield func(V) bool) {
 		for entry := range l.queue.All {
-			if !yield(entry.Value()) {
+			if !yield(valueOf[V](entry)) {
 				return
 			}
 		}
