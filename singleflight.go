@@ -96,15 +96,6 @@ func (c *call) launch(parent *flight.Node, quick any) (submitted bool) {
 // Run implements flight.Runner.
 func (c *call) Run() { c.ask(&c.Call, c.loader) }
 
-// Registered reports whether the call's first load has neither ended nor been superseded. It is for
-// package bytecache, whose loaders store their values themselves.
-func (c *call) Registered() bool {
-	s := c.e.shardOf(c.first.Key.Hash)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return c.first.Registered()
-}
-
 // Abort implements flight.Runner.
 func (c *call) Abort(reason error) {
 	if errors.Is(reason, context.DeadlineExceeded) {

@@ -1,12 +1,14 @@
 package bytecache
 
 import (
-	"fmt"
+	"cmp"
 	"runtime"
-	"sync/atomic"
+	"time"
 
 	"github.com/defter/defter"
-	"github.com/defter/defter/internal/erased"
+	"github.com/defter/defter/internal/clock"
+	"github.com/defter/defter/internal/flight"
+	"github.com/defter/defter/internal/observe"
 	"github.com/defter/defter/internal/offheap"
 )
 
@@ -25,10 +27,12 @@ var (
 type Cache struct {
 	// Fixed by New.
 	*store
-	loads *loads
+	cfg             Config  // with defaults filled in
+	loads           []loads // by the number of their shard
+	group           *flight.Group
+	negativeSweeper *clock.Alarm
 
-	needless atomic.Uint64 // loads that found their value stored, and called no loader
-	reported atomic.Uint64 // the most Loads that Stats has returned
+	observers observe.List
 }
 
 // New returns a cache, or an error that names the field of cfg at fault.
@@ -36,12 +40,12 @@ func New(cfg Config) (*Cache, error) {
 	if err := cfg.validate(); err != nil {
 		return nil, err
 	}
-	loads, err := defter.New(cfg.forLoads())
-	if err != nil {
-		return nil, fmt.Errorf("bytecache: %w", err)
-	}
+	cfg.LoadTimeout, cfg.MaxLoads = cmp.Or(cfg.LoadTimeout, time.Minute), cmp.Or(cfg.MaxLoads, 10_000)
 	offheap.CollectIfGrown() // this cache may replace one that was dropped
-	c := &Cache{store: newStore(&cfg), loads: loads}
+	c := &Cache{store: newStore(&cfg), cfg: cfg}
+	c.loads = make([]loads, len(c.shards))
+	c.group = flight.New(c.clock, len(c.shards), cfg.MaxLoads, cfg.LoadTimeout)
+	c.negativeSweeper = clock.NewAlarm(c.clock, c, (*Cache).sweepNegatives)
 	// Closing is safe beside any call. Methods keep c alive only so that the last one still finds its entry.
 	runtime.AddCleanup(c, (*store).close, c.store)
 	return c, nil
@@ -52,9 +56,12 @@ func (c *Cache) Get(dst, key []byte) ([]byte, bool) {
 	s, digest := c.locate(key)
 	s.mu.Lock()
 	dst, ok := s.get(dst, digest, key)
+	if !ok {
+		s.counts.misses++
+	}
 	s.mu.Unlock()
 	if !ok {
-		c.loads.Get(erased.View(key)) // counts the miss, and tells observers
+		c.observeMiss(key)
 	}
 	runtime.KeepAlive(c)
 	return dst, ok
@@ -87,8 +94,16 @@ func (c *Cache) Delete(key []byte) bool {
 // Clear removes everything that was stored before it, supersedes every load under way, and gives the memory
 // back to the system.
 func (c *Cache) Clear() {
-	c.loads.Clear() // first, or an older load could store in a shard that has been cleared
+	c.supersedeAll() // first, or an older load could store in a shard that has been cleared
 	c.clear()
+}
+
+func (c *Cache) supersedeAll() {
+	c.eachShard(func(s *shard) {
+		loads := &c.loads[s.number]
+		loads.flights.SupersedeAll()
+		loads.negatives = nil
+	})
 }
 
 // Len returns the number of values held, including expired ones that are not yet swept.
@@ -103,8 +118,10 @@ func (c *Cache) Len() (n int) {
 //
 // A cache that is dropped returns its memory too, after the next collection.
 func (c *Cache) Close() error {
-	err := c.loads.Close()
+	c.group.Close()
 	c.sweeper.Stop()
+	c.negativeSweeper.Stop()
 	c.close()
-	return err
+	c.supersedeAll()
+	return nil
 }

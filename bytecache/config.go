@@ -2,6 +2,7 @@ package bytecache
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"math"
 	"math/bits"
@@ -29,7 +30,7 @@ type Config struct {
 	// NegativeTTL is how long a loader's ErrNotFound is remembered. With 0, it is not. Otherwise a fortieth
 	// of MaxBytes is set aside for that, on the Go heap.
 	NegativeTTL time.Duration
-	// ExactClock reads the system clock on every hit. Set it where the process can be frozen.
+	// ExactClock reads the system clock on every hit.
 	ExactClock bool
 
 	// LoadTimeout limits a load, from the moment that its loader starts. 0 means one minute.
@@ -56,34 +57,26 @@ const (
 
 	leastChunk = 4 << 10 // a page
 
-	// A defter.Cache gives a tenth of its cap to negative entries.
-	loadsShare     = 4
-	negativesShare = 10 * loadsShare
+	negativesShare = 40 // of MaxBytes, one part in so many is for negative entries
 )
 
+// validate reports every field that is at fault.
 func (cfg *Config) validate() error {
-	if cfg.MaxBytes < leastMaxBytes || cfg.MaxBytes > mostMaxBytes {
-		return fmt.Errorf("bytecache: MaxBytes is %d; it must be from %d to %d", cfg.MaxBytes, leastMaxBytes, int64(mostMaxBytes))
+	var faults []error
+	check := func(ok bool, field string, value any, want string) {
+		if !ok {
+			faults = append(faults, fmt.Errorf("bytecache: %s is %v; it must %s", field, value, want))
+		}
 	}
-	if cfg.Shards < 0 {
-		return fmt.Errorf("bytecache: Shards is %d; it must not be negative", cfg.Shards)
-	}
-	return nil
-}
-
-// forLoads describes the cache that holds the flights and negative entries. Its New checks these fields.
-func (cfg *Config) forLoads() defter.Config[string, []byte] {
-	return defter.Config[string, []byte]{
-		MaxBytes:    cfg.MaxBytes / loadsShare,
-		TTL:         cfg.TTL,
-		Jitter:      cfg.Jitter,
-		NegativeTTL: cfg.NegativeTTL,
-		ExactClock:  cfg.ExactClock,
-		LoadTimeout: cfg.LoadTimeout,
-		MaxLoads:    cfg.MaxLoads,
-		NotFound:    cfg.NotFound,
-		Policy:      defter.NoEviction, // it never holds a value
-	}
+	check(cfg.MaxBytes >= leastMaxBytes && cfg.MaxBytes <= mostMaxBytes, "MaxBytes", cfg.MaxBytes,
+		fmt.Sprintf("be from %d to %d", leastMaxBytes, int64(mostMaxBytes)))
+	check(cfg.Shards >= 0, "Shards", cfg.Shards, "not be negative")
+	check(cfg.TTL >= 0, "TTL", cfg.TTL, "not be negative")
+	check(cfg.Jitter >= 0 && cfg.Jitter <= 1, "Jitter", cfg.Jitter, "be from 0 to 1")
+	check(cfg.NegativeTTL >= 0, "NegativeTTL", cfg.NegativeTTL, "not be negative")
+	check(cfg.LoadTimeout >= 0, "LoadTimeout", cfg.LoadTimeout, "not be negative")
+	check(cfg.MaxLoads >= 0, "MaxLoads", cfg.MaxLoads, "not be negative")
+	return errors.Join(faults...)
 }
 
 // shardCount returns a power of two. Each shard must hold enough for the policy to choose from, and far

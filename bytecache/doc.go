@@ -18,5 +18,5 @@
 //   - store.go is the one path by which entries change, and evict.go makes room for it.
 //   - sweep.go removes what has expired, and gives unused memory back.
 //   - shortage.go is for when the system refuses memory.
-//   - load.go joins that path to the flights and negative entries of a [defter.Cache].
+//   - load.go joins that path to internal/flight, and negative.go remembers the keys that were not found.
 package bytecache

@@ -15,8 +15,8 @@ import (
 // Only that one writer holds reserved room outside a shard's lock. So it can wait for the others by taking their locks,
 // and never has to yield, which in a busy process would cost it a time slice of every other goroutine.
 
-// book records what a step has done to the shard's memory. It needs s.mu.
-func (st *store) book(s *shard, room *budget.Reservation) {
+// bookLocked records what a step has done to the shard's memory.
+func (st *store) bookLocked(s *shard, room *budget.Reservation) {
 	records, index := s.records.Bytes()-s.booked.records, s.index.Bytes()-s.booked.index
 	room.Fill(budget.Usage{Bytes: records + index})
 	s.booked.records += records
@@ -38,32 +38,32 @@ func (st *store) book(s *shard, room *budget.Reservation) {
 	}
 }
 
-// bookFreed is book for a step that keeps nothing of what it has freed. It needs s.mu.
-func (st *store) bookFreed(s *shard) {
+// bookFreedLocked is bookLocked for a step that keeps nothing of what it has freed.
+func (st *store) bookFreedLocked(s *shard) {
 	var freed budget.Reservation
-	st.book(s, &freed)
+	st.bookLocked(s, &freed)
 	freed.Refund(&st.room)
 }
 
-// admit returns the policy's word for a new entry of so many bytes, whose record is stored. It needs s.mu.
-func (st *store) admit(s *shard, hash uint64, bytes int64) table.Word {
+// admitLocked returns the policy's word for a new entry of so many bytes, whose record is stored.
+func (st *store) admitLocked(s *shard, hash uint64, bytes int64) table.Word {
 	average := s.used()/int64(s.index.Len()+1) + 1
 	capacity := max(1, s.roughLen.Load(), st.maxBytes/int64(len(st.shards))/average)
 	s.policy.NoteSize(reuse.SizePenalty(bytes))
 	return s.policy.Admit(hash, int(capacity), float32(bytes)/float32(average))
 }
 
-// hasItsShare reports whether the shard has nearly as many entries as the average. It needs s.mu.
-func (st *store) hasItsShare(s *shard) bool {
+// hasItsShareLocked reports whether the shard has nearly as many entries as the average.
+func (st *store) hasItsShareLocked(s *shard) bool {
 	return int64(s.index.Len())*int64(len(st.shards))*8 >= st.roughLen.Load()*7
 }
 
 // evictionsPerHold bounds the time for which a large value holds its shard's lock.
 const evictionsPerHold = 128
 
-// makeRoom reserves room for the change, and evicts for it as far as it should in its own shard. It returns
-// the key's slot, which that may have moved or removed. It needs s.mu.
-func (st *store) makeRoom(s *shard, ch *change, p *pair, old slot) (_ slot, hasRoom bool) {
+// makeRoomLocked reserves room for the change, and evicts for it as far as it should in its own shard. It returns
+// the key's slot, which that may have moved or removed.
+func (st *store) makeRoomLocked(s *shard, ch *change, p *pair, old slot) (_ slot, hasRoom bool) {
 	size, hash := arena.SizeOf(p.key, p.value), spread(ch.digest)
 	if !old.Found() {
 		s.records.PrefetchPut(size)
@@ -80,12 +80,12 @@ func (st *store) makeRoom(s *shard, ch *change, p *pair, old slot) (_ slot, hasR
 		ch.need = chunks + index.Bytes
 
 		within := scope{Spare: old}
-		if index.Avoidable > 0 && !st.indexMayGrow(s) {
+		if index.Avoidable > 0 && !st.indexMayGrowLocked(s) {
 			within = s.index.Near(hash)
 		} else {
 			mayGrow := s.records.Bytes()+chunks <= arena.MaxChunks*int64(st.pool.ChunkBytes())
 			hasRoom = mayGrow && ch.room.CoverBytes(&st.room, ch.need)
-			if hasRoom || chunks == 0 || mayGrow && !st.hasItsShare(s) {
+			if hasRoom || chunks == 0 || mayGrow && !st.hasItsShareLocked(s) {
 				break
 			}
 		}
@@ -93,7 +93,7 @@ func (st *store) makeRoom(s *shard, ch *change, p *pair, old slot) (_ slot, hasR
 		if !evicted {
 			break
 		}
-		st.book(s, &ch.room)
+		st.bookLocked(s, &ch.room)
 		if old.Found() {
 			old = s.slotOf(ch.digest, record)
 			if !old.Found() { // it had expired
@@ -180,5 +180,5 @@ func (st *store) reclaim(s *shard, ch *change) {
 			s.evict(spread(ch.digest), scope{})
 		}
 	}
-	st.book(s, &ch.room)
+	st.bookLocked(s, &ch.room)
 }

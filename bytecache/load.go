@@ -4,10 +4,11 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"runtime/debug"
 
 	"github.com/defter/defter"
 	"github.com/defter/defter/internal/erased"
-	flights "github.com/defter/defter/internal/flight"
+	"github.com/defter/defter/internal/flight"
 )
 
 // A Loader fetches a key's value from its source, as a [defter.Loader] does. The key is its own copy, and the
@@ -19,14 +20,6 @@ type Loader func(ctx context.Context, key []byte) ([]byte, error)
 type LoaderWith func(ctx context.Context, key []byte) ([]byte, Options, error)
 
 var errNilLoader = errors.New("bytecache: loader is nil")
-
-// loads is an ordinary cache that runs the loaders. It has the flights and the negative entries, counts
-// misses, and tells observers. It never holds a value: storing one in a shard deletes its key here, like any
-// write, which supersedes the very flight that loaded it. That flight still answers those who wait.
-type loads = defter.Cache[string, []byte]
-
-// A flight is the load of one key by loads. It may store its value for as long as it is registered there.
-type flight interface{ Registered() bool }
 
 // GetOrLoad appends the key's value to dst, and loads it on a miss: once, however many ask. With an error it
 // returns dst as it was. Everything that [defter.Cache.GetOrLoad] says holds here.
@@ -56,64 +49,253 @@ func (c *Cache) GetOrLoadWith(ctx context.Context, dst, key []byte, load LoaderW
 	return c.fetch(ctx, dst, key, load)
 }
 
-// probe is Get for a caller that goes on to load.
+// probe is Get for a caller that goes on to fetch, which counts the miss.
 func (c *Cache) probe(dst, key []byte) ([]byte, bool) {
 	s, digest := c.locate(key)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	dst, ok := s.get(dst, digest, key)
-	s.hasLoaded = s.hasLoaded || !ok
-	return dst, ok
+	return s.get(dst, digest, key)
 }
 
-func (c *Cache) fetch(ctx context.Context, dst, key []byte, load LoaderWith) ([]byte, error) {
-	loaded, err := c.loads.GetOrLoadWith(ctx, string(key), func(ctx context.Context, key string) ([]byte, defter.Options, error) {
-		value, opts, err := c.run(ctx, key, load)
-		return value, defter.Options{TTL: opts.TTL, ExpiresAt: opts.ExpiresAt}, err
-	})
-	return append(dst, loaded.Value...), err
+// A lookup is a loading method's way from a miss to its answer.
+type lookup struct {
+	cache   *Cache
+	ctx     context.Context
+	loader  LoaderWith
+	counted bool
+
+	// Of the present attempt.
+	ended  error        // of ctx, when it began
+	parent *flight.Node // whose loader is the caller
+	load   *load        // what it waits for, unless it has its answer
+	own    bool         // it made that load
+	missed bool         // it counted a miss
 }
 
-// run is the body of a flight. It stores the loader's value, unless the key is written first.
-func (c *Cache) run(ctx context.Context, key string, load LoaderWith) ([]byte, Options, error) {
-	ownKey := []byte(key)
-	stored, ok := c.lookAgain(ownKey)
-	if ok {
-		c.needless.Add(1)
-		return stored, Options{}, nil
+func (c *Cache) fetch(ctx context.Context, dst, key []byte, loader LoaderWith) ([]byte, error) {
+	l := lookup{cache: c, ctx: ctx, loader: loader, ended: ctx.Err()}
+	for {
+		l.parent, l.load, l.own, l.missed = flight.NodeOf(ctx), nil, false, false
+		value, err := l.begin(dst, key)
+		if l.load != nil {
+			value, err = l.await(dst, key)
+		} else {
+			l.observe(key)
+		}
+		if err != flight.ErrAbandoned { //nolint:errorlint // it is never wrapped
+			return value, err
+		}
+		l.counted, l.ended = true, flight.Over(ctx)
 	}
-	value, opts, err := load(ctx, []byte(key))
-	if err != nil {
-		return nil, opts, err
-	}
-	value = bytes.Clone(value)
-	ch := change{loads: c.loads, flight: flights.RunnerOf(ctx).(flight)}
-	c.put(&ch, &pair{ownKey, value}, &opts)
-	return value, opts, nil
 }
 
-// lookAgain is for a flight whose caller may have missed just before a write, or before another flight ended.
-func (c *Cache) lookAgain(key []byte) (stored []byte, ok bool) {
+// begin answers the lookup, or gives it a load. Its caller may have missed just before a write, or before a load ended.
+func (l *lookup) begin(dst, key []byte) ([]byte, error) {
+	c := l.cache
 	s, digest := c.locate(key)
+	loads, name := &c.loads[s.number], names.Key(erased.ToLookup(&erased.Var[string]{V: erased.View(key)}))
+	count := func(counter *uint64) {
+		if !l.counted {
+			*counter++
+		}
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	slot := s.find(digest, key)
-	if !s.isLive(slot) {
-		return nil, false
+
+	if slot := s.find(digest, key); s.isLive(slot) {
+		count(&s.counts.hits)
+		s.noteUse(slot.Cell())
+		return s.records.AppendValue(dst, indexedIn(slot).record), nil
 	}
-	s.supersede(c.loads, key)
-	return s.records.AppendValue(nil, indexedIn(slot).record), true
+	if err := loads.negatives.find(name, c.clock); err != nil {
+		count(&loads.negativeHits)
+		return dst, err
+	}
+	count(&s.counts.misses)
+	l.missed = !l.counted
+	switch {
+	case c.closed.Load():
+		return dst, ErrClosed
+	case l.ended != nil:
+		return dst, l.ended
+	case c.group.Encloses(l.parent, names, name):
+		return dst, defter.ErrLoadCycle
+	}
+
+	l.load, _ = loads.flights.Get(names, name).(*load)
+	if l.load != nil {
+		count(&loads.coalesced)
+		return dst, nil
+	}
+	ld := &load{cache: c, shard: s, loader: l.loader, name: erased.Var[string]{V: string(key)}}
+	ld.Key = erased.Key{Ptr: erased.To(&ld.name), Hash: name.Hash}
+	ld.call.Init(l.ctx, c.group, ld, name.Hash, flight.Detached)
+	loads.flights.Add(&ld.Flight, ld, &ld.call)
+	l.load, l.own, s.hasLoaded = ld, true, true
+	return dst, nil
 }
 
-// longestKeptKey bounds the memory that a shard keeps for supersede.
-const longestKeptKey = 4 << 10
-
-// supersede keeps the key's load from being cached or joined, and forgets its negative entry. It needs s.mu,
-// which makes that one step with the write. The locks of loads are never held while s.mu is taken.
-func (s *shard) supersede(loads *loads, key []byte) {
-	name := append(s.keyCopy[:0], key...) //nolint:gocritic // passing the key on would move every caller's to the heap
-	loads.Delete(erased.View(name))
-	if len(name) <= longestKeptKey {
-		s.keyCopy = name
+// await tells observers only once the load is under way, so that they do not delay it.
+func (l *lookup) await(dst, key []byte) ([]byte, error) {
+	call := &l.load.call
+	if l.own {
+		call.Attach(l.parent)
+		defer call.Detach()
+		call.Submit()
+		l.observe(key)
+		call.WaitOwn()
+	} else {
+		var waiter flight.Waiter
+		defer waiter.Leave()
+		joined := waiter.Join(l.parent, call)
+		l.observe(key)
+		if !joined {
+			return dst, defter.ErrLoadCycle
+		}
+		call.Wait(l.ctx)
 	}
+	if !call.Finished() {
+		return dst, l.ctx.Err()
+	}
+	return append(dst, l.load.value...), l.load.err
+}
+
+func (l *lookup) observe(key []byte) {
+	if l.missed {
+		l.cache.observeMiss(key)
+	}
+}
+
+// names are keys in the form that flights and negative entries have.
+var names = erased.KeysOf[string]()
+
+// loads are what loading has left with one shard, whose lock guards them. They lead to the user's functions and
+// errors, and so are no part of the store.
+type loads struct {
+	flights                 flight.Registry
+	negatives               *negatives // nil until there is one
+	negativeHits, coalesced uint64
+}
+
+// supersedeLocked keeps the key's load from being cached or joined, and forgets its negative entry.
+func (ls *loads) supersedeLocked(key []byte) {
+	if ls.flights.Len()+ls.negatives.len() == 0 {
+		return
+	}
+	name := names.Key(erased.ToLookup(&erased.Var[string]{V: erased.View(key)}))
+	ls.flights.Supersede(names, name)
+	ls.negatives.forget(name)
+}
+
+// A load is the flight of one key, and the call of its loader.
+type load struct {
+	flight.Flight
+	call   flight.Call
+	cache  *Cache
+	shard  *shard
+	name   erased.Var[string]
+	loader LoaderWith
+
+	// Set before the call is finished.
+	value []byte
+	err   error
+}
+
+// An answer is what a loader said.
+type answer struct {
+	value    []byte
+	opts     Options
+	err      error
+	notFound bool
+}
+
+// Run implements flight.Runner.
+func (l *load) Run() {
+	var a answer
+	returned := false
+	defer func() {
+		if !returned {
+			a = answer{err: &defter.PanicError{Value: recover(), Stack: debug.Stack()}}
+		}
+		l.end(&a)
+	}()
+	a.value, a.opts, a.err = l.loader(&l.call, []byte(l.name.V))
+	if a.err == nil {
+		a.value = bytes.Clone(a.value)
+	} else {
+		a.notFound, a.err = l.classify(a.err)
+	}
+	returned = true
+}
+
+// classify reports whether a loader's error means that the key does not exist. It may run user code.
+func (l *load) classify(err error) (notFound bool, _ error) {
+	_, panicked := errors.AsType[*defter.PanicError](err)
+	switch accepts := l.cache.cfg.NotFound; {
+	case panicked: // whatever it wraps
+		return false, err
+	case errors.Is(err, ErrNotFound):
+	case accepts != nil && accepts(err):
+		err = notFoundError{err}
+	default:
+		return false, err
+	}
+	if l.call.IsBulkError(err) {
+		return false, flight.Inconclusive(err)
+	}
+	return true, err
+}
+
+// notFoundError is a loader's error that Config.NotFound has recognized.
+type notFoundError struct{ error }
+
+func (e notFoundError) Unwrap() []error { return []error{e.error, ErrNotFound} }
+
+// end completes the load, unless its group has ended it.
+func (l *load) end(a *answer) {
+	now, outcome := l.cache.clock.Now(), flight.Succeeded
+	if l.call.Overdue(now) {
+		a, outcome = &answer{err: context.DeadlineExceeded}, flight.TimedOut
+	} else if a.err != nil && !a.notFound {
+		outcome = flight.Failed
+	}
+	first := l.call.End(now, outcome)
+	if first {
+		l.complete(a, true)
+	}
+}
+
+// Abort implements flight.Runner.
+func (l *load) Abort(reason error) {
+	if errors.Is(reason, flight.ErrClosed) {
+		reason = ErrClosed
+	}
+	l.complete(&answer{err: reason}, errors.Is(reason, context.DeadlineExceeded))
+}
+
+// complete stores the answer, unless the key was written first, and frees the callers.
+func (l *load) complete(a *answer, counted bool) {
+	defer l.call.Finish()
+	c := l.cache
+	l.err = a.err
+	if a.err == nil {
+		l.value = a.value
+		c.put(&change{loads: c.loads, guard: l}, &pair{[]byte(l.name.V), l.value}, &a.opts)
+	} else {
+		l.leave(a)
+	}
+	if counted && c.observers.WantsLoads() {
+		c.observers.Load([]string{l.name.V}, l.call.Took(), a.err)
+	}
+}
+
+// leave is for a load that has no value.
+func (l *load) leave(a *answer) {
+	l.shard.mu.Lock()
+	defer l.shard.mu.Unlock()
+	loads := &l.cache.loads[l.shard.number]
+	if a.notFound && l.Registered() {
+		l.cache.rememberLocked(loads, l, a)
+	}
+	loads.flights.Remove(&l.Flight)
 }

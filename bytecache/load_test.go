@@ -3,7 +3,9 @@ package bytecache
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -46,9 +48,8 @@ func TestL1AKeyIsLoadedOnce(t *testing.T) {
 		assert.True(t, has(c, []byte("k")))
 
 		stats := c.Stats()
-		assert.Equal(t, defter.Stats{Hits: 1, Misses: 51, Loads: 1, Coalesced: 49, LoadTime: time.Second, Entries: 1, Bytes: stats.Bytes}, stats)
+		assert.Equal(t, defter.Stats{Hits: 2, Misses: 50, Loads: 1, Coalesced: 49, LoadTime: time.Second, Entries: 1, Bytes: stats.Bytes}, stats)
 		assert.EqualValues(t, 1, calls.Load())
-		assert.Zero(t, c.loads.Len())
 	})
 }
 
@@ -121,4 +122,62 @@ func TestL5AbsentKeysEvictNoValue(t *testing.T) {
 	assert.Equal(t, before.Entries, after.Entries)
 	assert.EqualValues(t, 2000, after.NegativeHits)
 	assert.LessOrEqual(t, after.Bytes-before.Bytes, int64(mebibyte/negativesShare))
+}
+
+func absent(context.Context, []byte) ([]byte, error) { return nil, ErrNotFound }
+
+func TestL5NegativeEntriesStayWithinTheirShareOfTheHeap(t *testing.T) {
+	const maxBytes = 64 * mebibyte
+	heap := func() int64 {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		return int64(stats.HeapAlloc)
+	}
+	c := newCache(t, Config{MaxBytes: maxBytes, Shards: 4, NegativeTTL: time.Hour})
+	for n := range 20_000 {
+		_, _ = c.GetOrLoad(t.Context(), nil, keyOf(n), func(context.Context, []byte) ([]byte, error) {
+			return nil, fmt.Errorf("%100d: %w", n, ErrNotFound)
+		})
+	}
+	assert.LessOrEqual(t, c.Stats().Bytes, int64(maxBytes/negativesShare))
+	full := heap()
+	c.Clear()
+	assert.InEpsilon(t, maxBytes/negativesShare, full-heap(), 0.15)
+}
+
+func TestT3NegativeEntriesAreSwept(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newCache(t, Config{MaxBytes: mebibyte, NegativeTTL: time.Minute})
+		_, _ = c.GetOrLoad(t.Context(), nil, keyOf(0), absent)
+		for n, ttl := range []time.Duration{time.Second, time.Hour, -1} {
+			_, _ = c.GetOrLoadWith(t.Context(), nil, keyOf(1+n), func(context.Context, []byte) ([]byte, Options, error) {
+				return nil, Options{TTL: ttl}, ErrNotFound
+			})
+		}
+		assert.Equal(t, 3, c.Stats().Negatives)
+		time.Sleep(2 * time.Second)
+		assert.Equal(t, 2, c.Stats().Negatives)
+		time.Sleep(time.Minute)
+		assert.Equal(t, defter.Stats{Misses: 4, Loads: 4}, c.Stats())
+	})
+}
+
+func TestL6LoadsQueueAndEndAtClose(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, errs := newCache(t, Config{MaxBytes: mebibyte, MaxLoads: 1}), make(chan error)
+		for n := range 3 {
+			go func() {
+				_, err := c.GetOrLoad(t.Context(), nil, keyOf(n/2), slowLoader(new(atomic.Int64)))
+				errs <- err
+			}()
+			synctest.Wait()
+		}
+		assert.Equal(t, defter.Stats{Misses: 3, Coalesced: 1, Loading: 1, Queued: 1}, c.Stats())
+		require.NoError(t, c.Close())
+		for range 3 {
+			assert.ErrorIs(t, <-errs, ErrClosed)
+		}
+		time.Sleep(time.Second)
+	})
 }

@@ -97,7 +97,7 @@ func TestALargeOverwriteIsTriedOnlyAFewTimes(t *testing.T) {
 	require.NoError(t, c.Set(nil, make([]byte, 8*mebibyte)))
 
 	var n tries
-	ch := change{loads: c.loads, flight: &n}
+	ch := change{loads: c.loads, guard: &n}
 	c.put(&ch, &pair{value: valueOf(0, 16*mebibyte, 0)}, &Options{})
 	assert.LessOrEqual(t, n, tries(4))
 	got, _ := c.Get(nil, nil)

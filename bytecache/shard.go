@@ -2,8 +2,10 @@ package bytecache
 
 import (
 	"sync/atomic"
+	"unsafe"
 
 	"github.com/defter/defter/internal/arena"
+	"github.com/defter/defter/internal/cacheline"
 	"github.com/defter/defter/internal/clock"
 	"github.com/defter/defter/internal/erased"
 	"github.com/defter/defter/internal/reuse"
@@ -50,23 +52,27 @@ var indexConfig = (&table.Config{
 // A shard holds everything about the keys whose hashes end in its number. Readers take its lock too, which
 // is what makes it safe to reuse and unmap memory. Its methods need the lock.
 type shard struct {
-	// The lock guards all that is not atomic. The order gives a hit one cache line to change, and keeps the other
-	// lines that it reads from those that writers change.
+	shardHead
+	_       [cacheline.Size - unsafe.Sizeof(shardHead{})%cacheline.Size]byte
+	policy  reuse.Policy
+	_       [cacheline.Size - unsafe.Sizeof(reuse.Policy{})%cacheline.Size]byte
+	records arena.Arena
+	_       [cacheline.Size - unsafe.Sizeof(arena.Arena{})%cacheline.Size]byte
+}
+
+// The order of a shardHead gives a lookup one cache line to change, and keeps the other lines that it reads from those
+// that writers change. Its lock guards all of the shard that is not atomic.
+type shardHead struct {
 	clock     *clock.Clock
+	number    int32
 	hasLoaded bool         // some key may have a flight or a negative entry
 	untidy    bool         // a sweep will come for the memory that it has freed
 	due       int64        // no later than the next entry should be swept
 	roughLen  atomic.Int64 // written under mu; within a sixteenth of the number of entries
 	index     index
 	mu        spin.Mutex
-	counts    struct{ hits, evictions, expirations, rejections uint64 }
+	counts    struct{ hits, misses, evictions, expirations, rejections uint64 }
 	booked    struct{ records, index int64 }
-	keyCopy   []byte // for supersede
-	_         [8]byte
-	policy    reuse.Policy
-	_         [32]byte
-	records   arena.Arena
-	_         [16]byte
 }
 
 func (s *shard) find(digest uint32, key []byte) slot {

@@ -46,9 +46,9 @@ func (st *store) endShortage() {
 	st.shortage.Store(nil)
 }
 
-// indexMayGrow reports whether the system has room for a larger segment. Without it, the index would take the segment
-// from the Go heap. It needs s.mu.
-func (st *store) indexMayGrow(s *shard) bool {
+// indexMayGrowLocked reports whether the system has room for a larger segment. Without it, the index would take the segment
+// from the Go heap.
+func (st *store) indexMayGrowLocked(s *shard) bool {
 	const (
 		smallIndex   = 16 << 10 // lies on the heap in any case
 		segmentBytes = 1 << 20  // more than any takes

@@ -65,7 +65,7 @@ func newStore(cfg *Config) *store {
 	model := reuse.NewModel(len(st.shards))
 	for i := range st.shards {
 		s := &st.shards[i]
-		s.clock, s.due = st.clock, clock.Never
+		s.clock, s.number, s.due = st.clock, int32(i), clock.Never
 		s.index.Init(indexConfig)
 		s.records.Init(st.pool)
 		s.policy = reuse.NewPolicy(model, i, &s.index)
@@ -98,10 +98,10 @@ func (p *pair) bytes() int64 { return int64(len(p.key)) + int64(len(p.value)) }
 // A change is what a caller wants done to the key of a pair.
 type change struct {
 	deadline int64
-	remove   bool // the key's entry; the value is not stored
-	expired  bool // which is why
-	loads    *loads
-	flight   flight // if set, only while it is registered
+	remove   bool                           // the key's entry; the value is not stored
+	expired  bool                           // which is why
+	loads    []loads                        // the Cache's
+	guard    interface{ Registered() bool } // if set, a load: the change is made only while that is registered
 
 	digest   uint32
 	room     budget.Reservation
@@ -119,15 +119,19 @@ type change struct {
 // reject makes the change one that only removes the key's outdated value.
 func (ch *change) reject(err error) { ch.remove, ch.err = true, err }
 
+func (st *store) deadlineOf(opts *Options) int64 {
+	if !opts.ExpiresAt.IsZero() {
+		return st.clock.At(opts.ExpiresAt)
+	}
+	if ttl := cmp.Or(opts.TTL, st.defaultTTL); ttl != Forever {
+		return clock.Add(st.clock.Now(), clock.Jitter(ttl, st.jitter))
+	}
+	return clock.Never
+}
+
 // put applies a change that is to store its value with the options.
 func (st *store) put(ch *change, p *pair, opts *Options) {
-	ch.deadline = clock.Never
-	if !opts.ExpiresAt.IsZero() {
-		ch.deadline = st.clock.At(opts.ExpiresAt)
-	} else if ttl := cmp.Or(opts.TTL, st.defaultTTL); ttl != Forever {
-		ch.deadline = clock.Add(st.clock.Now(), clock.Jitter(ttl, st.jitter))
-	}
-
+	ch.deadline = st.deadlineOf(opts)
 	switch {
 	case p.bytes() > st.maxEntry:
 		ch.reject(ErrTooLarge)
@@ -163,7 +167,7 @@ func (st *store) tryLocked(s *shard, ch *change, p *pair) (done bool) {
 		ch.err = ErrClosed
 		return true
 	}
-	if ch.flight != nil && !ch.flight.Registered() {
+	if ch.guard != nil && !ch.guard.Registered() {
 		return true
 	}
 
@@ -176,18 +180,18 @@ func (st *store) tryLocked(s *shard, ch *change, p *pair) (done bool) {
 			return false
 		}
 		var hasRoom bool
-		old, hasRoom = st.makeRoom(s, ch, p, old)
+		old, hasRoom = st.makeRoomLocked(s, ch, p, old)
 		if !hasRoom {
 			return false
 		}
-		st.commit(s, ch, p, old)
+		st.commitLocked(s, ch, p, old)
 	}
-	st.book(s, &ch.room)
+	st.bookLocked(s, &ch.room)
 	if ch.refused != nil {
 		return false
 	}
 	if s.hasLoaded {
-		s.supersede(ch.loads, p.key)
+		ch.loads[s.number].supersedeLocked(p.key)
 	}
 	return true
 }
@@ -205,9 +209,9 @@ func (s *shard) discard(ch *change, old slot) {
 	}
 }
 
-// commit stores a pair whose room is reserved. The slot is the key's, or the zero slot. If the system refuses memory,
-// it sets ch.refused, and the key has no entry. It needs s.mu.
-func (st *store) commit(s *shard, ch *change, p *pair, slot slot) {
+// commitLocked stores a pair whose room is reserved. The slot is the key's, or the zero slot. If the system refuses memory,
+// it sets ch.refused, and the key has no entry.
+func (st *store) commitLocked(s *shard, ch *change, p *pair, slot slot) {
 	record, err := s.records.Put(recordOf(slot), ch.digest, p.key, p.value)
 	if err != nil {
 		ch.refused, _ = errors.AsType[*offheap.RefusedError](err)
@@ -224,19 +228,19 @@ func (st *store) commit(s *shard, ch *change, p *pair, slot slot) {
 	bytes := int64(arena.SizeOf(p.key, p.value).Bytes()) + s.index.MaxEntryBytes()
 	if !slot.Found() {
 		hash := spread(ch.digest)
-		slot = s.insert(indexed{ch.digest, record}, ch.deadline, st.admit(s, hash, bytes))
+		slot = s.insert(indexed{ch.digest, record}, ch.deadline, st.admitLocked(s, hash, bytes))
 	}
 	slot.SetLabel(reuse.SizePenalty(bytes))
 	slot.Hasten(ch.deadline)
 	if ch.deadline < s.due {
-		st.setDue(s, ch.deadline)
+		st.setDueLocked(s, ch.deadline)
 	}
 }
 
 func (st *store) clear() {
 	st.eachShard(func(s *shard) {
 		s.clear()
-		st.bookFreed(s)
+		st.bookFreedLocked(s)
 	})
 	st.pool.Drain()
 }

@@ -6,8 +6,7 @@ import (
 	"github.com/defter/defter/internal/clock"
 )
 
-// setDue needs s.mu.
-func (st *store) setDue(s *shard, due int64) {
+func (st *store) setDueLocked(s *shard, due int64) {
 	s.due = due
 	st.sweeper.RingBy(clock.SweepAfter(due))
 }
@@ -45,7 +44,7 @@ func (st *store) compact(s *shard) bool {
 	s.untidy = s.records.Sparse()
 	if s.untidy {
 		s.records.Shrink(s.moved)
-		st.bookFreed(s)
+		st.bookFreedLocked(s)
 	}
 	return s.untidy
 }
@@ -55,12 +54,12 @@ func (st *store) sweepSegment(s *shard, from uint64) (next uint64) {
 	defer s.mu.Unlock()
 	if now := st.clock.Now(); s.due <= now {
 		next = s.index.Sweep(from, now, math.MaxInt, s.unlink)
-		st.bookFreed(s)
+		st.bookFreedLocked(s)
 		if next != 0 {
 			return next
 		}
 		s.due = s.index.Earliest()
 	}
-	st.setDue(s, s.due)
+	st.setDueLocked(s, s.due)
 	return 0
 }

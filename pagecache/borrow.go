@@ -9,6 +9,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/defter/defter/internal/flight"
 )
 
 // Routers recycle a request's state as soon as the request ends, so a render that outlives its request
@@ -17,6 +19,9 @@ import (
 //
 // So each call of Cache.Handler learns from its own renders what its handler borrows. A refresh leaves
 // its request behind only if the handler has served another request, and all it borrows can be copied.
+//
+// A server that recycles the context itself, as fasthttp does, may recycle the request's strings too. There a
+// refresh never leaves its request.
 
 // maxBorrowed bounds the keys that are remembered. A handler that reads more never leaves its request.
 const maxBorrowed = 32
@@ -50,7 +55,7 @@ func (b *backend) detach(request context.Context, abandon func()) (context.Conte
 	b.mu.Lock()
 	rendered, keys := b.rendered, b.borrowed
 	b.mu.Unlock()
-	if !rendered || len(keys) > maxBorrowed {
+	if !rendered || len(keys) > maxBorrowed || !flight.Lasts(request) {
 		return nil, false
 	}
 	var ctx context.Context = &detached{Context: request, backend: b, abandon: abandon}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -122,4 +123,42 @@ func TestHandlerMayLookForItsServer(t *testing.T) {
 		numbered(forAMinute)(w, r, n)
 	})
 	assert.Equal(t, "11", s.get("/").body+s.get("/").body)
+}
+
+// A pooled is a context that its server uses again for the next request.
+type pooled struct {
+	user atomic.Value
+	t    *testing.T
+}
+
+func (p *pooled) check() {
+	assert.NotEqual(p.t, "next", p.user.Load(), "a context was used after its request")
+}
+
+func (p *pooled) Deadline() (_ time.Time, _ bool) { p.check(); return time.Time{}, false }
+func (p *pooled) Done() <-chan struct{}           { p.check(); return nil }
+func (p *pooled) Err() error                      { p.check(); return nil }
+
+func (p *pooled) Value(key any) any {
+	p.check()
+	if key == (routeKey{}) {
+		return p.user.Load()
+	}
+	return nil
+}
+
+func TestAContextThatIsReusedIsLeftAloneAfterItsRequest(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newSite(t, slow(showRoute)).around(func(next http.Handler, w http.ResponseWriter, r *http.Request) {
+			ctx := &pooled{t: t}
+			ctx.user.Store("own")
+			next.ServeHTTP(w, r.WithContext(context.WithoutCancel(ctx)))
+			ctx.user.Store("next")
+		})
+		s.get("/")
+		time.Sleep(time.Minute)
+		assert.Equal(t, "1 own", s.get("/").body)
+		time.Sleep(2 * time.Second)
+		assert.Equal(t, "2 own", s.get("/").body)
+	})
 }

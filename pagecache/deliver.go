@@ -12,7 +12,7 @@ func (rn *render) finish() {
 	if n := declaredLength(h); n >= 0 && n != int64(len(rn.body)) {
 		rn.land(nil)
 	}
-	if rn.flight == nil || len(trailersIn(rn.w.Header())) > 0 {
+	if rn.load == nil || len(trailersIn(rn.w.Header())) > 0 {
 		rn.stream()
 		return
 	}
@@ -52,7 +52,7 @@ func (rn *render) deliver(status int, h http.Header, body []byte, oldTags []stri
 		params += fwdStatus(rn.status)
 	}
 	var p *page
-	if rn.flight != nil {
+	if rn.load != nil {
 		p = rn.cache.admit(rn.r, status, h, rn.began)
 	}
 	if p != nil && rn.expectsToStore() {
@@ -86,5 +86,5 @@ func (rn *render) offer(p *page, h http.Header, body []byte, oldTags []string) {
 // expectsToStore is for Cache-Status, which leaves before the outcome is known. After a response that
 // could not be shared, it promises nothing.
 func (rn *render) expectsToStore() bool {
-	return !rn.flight.ended() && rn.ctx.Err() == nil && (rn.found == nil || !rn.found.isMarker())
+	return rn.load.awaited() && rn.ctx.Err() == nil && (rn.found == nil || !rn.found.isMarker())
 }

@@ -30,14 +30,36 @@ func (c *Cache) InvalidateTag(tags ...string) { c.invalidate(handlerTags(tags)..
 
 // Clear drops every page, as InvalidateTag drops some.
 func (c *Cache) Clear() {
+	c.invalidating.Add(1)
+	defer c.invalidating.Add(-1)
+	c.eachShard(func(s *shard) { s.flights.SupersedeAll() })
 	c.pages.Clear()
-	c.flights.Clear()
 }
 
 func (c *Cache) invalidate(tags ...string) {
-	// Pages go first, or a new flight could still revalidate one of them.
+	c.invalidating.Add(1)
+	defer c.invalidating.Add(-1)
+	c.invalidations.Append(tags)
+	c.eachShard(func(*shard) {}) // waits for the loads that read the log before that, and have yet to store
 	c.pages.InvalidateTag(tags...)
-	c.flights.InvalidateTag(tags...)
+}
+
+// drop removes one page, and keeps a render under way from renewing it.
+func (c *Cache) drop(k key) {
+	c.invalidating.Add(1)
+	defer c.invalidating.Add(-1)
+	c.supersede(k.resource)
+	c.pages.Delete(k)
+}
+
+// eachShard calls visit under the lock of each shard in turn.
+func (c *Cache) eachShard(visit func(*shard)) {
+	for i := range c.shards {
+		s := &c.shards[i]
+		s.mu.Lock()
+		visit(s)
+		s.mu.Unlock()
+	}
 }
 
 func handlerTags(tags []string) []string {
@@ -70,9 +92,7 @@ func (c *Cache) serveUnsafe(next http.Handler, w http.ResponseWriter, r *http.Re
 		c.invalidate(tags...)
 		// The tags are enough to be correct. This spares the next visitor the wait for an outdated render.
 		for _, res := range resources {
-			for slot := range int8(maxVariants) {
-				c.flights.Delete(key{res, slot})
-			}
+			c.supersede(res)
 		}
 	}
 	// Once before the client can learn of the change, and once more at the end, since the handler

@@ -13,9 +13,13 @@ import (
 	"fmt"
 	"math"
 	"net/http"
+	"sync/atomic"
 	"time"
 
 	"github.com/defter/defter"
+	"github.com/defter/defter/internal/clock"
+	"github.com/defter/defter/internal/flight"
+	"github.com/defter/defter/internal/tags"
 )
 
 const defaultMaxBodyBytes = 1 << 20
@@ -45,10 +49,14 @@ type Config struct {
 
 // Cache holds rendered pages. It is safe for concurrent use, and needs no closing.
 type Cache struct {
-	cfg     Config
-	pages   *defter.Cache[key, record]
-	flights *defter.Cache[key, *page] // keeps nothing; see flight
-	stats   stats
+	cfg   Config
+	pages *defter.Cache[key, record]
+	stats stats
+
+	group         *flight.Group
+	shards        [shardCount]shard
+	invalidations tags.Log
+	invalidating  atomic.Int32 // the invalidations under way
 }
 
 // A record is a page, or the index of a resource's variants. It is built of types that the engine
@@ -74,20 +82,14 @@ func New(cfg Config) (*Cache, error) {
 	cfg.DefaultTTL = min(cfg.DefaultTTL, maxDelta)
 	cfg.RenderTimeout = cmp.Or(cfg.RenderTimeout, time.Minute)
 
+	pages, err := defter.New(defter.Config[key, record]{MaxBytes: cfg.MaxBytes, DisableStats: true})
+	if err != nil {
+		return nil, fmt.Errorf("pagecache: %w", err)
+	}
 	// How many requests run at once is the server's business, so loads never queue.
-	pages, err := defter.New(defter.Config[key, record]{
-		MaxBytes: cfg.MaxBytes, LoadTimeout: cfg.RenderTimeout, MaxLoads: math.MaxInt32, DisableStats: true,
-	})
-	if err != nil {
-		return nil, fmt.Errorf("pagecache: %w", err)
-	}
-	flights, err := defter.New(defter.Config[key, *page]{
-		MaxEntries: defter.Unlimited, LoadTimeout: cfg.RenderTimeout, MaxLoads: math.MaxInt32, DisableStats: true,
-	})
-	if err != nil {
-		return nil, fmt.Errorf("pagecache: %w", err)
-	}
-	return &Cache{cfg: cfg, pages: pages, flights: flights}, nil
+	c := &Cache{cfg: cfg, pages: pages, group: flight.New(clock.New(true), shardCount, math.MaxInt, cfg.RenderTimeout)}
+	c.invalidations.Init()
+	return c, nil
 }
 
 // Handler puts the cache in front of next. All the handlers of one Cache share its pages, so a POST

@@ -53,12 +53,11 @@ func (v *visit) refresh(w *nobody) {
 			slog.Error("pagecache: panic in a background render", "path", v.r.URL.Path, "panic", p, "stack", string(debug.Stack()))
 		}
 	}()
-	f := v.cache.join(v.key, v.found)
-	defer f.leave()
-	select {
-	case <-f.elected:
-		v.render(f)
-	case <-f.done:
+	l, leads := v.cache.join(v.key, v.found)
+	if leads {
+		v.render(l)
+	} else if l != nil {
+		l.call.Wait(ctx) // the claim keeps others from asking meanwhile
 	}
 }
 

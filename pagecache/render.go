@@ -14,7 +14,7 @@ import (
 // be shared is held back until it is complete, or flushed. Any other ends the flight, and passes through.
 type render struct {
 	visit
-	flight *flight         // nil once it has landed, or if there was none
+	load   *load           // nil once it has landed, or if there was none
 	ctx    context.Context // the handler's
 	began  time.Time
 	outer  http.Header // as outer middleware left it
@@ -36,23 +36,23 @@ type render struct {
 	running    *list.Element // nil once the render is counted in the statistics
 }
 
-// render runs the handler. With a flight, which this visitor leads, the response may be stored.
-func (v *visit) render(f *flight) {
-	rn := &render{visit: *v, flight: f, ctx: v.r.Context(), began: time.Now(), outer: v.w.Header().Clone()}
+// render runs the handler. With a load, which this visitor leads, the response may be stored.
+func (v *visit) render(l *load) {
+	rn := &render{visit: *v, load: l, ctx: v.r.Context(), began: time.Now(), outer: v.w.Header().Clone()}
 	rn.running = v.cache.stats.beginRender(rn.began)
 	defer rn.end()
 	if v.waited {
 		rn.fwd += notCollapsed
 	}
-	rn.validating = v.stored != nil && v.stored.canValidate() && v.wantsWholePage()
-	shared := f != nil && v.expectsToShare()
+	rn.validating = v.stored != nil && v.stored.canValidate() && v.wantsWholePage() && (l == nil || !l.inDoubt)
+	shared := l != nil && v.expectsToShare()
 	rn.rewritten = shared || rn.validating
 
 	r := v.r
-	if f != nil || rn.rewritten {
+	if l != nil || rn.rewritten {
 		if shared {
 			var release func()
-			rn.ctx, release = f.shield(rn.ctx)
+			rn.ctx, release = l.shield(rn.ctx)
 			defer release()
 		}
 		rn.urlTag = urlTag(sentURL(r))
@@ -126,8 +126,8 @@ func (rn *render) route(status int) io.Writer {
 			return io.Discard
 		}
 	case rn.unanswered && rn.cache.holds(rn.key, rn.stored):
-		rn.cache.pages.Delete(rn.key)
-	case rn.flight != nil && !isStream(h) && declaredLength(h) <= rn.cache.cfg.MaxBodyBytes &&
+		rn.cache.drop(rn.key)
+	case rn.load != nil && !isStream(h) && declaredLength(h) <= rn.cache.cfg.MaxBodyBytes &&
 		rn.cache.admit(rn.r, status, h, rn.began) != nil:
 		rn.recording = true
 		return rn
@@ -139,7 +139,7 @@ func (rn *render) route(status int) io.Writer {
 // checkHead drops the stored page if the answer to a HEAD shows that it is outdated.
 func (rn *render) checkHead(h http.Header) {
 	if rn.stored != nil && rn.stored.contradictedBy(h) {
-		rn.cache.pages.Delete(rn.key)
+		rn.cache.drop(rn.key)
 	}
 }
 
@@ -205,8 +205,8 @@ func (rn *render) pass() io.Writer {
 
 // land ends the flight, unless it has ended.
 func (rn *render) land(p *page) {
-	f := rn.flight
-	if f == nil {
+	l := rn.load
+	if l == nil {
 		return
 	}
 	if rn.ctx.Err() != nil { // the handler was told to stop, so whatever it wrote may be cut short
@@ -218,13 +218,13 @@ func (rn *render) land(p *page) {
 	if rn.patience != nil {
 		rn.patience.Stop()
 	}
-	rn.flight = nil
-	f.land(p)
+	rn.load = nil
+	l.land(p)
 }
 
 // decline ends the flight, unless it has ended, with nothing to share.
 func (rn *render) decline() {
-	if rn.flight != nil {
+	if rn.load != nil {
 		rn.land(newMarker(rn.found, rn.urlTag))
 	}
 }

@@ -3,12 +3,14 @@ package pagecache
 import (
 	"container/list"
 	"errors"
-	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/defter/defter"
+	"github.com/defter/defter/internal/erased"
+	"github.com/defter/defter/internal/observe"
 )
 
 // Stats returns the counts since New, in the terms of any other cache. With Config and Observe, it lets
@@ -40,28 +42,18 @@ func (c *Cache) Config() defter.Config[string, []byte] {
 // Observe tells o of misses and renders, until stop is called. A key is a page's host, path and query,
 // such as "example.com/products?page=2".
 func (c *Cache) Observe(o defter.Observer[string]) (stop func()) {
-	s := &c.stats
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.observers = append(slices.Clip(s.observers), &o)
-	return func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.observers = slices.DeleteFunc(slices.Clone(s.observers), func(other *observer) bool { return other == &o })
-	}
+	return observe.Add(&c.stats.observers, o.Miss, o.Load)
 }
-
-type observer = defter.Observer[string]
 
 var errPanicked error = &defter.PanicError{Value: errors.New("pagecache: the handler panicked")}
 
 type stats struct {
 	hits, staleHits, misses, coalesced, bypassed atomic.Uint64
+	observers                                    observe.List
 
-	mu        sync.Mutex
-	ended     defter.Stats // guarded by mu; only Loads, LoadErrors and LoadTime
-	running   list.List    // guarded by mu; the renders under way, as the times when they began, oldest first
-	observers []*observer  // guarded by mu, and copied on write
+	mu      sync.Mutex
+	ended   defter.Stats // guarded by mu; only Loads, LoadErrors and LoadTime
+	running list.List    // guarded by mu; the renders under way, as the times when they began, oldest first
 }
 
 func (s *stats) renders() defter.Stats {
@@ -77,13 +69,9 @@ func (s *stats) renders() defter.Stats {
 
 func (s *stats) countMiss(res resource) {
 	s.misses.Add(1)
-	s.mu.Lock()
-	observers := s.observers
-	s.mu.Unlock()
-	for _, o := range observers {
-		if o.Miss != nil {
-			o.Miss(res.String())
-		}
+	if s.observers.WantsMisses() {
+		name := strings.Clone(res.String()) // on the heap, since observers may keep it
+		s.observers.Miss(erased.To(&erased.Var[string]{V: name}))
 	}
 }
 
@@ -102,12 +90,9 @@ func (s *stats) endRender(running *list.Element, res resource, err error) {
 	if err != nil {
 		s.ended.LoadErrors++
 	}
-	observers := s.observers
 	s.mu.Unlock()
 
-	for _, o := range observers {
-		if o.Load != nil {
-			o.Load([]string{res.String()}, took, err)
-		}
+	if s.observers.WantsLoads() {
+		s.observers.Load([]string{res.String()}, took, err)
 	}
 }

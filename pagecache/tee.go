@@ -16,7 +16,7 @@ func (rn *render) flush() error {
 		return nil
 	}
 	if rn.recording && rn.spill == nil {
-		rn.patience = time.AfterFunc(streamPatience, rn.flight.dismiss)
+		rn.patience = time.AfterFunc(streamPatience, rn.load.dismiss)
 		rn.release()
 		if _, ok := audience(rn.r, canonical(rn.w.Header())); !ok { // as outer middleware has left it
 			rn.stream()
@@ -28,7 +28,7 @@ func (rn *render) flush() error {
 // excuse hides a failure to reach the visitor for as long as others may be waiting for the page.
 // A handler that learns of one is likely to stop short, so its response is not stored.
 func (rn *render) excuse(err error) error {
-	if err == nil || rn.flight != nil && !rn.flight.ended() {
+	if err == nil || rn.load != nil && rn.load.awaited() {
 		return nil
 	}
 	rn.land(nil)

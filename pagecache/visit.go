@@ -124,19 +124,16 @@ func (v *visit) fetch() (answered bool) {
 		}
 		defer v.found.claimed.Store(false)
 	}
-	f := v.cache.join(v.key, v.found)
-	defer f.leave()
-	select {
-	case <-f.elected:
-		v.render(f)
-	case <-f.done:
-		return v.follow(f.page, f.err)
-	case <-v.r.Context().Done():
-		if !v.serveOnFailure(v.fwd) {
-			v.giveUp()
-		}
+	since := v.cache.invalidations.End()
+	l, leads := v.cache.join(v.key, v.found)
+	switch {
+	case l == nil:
+		return false
+	case leads:
+		v.render(l)
+		return true
 	}
-	return true
+	return v.follow(l.wait(v.r.Context(), since))
 }
 
 // follow answers from the result of another visitor's render, as far as that is allowed.
@@ -146,10 +143,15 @@ func (v *visit) follow(p *page, err error) (answered bool) {
 	case errors.Is(err, errLookAgain):
 		return false
 	case p == streaming:
-	case err != nil:
+	case errors.Is(err, errFailed):
 		if v.serveOnFailure(v.fwd + collapsed) {
 			return true
 		}
+	case err != nil: // the visitor's context has ended
+		if !v.serveOnFailure(v.fwd) {
+			v.giveUp()
+		}
+		return true
 	case p.isMarker():
 		v.stored = nil
 	case !p.matches(v.r.Header):

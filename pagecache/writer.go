@@ -6,6 +6,8 @@ import (
 	"io"
 	"net"
 	"net/http"
+
+	"github.com/defter/defter/internal/flight"
 )
 
 // A writer is the ResponseWriter that handlers see. It shares the header of the one it wraps.
@@ -16,10 +18,10 @@ type writer struct {
 	flush  func() error
 	stream func() // called before the handler takes the connection
 
-	ctx      context.Context // the handler's
-	body     io.Writer       // nil until there is a final status
-	reported bool            // Cache-Status was added ahead of the status
-	recanted bool            // the handler tried to send an error status after another
+	ctx      *flight.Loan // the handler's
+	body     io.Writer    // nil until there is a final status
+	reported bool         // Cache-Status was added ahead of the status
+	recanted bool         // the handler tried to send an error status after another
 }
 
 // relay passes a request to the handler and its response to the visitor, adding only Cache-Status.
@@ -42,7 +44,8 @@ func (c *Cache) relay(next http.Handler, w http.ResponseWriter, r *http.Request,
 
 // run calls the handler. If that writes nothing, the status is left to whoever called the cache.
 func (w *writer) run(h http.Handler, r *http.Request, fwd string) (answered bool) {
-	w.ctx = r.Context()
+	w.ctx = flight.Lend(r.Context())
+	defer w.ctx.End()
 	h.ServeHTTP(w, r)
 	if w.body == nil {
 		report(w.Header(), fwd)

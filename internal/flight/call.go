@@ -96,12 +96,13 @@ func (c *Call) IsQuick() bool { return c.is(quick) }
 func (c *Call) PassQuick() bool {
 	c.lane.mu.Lock()
 	defer c.lane.mu.Unlock()
-	c.untime()
+	c.untimeLocked()
 	c.state.And(^uint32(quick))
 	return !c.is(ended)
 }
 
-// Submit starts or queues the call. If it is inline, its caller must go on to RunInline.
+// Submit starts or queues the call. If it is inline, its caller must go on to RunInline, unless the group has
+// slots for all and the caller does the work itself.
 func (c *Call) Submit() {
 	g := c.group
 	slot := !c.is(exempt)
@@ -170,7 +171,7 @@ func (c *Call) abandon() {
 	g := c.group
 	g.mu.Lock()
 	if c.queued {
-		g.dequeue(c)
+		g.dequeueLocked(c)
 	}
 	g.mu.Unlock()
 	c.abort(ErrAbandoned)
@@ -185,20 +186,20 @@ func (c *Call) start(slot bool) (open bool) {
 		return false
 	}
 	c.began = c.group.clock.Now()
-	c.time(c.began)
+	c.timeLocked(c.began)
 	c.state.Or(started)
 	return true
 }
 
-// time and untime need the lane's lock.
+// timeLocked and untimeLocked are under the lane's lock.
 
-func (c *Call) time(from int64) {
+func (c *Call) timeLocked(from int64) {
 	c.timed, c.deadline = true, clock.Add(from, c.group.timeout)
 	c.lane.timed.Push(c)
 	c.group.alarm.RingBy(c.deadline)
 }
 
-func (c *Call) untime() {
+func (c *Call) untimeLocked() {
 	if c.timed {
 		c.timed = false
 		c.lane.timed.Remove(c)
@@ -234,16 +235,16 @@ func (c *Call) End(now int64, outcome Outcome) (first bool) {
 	return true
 }
 
-// endAndUnlock needs the lane's lock, and releases it.
+// endAndUnlock is called with the lane's lock held.
 func (c *Call) endAndUnlock(now int64, outcome Outcome) {
-	c.untime()
+	c.untimeLocked()
 	if outcome == TimedOut {
 		c.state.Or(timedOut)
 	}
 	before := c.state.Or(ended)
 	if outcome != Uncounted {
 		c.took = time.Duration(now - c.began)
-		c.lane.count(c.took, outcome)
+		c.lane.countLocked(c.took, outcome)
 	}
 	slot := c.slot
 	c.lane.mu.Unlock()
@@ -270,7 +271,8 @@ func (c *Call) Elapsed(now int64) time.Duration { return time.Duration(now - c.b
 // Took returns how long the loader ran. It is for whoever ended the call.
 func (c *Call) Took() time.Duration { return c.took }
 
-// Finish frees the callers who wait.
+// Finish frees the callers who wait, and is called once. A call that is finished before it has ended keeps its slot
+// and its timeout.
 func (c *Call) Finish() {
 	before := c.state.Or(finished)
 	if before&hasDone != 0 {

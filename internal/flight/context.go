@@ -16,12 +16,6 @@ type cancelable struct {
 	cancel context.CancelFunc
 }
 
-// RunnerOf returns that of the call whose loader was given ctx, which must be under way.
-func RunnerOf(ctx context.Context) Runner {
-	n, _ := ctx.Value(nodeKey{}).(*Node)
-	return n.call.runner
-}
-
 // QuickContext returns the context for a quick loader: the caller's own, which also leads to the call.
 func (c *Call) QuickContext() context.Context { return WithNode(c.caller.caller, &c.Node) }
 

@@ -43,6 +43,15 @@ func TestValuesOutlastALoan(t *testing.T) {
 	assert.Equal(t, context.Canceled, loan.Err())
 }
 
+func TestOnlyAContextOfKnownTypesLasts(t *testing.T) {
+	for base, want := range map[context.Context]bool{context.Background(): true, context.TODO(): true, &reused{}: false} {
+		ctx, cancel := context.WithTimeout(WithNode(context.WithoutCancel(base), nil), time.Hour)
+		assert.Equal(t, want, Lasts(base))
+		assert.Equal(t, want, Lasts(ctx))
+		cancel()
+	}
+}
+
 func TestACycleIsRefusedOrBroken(t *testing.T) {
 	var a, b, c Node
 	b.Batch = "b"

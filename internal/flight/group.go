@@ -6,7 +6,9 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+	"unsafe"
 
+	"github.com/defter/defter/internal/cacheline"
 	"github.com/defter/defter/internal/clock"
 	"github.com/defter/defter/internal/list"
 )
@@ -31,9 +33,9 @@ type Group struct {
 	closed atomic.Bool  // written under mu
 	queued atomic.Int64 // the length of queue; written under mu
 
-	_     [64]byte
+	_     cacheline.Pad
 	slots atomic.Int64 // taken
-	_     [64]byte
+	_     cacheline.Pad
 
 	mu sync.Mutex
 	// Guarded by mu.
@@ -43,16 +45,19 @@ type Group struct {
 
 // A lane is a share of the calls, chosen by hash, and one cache line.
 type lane struct {
+	laneFields
+	_ [cacheline.Size - unsafe.Sizeof(laneFields{})%cacheline.Size]byte
+}
+
+type laneFields struct {
 	mu sync.Mutex
 	// Guarded by mu.
 	timed         list.List[Call, *Call] // in the order of their deadlines
 	ended, failed uint64
 	time          time.Duration
-
-	_ [8]byte
 }
 
-func (l *lane) count(took time.Duration, outcome Outcome) {
+func (l *lane) countLocked(took time.Duration, outcome Outcome) {
 	l.time += took
 	l.ended++
 	if outcome != Succeeded {
@@ -85,28 +90,27 @@ func (g *Group) freeSlot() {
 	g.slots.Add(-1)
 	if g.queued.Load() > 0 {
 		g.mu.Lock()
-		g.dispatch()
+		g.dispatchLocked()
 		g.mu.Unlock()
 	}
 }
 
-// dispatch starts queued calls for as long as there are slots. It needs g.mu.
-func (g *Group) dispatch() {
+// dispatchLocked starts queued calls for as long as there are slots.
+func (g *Group) dispatchLocked() {
 	for g.queue.Len() > 0 && g.takeSlot() {
-		g.dequeueAndStart(g.queue.Oldest(), true)
+		g.dequeueAndStartLocked(g.queue.Oldest(), true)
 	}
 }
 
-// dequeue needs g.mu.
-func (g *Group) dequeue(c *Call) {
+func (g *Group) dequeueLocked(c *Call) {
 	g.queue.Remove(c)
 	g.queued.Add(-1)
 	c.queued = false
 }
 
-// dequeueAndStart needs g.mu, so the group is open. And no one else ends a call that is queued.
-func (g *Group) dequeueAndStart(c *Call, slot bool) {
-	g.dequeue(c)
+// dequeueAndStartLocked cannot fail: a group with a queue is open, and no one else ends a call that is queued.
+func (g *Group) dequeueAndStartLocked(c *Call, slot bool) {
+	g.dequeueLocked(c)
 	c.start(slot)
 	if c.inline {
 		close(c.granted)
@@ -126,11 +130,11 @@ func (g *Group) enqueue(c *Call) error {
 	g.queued.Add(1)
 	c.queued = true
 	if c.is(exempt) {
-		g.dequeueAndStart(c, false)
+		g.dequeueAndStartLocked(c, false)
 	}
-	g.dispatch()
+	g.dispatchLocked()
 	if c.queued && c.background && c.waiters == 0 {
-		g.dequeue(c)
+		g.dequeueLocked(c)
 		return ErrAbandoned
 	}
 	return nil
@@ -169,7 +173,7 @@ func (g *Group) Close() {
 	g.closed.Store(true)
 	for g.queue.Len() > 0 {
 		calls = append(calls, g.queue.Oldest())
-		g.dequeue(g.queue.Oldest())
+		g.dequeueLocked(g.queue.Oldest())
 	}
 	g.mu.Unlock()
 	for _, c := range calls {

@@ -100,6 +100,14 @@ func lastingValue(ctx context.Context, key any) any {
 	return nil
 }
 
+// Lasts reports whether ctx is made only of types that are never reused, so that it needs no Loan.
+func Lasts(ctx context.Context) bool {
+	for parent := parentOf(ctx); parent != nil; parent = parentOf(ctx) {
+		ctx = parent
+	}
+	return ctx == context.Background() || ctx == context.TODO()
+}
+
 // parentOf returns the context that ctx was made from, if ctx is of a type that is never reused.
 // All of those have it as their first field.
 func parentOf(ctx context.Context) context.Context {

@@ -122,7 +122,7 @@ func (c *Call) join() {
 	c.lane.mu.Lock()
 	unwatched := c.is(quick) && !c.is(ended) && !c.timed
 	if unwatched {
-		c.time(c.group.clock.Now())
+		c.timeLocked(c.group.clock.Now())
 	}
 	c.lane.mu.Unlock()
 	if unwatched && c.group.closed.Load() {
@@ -144,7 +144,7 @@ func (c *Call) leave(own bool) {
 	}
 	drop := c.queued && c.waiters == 0 && (c.background || c.is(makerLeft))
 	if drop {
-		g.dequeue(c)
+		g.dequeueLocked(c)
 	}
 	g.mu.Unlock()
 	if drop {
@@ -161,7 +161,7 @@ func (c *Call) makeExempt() {
 	g.mu.Lock()
 	c.state.Or(exempt)
 	if c.queued {
-		g.dequeueAndStart(c, false)
+		g.dequeueAndStartLocked(c, false)
 	}
 	g.mu.Unlock()
 	for _, other := range c.awaitedCalls() {
