@@ -27,7 +27,8 @@ type steady struct {
 	stalled atomic.Bool
 	checks  atomic.Int64
 	count   atomic.Int64
-	message []byte // of every number
+	message []byte   // of every number
+	marks   sync.Map // by name
 }
 
 func (d *steady) Exchange(ctx context.Context, batch []command) ([]reply, error) {
@@ -35,12 +36,24 @@ func (d *steady) Exchange(ctx context.Context, batch []command) ([]reply, error)
 		<-ctx.Done()
 		return nil, ctx.Err()
 	}
-	value := d.message
-	if strings.Count(batch[0].item.Key, ":") == 2 {
-		d.checks.Add(1)
-		value = strconv.AppendInt(nil, 2e18+d.count.Load(), 10)
+	replies := make([]reply, len(batch))
+	for i, c := range batch {
+		value := d.message
+		switch {
+		case c.verb != get:
+			d.marks.Store(c.item.Key, c.item.Value)
+		case c.route != "":
+			stored, _ := d.marks.Load(c.item.Key)
+			value, _ = stored.([]byte)
+		case strings.Count(c.item.Key, ":") == 2:
+			d.checks.Add(1)
+			value = strconv.AppendInt(nil, 2e18+d.count.Load(), 10)
+		}
+		if value != nil {
+			replies[i] = reply{ok: true, item: &memcache.Item{Value: value}}
+		}
 	}
-	return slices.Repeat([]reply{{ok: true, item: &memcache.Item{Value: value}}}, len(batch)), nil
+	return replies, nil
 }
 
 func (*steady) ProbeFor(c command) command { return c }
@@ -53,7 +66,7 @@ func startSteady(t *testing.T, cfg Config) (*steady, *defter.Cache[string, strin
 	core, err := fleet.New(local, cfg.shared())
 	require.NoError(t, err)
 	d := &steady{message: []byte("\x01kanother-instance\x01k")}
-	s := newStore(&core.Member, memcache.New(), cfg, time.Minute)
+	s := newStore(&core.Member, memcache.New("/never/dialled"), cfg, time.Minute)
 	s.conn.Driver = d
 	core.Start(s)
 	t.Cleanup(func() { _, _ = core.Close(), local.Close() })
@@ -110,6 +123,30 @@ func TestOutageLagOfForeverKeepsL1(t *testing.T) {
 	})
 }
 
+func TestR3DisputeKeepsToMaxLagWhateverOutageLag(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		d, local, s := startSteady(t, Config{OutageLag: defter.Forever})
+		contest := func() {
+			d.marks.Store(s.keys.mark, disputed("1 another"))
+			time.Sleep(time.Second / 10)
+		}
+		for range 5 {
+			require.NoError(t, local.Set("k", "old"))
+			for range 9 {
+				contest()
+			}
+			require.Zero(t, local.Len())
+			require.True(t, s.Stats().Degraded)
+		}
+		require.ErrorIs(t, s.Stats().LastError, errDisputed)
+
+		time.Sleep(time.Second * 3 / 4)
+		require.True(t, s.Stats().Degraded, "the other may only be slow")
+		time.Sleep(time.Second)
+		require.False(t, s.Stats().Degraded)
+	})
+}
+
 func TestR3InstanceThatIsFarBehindEmptiesL1(t *testing.T) {
 	for behind, left := range map[int64]int{maxBehind: 1, maxBehind + 1: 0, -1: 0} {
 		synctest.Test(t, func(t *testing.T) {
@@ -134,7 +171,7 @@ func TestR3InstancesFollowByThemselves(t *testing.T) {
 	})
 }
 
-func TestChecksReadOneCounterAndEachWriteOnce(t *testing.T) {
+func TestChecksReadTheMarksOneCounterAndEachWriteOnce(t *testing.T) {
 	f := newFleet(t)
 	a := f.Join()
 	var requests []string
@@ -153,13 +190,15 @@ func TestChecksReadOneCounterAndEachWriteOnce(t *testing.T) {
 
 	requests = nil
 	require.True(t, f.CaughtUp(b))
-	require.Equal(t, []string{counter}, requests)
+	marks := slices.Repeat([]string{"gets " + f.keys.server + " " + f.keys.mark + "\r\n"}, *servers)
+	require.Equal(t, append(marks, counter), requests)
 
 	for i := range 10 {
 		require.NoError(t, a.Delete(bg, strconv.Itoa(i)))
 	}
 	requests = nil
 	require.True(t, f.CaughtUp(b))
+	requests = requests[len(marks):]
 	require.Equal(t, counter, requests[0])
 	require.LessOrEqual(t, len(requests), 1+*servers)
 	require.Equal(t, 10, strings.Count(strings.Join(requests[1:], ""), "defter:"))

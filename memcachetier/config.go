@@ -24,9 +24,9 @@ type Config struct {
 	// checks for writes four times as often, and empties L1 if no check succeeds in time. 0 means one
 	// second.
 	MaxLag time.Duration
-	// OutageLag takes the place of MaxLag while the checks fail, as when Memcached is down. A longer one
-	// spares the source, at the risk of old values; defter.Forever keeps L1 as redistier does. It is
-	// never less than MaxLag, which is what 0 means.
+	// OutageLag takes the place of MaxLag while the checks fail, as when any server is down. A longer one
+	// spares the source, at the risk of old values; defter.Forever keeps L1 until its entries expire. It
+	// is never less than MaxLag, which is what 0 means.
 	OutageLag time.Duration
 
 	// Codec encodes values. Nil means the local cache's.

@@ -1,36 +1,34 @@
 package memcachetier
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"slices"
-	"strings"
-	"sync"
+	"fmt"
 	"time"
 
 	"github.com/bradfitz/gomemcache/memcache"
 )
 
-// The client has no pipelines, so this many goroutines share the commands of a call.
-const maxWorkers = 8
-
-// A verb is one of Memcached's commands. The client sends no command twice.
-type verb int
+// A verb is one of Memcached's commands.
+type verb string
 
 const (
-	get verb = iota
-	add
-	set
-	cas
-	touch
-	remove
-	incr
+	get    verb = "gets"
+	add    verb = "add"
+	set    verb = "set"
+	cas    verb = "cas"
+	touch  verb = "touch"
+	remove verb = "delete"
+	incr   verb = "incr"
 )
 
 type command struct {
-	verb verb
-	item memcache.Item
-	by   uint64 // for incr
+	verb  verb
+	item  memcache.Item
+	by    uint64 // for incr
+	route string // the name whose server gets the command, if not the item's
+	once  bool   // it must not run twice
 }
 
 type reply struct {
@@ -63,78 +61,52 @@ func seconds(d time.Duration) int32 {
 	return int32((d+time.Second-1)/time.Second) + 1
 }
 
-// A driver is the fleet.Driver over gomemcache.
-type driver struct{ client *memcache.Client }
+// A driver is the fleet.Driver for Memcached.
+type driver struct {
+	router *router
+	pool   *pool
+}
 
-func (driver) ProbeFor(c command) command { return on(get, c.item.Key) }
+func (driver) ProbeFor(c command) command {
+	probe := on(get, c.item.Key)
+	probe.route = c.route
+	return probe
+}
 
-func (driver) IsFull(err error) bool { return says(err, "SERVER_ERROR out of memory") }
+func (driver) IsFull(err error) bool { return errors.Is(err, errFull) }
 
-// says goes by the text, which is all that the client keeps of a server's error.
-func says(err error, text string) bool { return err != nil && strings.Contains(err.Error(), text) }
-
-// Exchange makes one request to each server for all the gets, and then runs the other commands.
+// Exchange sends each server its commands over one connection. A server that fails holds up no other.
 func (d driver) Exchange(ctx context.Context, batch []command) ([]reply, error) {
-	var keys []string
-	var others []int
-	for i, c := range batch {
-		if c.verb == get {
-			keys = append(keys, c.item.Key)
-		} else {
-			others = append(others, i)
-		}
-	}
-	slices.Sort(keys)
-	found, err := d.client.GetMulti(slices.Compact(keys))
-	if err != nil {
+	// So the next check learns of every list that a command has used, even one that is gone by then.
+	if _, err := d.router.current(); err != nil {
 		return nil, err
 	}
 	replies := make([]reply, len(batch))
+	shares := make(map[address][]step)
 	for i, c := range batch {
-		if c.verb == get {
-			replies[i].item, replies[i].ok = found[c.item.Key]
+		addr, err := d.router.selector.PickServer(cmp.Or(c.route, c.item.Key))
+		if err != nil {
+			return nil, err
 		}
+		server := addressOf(addr)
+		shares[server] = append(shares[server], step{&batch[i], &replies[i]})
 	}
 
-	ctx, fail := context.WithCancelCause(ctx)
-	defer fail(nil)
-	work := func(first int) {
-		for n := first; n < len(others) && ctx.Err() == nil; n += maxWorkers {
-			var err error
-			replies[others[n]], err = d.run(batch[others[n]])
+	errs := make(chan error, len(shares))
+	for server, steps := range shares {
+		go func() {
+			err := d.pool.exchange(ctx, server, steps)
 			if err != nil {
-				fail(err)
+				err = fmt.Errorf("%s: %w", server.name, err)
 			}
+			errs <- err
+		}()
+	}
+	var worst error
+	for range shares {
+		if err := <-errs; err != nil && (worst == nil || d.IsFull(worst)) {
+			worst = err
 		}
 	}
-	var workers sync.WaitGroup
-	for first := 1; first < min(len(others), maxWorkers); first++ {
-		workers.Go(func() { work(first) })
-	}
-	work(0)
-	workers.Wait()
-	return replies, context.Cause(ctx)
-}
-
-func (d driver) run(c command) (r reply, err error) {
-	switch c.verb {
-	case add:
-		err = d.client.Add(&c.item)
-	case set:
-		err = d.client.Set(&c.item)
-	case cas:
-		err = d.client.CompareAndSwap(&c.item)
-	case touch:
-		err = d.client.Touch(c.item.Key, c.item.Expiration)
-	case remove:
-		err = d.client.Delete(c.item.Key)
-	case incr:
-		r.count, err = d.client.Increment(c.item.Key, c.by)
-	}
-	r.ok, r.tooLarge = err == nil, says(err, "SERVER_ERROR object too large")
-	declined := errors.Is(err, memcache.ErrCacheMiss) || errors.Is(err, memcache.ErrNotStored) || errors.Is(err, memcache.ErrCASConflict)
-	if declined || r.tooLarge || says(err, "non-numeric value") { // a damaged counter is as good as none
-		return r, nil
-	}
-	return r, err
+	return replies, worst
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"flag"
 	"net"
+	"slices"
 	"testing"
 	"time"
 
@@ -28,13 +29,15 @@ var (
 type rig struct {
 	*fleettest.Fleet
 	servers []*memcachetest.Server
-	list    memcache.ServerList // that every client has
+	list    memcache.ServerList // that every client has, by default
 	client  *memcache.Client    // for looking behind the tier's back
 	keys    *keyspace
 	stores  map[*fleettest.Instance]*store
 
 	// These apply to the instances that join later.
 	maxLag, outageLag, clientTimeout time.Duration
+	selector                         memcache.ServerSelector
+	dial                             fleettest.Dialer
 	sent                             func(request string) // nil, or sees each request
 }
 
@@ -54,6 +57,7 @@ func realFleet(t *testing.T, args ...string) *rig {
 
 func fleetOf(t *testing.T, servers int, args ...string) *rig {
 	f := &rig{stores: make(map[*fleettest.Instance]*store), maxLag: time.Hour, clientTimeout: time.Minute}
+	f.selector, f.dial = &f.list, new(net.Dialer).DialContext
 	f.Fleet = fleettest.NewFleet(t, f, ErrPending)
 	f.keys = newKeyspace(f.Config.Namespace)
 	for range servers {
@@ -69,13 +73,29 @@ func fleetOf(t *testing.T, servers int, args ...string) *rig {
 	return f
 }
 
-// use changes every client's list of servers.
+// use changes the list of servers under the clients that have it.
 func (f *rig) use(servers ...*memcachetest.Server) {
-	var addrs []string
+	require.NoError(f, f.list.SetServers(addrsOf(servers)...))
+}
+
+// startOn starts an instance with a list of its own.
+func (f *rig) startOn(servers ...*memcachetest.Server) *fleettest.Instance {
+	list := new(memcache.ServerList)
+	require.NoError(f, list.SetServers(addrsOf(servers)...))
+	f.selector = list
+	return f.Start(fleettest.None)
+}
+
+func (f *rig) stop(in *fleettest.Instance) {
+	_ = in.Close() // it may have writes pending
+	f.Members = slices.DeleteFunc(f.Members, func(m *fleettest.Instance) bool { return m == in })
+}
+
+func addrsOf(servers []*memcachetest.Server) (addrs []string) {
 	for _, s := range servers {
 		addrs = append(addrs, s.Addr())
 	}
-	require.NoError(f, f.list.SetServers(addrs...))
+	return addrs
 }
 
 func (f *rig) config(c fleet.Config) Config {
@@ -87,14 +107,13 @@ func (f *rig) config(c fleet.Config) Config {
 }
 
 func (f *rig) Connect(in *fleettest.Instance) {
-	client, sent := memcache.NewFromSelector(&f.list), f.sent
-	client.Timeout, client.MaxIdleConns = f.clientTimeout, 16
-	dial := in.Wire.Through(new(net.Dialer).DialContext)
+	client, sent := memcache.NewFromSelector(f.selector), f.sent
+	client.Timeout = f.clientTimeout
+	dial := in.Wire.Through(f.dial)
 	client.DialContext = func(ctx context.Context, network, addr string) (net.Conn, error) {
 		conn, err := dial(ctx, network, addr)
 		return tapped{conn, in, sent}, err
 	}
-	f.Cleanup(func() { _ = client.Close() })
 	started, err := New(in.Local, client, f.config(in.Fleet.Config))
 	require.NoError(f, err)
 	in.Tier, in.Core = started, &started.core.Member
@@ -118,7 +137,15 @@ func (c tapped) Write(request []byte) (int, error) {
 	return c.Conn.Write(request)
 }
 
-func (f *rig) CaughtUp(in *fleettest.Instance) bool { return f.stores[in].check(bg) == nil }
+// CaughtUp checks as if MaxLag had passed since the last check.
+func (f *rig) CaughtUp(in *fleettest.Instance) bool {
+	s := f.stores[in]
+	last := s.surveyed.Load()
+	aged := *last
+	aged.since = aged.since.Add(-s.maxLag)
+	s.surveyed.CompareAndSwap(last, &aged)
+	return s.check(bg) == nil && s.Following.Load()
+}
 
 func (f *rig) Record(key string) []byte {
 	item, err := f.client.Get(f.keys.entry(key).record)

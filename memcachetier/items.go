@@ -14,11 +14,13 @@ import (
 type items map[string]*memcache.Item
 
 // text returns "" for an item that is missing.
-func (found items) text(key string) string {
-	if item := found[key]; item != nil {
-		return string(item.Value)
+func (found items) text(key string) string { return valueOf(found[key]) }
+
+func valueOf(item *memcache.Item) string {
+	if item == nil {
+		return ""
 	}
-	return ""
+	return string(item.Value)
 }
 
 func (found items) texts(keys []string) []string {
@@ -67,6 +69,10 @@ func tokenSeed(key string, expiration int32) seed {
 	return seed{key, fleet.Nonce(), expiration, func(token string) bool { return len(token) == fleet.TokenSize }}
 }
 
+func (sd seed) command(v verb) command {
+	return command{verb: v, item: memcache.Item{Key: sd.key}, once: true}.holding([]byte(sd.value), sd.expiration)
+}
+
 // plant adds the items that were not found, and enters in found what they then hold. It replaces those that
 // are damaged.
 func (s *store) plant(ctx context.Context, found items, seeds ...seed) error {
@@ -79,7 +85,7 @@ func (s *store) plant(ctx context.Context, found items, seeds ...seed) error {
 		if item != nil {
 			v = set
 		}
-		c := on(v, sd.key).holding([]byte(sd.value), sd.expiration)
+		c := sd.command(v)
 		commands, found[sd.key] = append(commands, c), &c.item
 	}
 	replies, err := s.conn.Call(ctx, commands...)

@@ -19,6 +19,7 @@ type keyspace struct {
 	guards        [guards]string
 	announcements journal
 	stamps        journal
+	server, mark  string // every server has one of each
 }
 
 // An entryKeys names the items that one key depends on.
@@ -31,6 +32,7 @@ func newKeyspace(namespace string) *keyspace {
 		ks.guards[i] = "defter:guard:" + own + ":" + strconv.Itoa(i)
 	}
 	ks.announcements, ks.stamps = journal("defter:journal:"+own), journal("defter:stamps:"+own)
+	ks.server, ks.mark = "defter:server:"+own, "defter:mark:"+own
 	return ks
 }
 

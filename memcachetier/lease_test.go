@@ -14,11 +14,11 @@ import (
 	"github.com/defter/defter/internal/fleet/fleettest"
 )
 
-// before has do called once, ahead of the first request with the prefix from an instance that joins later.
+// before has do called once, ahead of the first command with the prefix from an instance that joins later.
 func (f *rig) before(prefix string, do func()) {
 	var done atomic.Bool
 	f.sent = func(request string) {
-		if strings.HasPrefix(request, prefix) && done.CompareAndSwap(false, true) {
+		if strings.Contains("\n"+request, "\n"+prefix) && done.CompareAndSwap(false, true) {
 			do()
 		}
 	}

@@ -19,28 +19,34 @@ import (
 // and its record names. Delete removes that token, and a record that arrives afterwards is never served.
 type store struct {
 	*fleet.Member
-	client *memcache.Client
+	router *router
+	pool   *pool
 	conn   fleet.Conn[command, reply]
 	keys   *keyspace
 
 	tokenSlack        time.Duration // how long a key's token outlives its record: enough for a reload
 	maxLag, outageLag time.Duration
 
-	heard   atomic.Int64              // the number of the last announcement that L1 reflects; 0 at first
-	checked atomic.Pointer[time.Time] // L1 reflects every write that had returned by then
+	heard    atomic.Int64              // the number of the last announcement that L1 reflects; 0 at first
+	checked  atomic.Pointer[time.Time] // L1 reflects every write that had returned by then
+	surveyed atomic.Pointer[survey]    // the last that reached every server
+	trusted  atomic.Pointer[layout]    // under which records may be read; nil unless the last check found agreement
 }
 
 func newStore(m *fleet.Member, client *memcache.Client, cfg Config, loadTimeout time.Duration) *store {
-	s := &store{Member: m, client: client, keys: newKeyspace(cfg.Namespace)}
-	s.conn = fleet.Conn[command, reply]{Link: &m.Link, Driver: driver{client}}
+	s := &store{Member: m, router: &router{selector: selectorOf(client)}, pool: newPool(m.Life, client), keys: newKeyspace(cfg.Namespace)}
+	s.conn = fleet.Conn[command, reply]{Link: &m.Link, Driver: driver{s.router, s.pool}}
 	s.tokenSlack = min(loadTimeout, fleet.MaxLife) + fleet.TokenSlack
 	s.maxLag = cmp.Or(cfg.MaxLag, time.Second)
 	s.outageLag = max(cfg.OutageLag, s.maxLag)
 	s.checked.Store(new(time.Now()))
+	first, _ := s.router.current() // the first check reports the error
+	s.surveyed.Store(&survey{layout: first})
 	return s
 }
 
 func (s *store) Read(ctx context.Context, keys []string) ([]fleet.Reading, error) {
+	trusted := s.trusted.Load()
 	entries := make([]entryKeys, len(keys))
 	wanted := make([]string, 0, 3*len(keys))
 	for i, key := range keys {
@@ -51,6 +57,9 @@ func (s *store) Read(ctx context.Context, keys []string) ([]fleet.Reading, error
 	found, err := s.get(ctx, wanted...)
 	if err != nil {
 		return nil, err
+	}
+	if now, _ := s.router.current(); trusted == nil || now != trusted { // the list may have changed since the check
+		return nil, errDisputed
 	}
 	readings := make([]fleet.Reading, len(keys))
 	for i, e := range entries {
@@ -145,9 +154,8 @@ func (s *store) Forget(ctx context.Context, inv fleet.Invalidation) error {
 	return err
 }
 
-// Recover closes the client's idle connections, which leaves it usable. The client does not test one before
-// it uses it, so each that a restart has broken would start another outage.
+// Recover closes the idle connections. If the network has dropped them silently, each would start another outage.
 func (s *store) Recover(context.Context) error {
-	_ = s.client.Close() // they are given up either way
+	s.pool.closeIdle()
 	return nil
 }

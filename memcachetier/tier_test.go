@@ -50,6 +50,7 @@ func TestItemNamesAreLegalAndNeverCollide(t *testing.T) {
 	for _, namespace := range fleettest.AwkwardNames {
 		ks := newKeyspace(namespace)
 		add(ks.guards[:]...)
+		add(ks.server, ks.mark)
 		add(ks.announcements.counter(), ks.announcements.message(math.MaxInt64), ks.stamps.counter(), ks.stamps.message(math.MaxInt64))
 		for _, name := range fleettest.AwkwardNames {
 			e := ks.entry(name)

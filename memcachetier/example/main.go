@@ -38,13 +38,12 @@ func newInstance(addr string) (*memcachetier.Tier[int64], error) {
 		return nil, err
 	}
 	client := memcache.New(addr)
-	client.MaxIdleConns = 64 // the default of 2 makes a busy tier dial all the time
 	stock, err := memcachetier.New(local, client, memcachetier.Config{Namespace: "stock", TTL: time.Hour, MaxLag: time.Second})
 	if err != nil {
 		return nil, err
 	}
 	if stats := stock.Stats(); stats.Degraded {
-		return nil, errors.Join(fmt.Errorf("no answer from Memcached at %s", addr), stats.LastError, stock.Close())
+		return nil, errors.Join(fmt.Errorf("the tier is degraded on Memcached at %s", addr), stats.LastError, stock.Close())
 	}
 	return stock, nil
 }
