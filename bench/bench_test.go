@@ -22,19 +22,18 @@ func BenchmarkWorkload(b *testing.B) {
 
 // BenchmarkParallelHit reads entries that have a TTL, and are all present.
 func BenchmarkParallelHit(b *testing.B) {
-	benchmark(b, workload.ReadTTL, contender.Defter, contender.DefterStats, contender.Otter, contender.OtterCoarse)
+	benchmark(b, workload.ReadTTL, contender.Defter, contender.Otter, contender.OtterCoarse)
 }
 
 func benchmark(b *testing.B, w workload.Workload, contenders ...contender.Contender) {
-	stream := w.Stream()
 	for _, who := range contenders {
 		// The cache is filled once, not for every b.N, and only if the benchmark is selected.
-		var cache contender.Cache[string, string]
+		var stop func()
 		var clients []*workload.Client
 		b.Run(who.Name, func(b *testing.B) {
 			if clients == nil {
 				var err error
-				cache, clients, err = stream.Start(who)
+				clients, stop, err = w.Start(who)
 				require.NoError(b, err)
 			}
 			b.ReportAllocs()
@@ -45,7 +44,7 @@ func benchmark(b *testing.B, w workload.Workload, contenders ...contender.Conten
 			b.ReportMetric(100*float64(misses)/float64(requests), "%miss")
 		})
 		if clients != nil {
-			cache.Close()
+			stop()
 		}
 	}
 }

@@ -7,6 +7,7 @@ require (
 	github.com/Yiling-J/theine-go v0.6.3
 	github.com/alicebob/miniredis/v2 v2.41.0
 	github.com/anishathalye/porcupine v1.3.1
+	github.com/codeGROOVE-dev/fido v1.10.0
 	github.com/coocood/freecache v1.2.7
 	github.com/dgraph-io/ristretto/v2 v2.4.2
 	github.com/elastic/go-freelru v0.16.0
@@ -20,6 +21,7 @@ require (
 	github.com/redis/go-redis/v9 v9.24.1
 	github.com/defter/defter v0.0.0-00010101000000-000000000000
 	github.com/stretchr/testify v1.12.1
+	github.com/unkn0wn-root/kioshun v1.5.2
 	golang.org/x/sync v0.25.0
 	golang.org/x/text v0.45.0
 	gonum.org/v1/plot v0.17.0

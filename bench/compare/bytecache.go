@@ -8,17 +8,14 @@ import (
 	"github.com/defter/defter/bench/internal/workload"
 )
 
-var (
-	untimedByteCaches = []contender.Contender{contender.Bytecache, contender.Fastcache, contender.Freecache}
-	byteTraces        = []string{"oltp", "p3", "orm-busy", "web07", "shifting"}
-)
+var byteTraces = []string{"oltp", "p3", "orm-busy", "web07", "shifting"}
 
 const longestTraceValue = 8000
 
 func (c *comparison) byteCaches() error {
 	c.heading("bytecache")
-	c.paragraph(`[bytecache](bytecache.md) beside %s and %s. Keys have 25 bytes, and Get copies into a
-buffer that has room. Only bytecache-ttl gives its entries a TTL, since fastcache has none. The peers' caps leave out their index.`,
+	c.paragraph(`[bytecache](bytecache.md) beside %s and %s. The cap is 64 MiB, and the peers' leaves out their index.
+Keys have 25 bytes and no TTL, and Get copies into a buffer that has room.`,
 		module("VictoriaMetrics/fastcache"), module("coocood/freecache"))
 	if err := c.byteSpeeds(); err != nil {
 		return err
@@ -27,8 +24,7 @@ buffer that has room. Only bytecache-ttl gives its entries a TTL, since fastcach
 }
 
 func (c *comparison) byteSpeeds() error {
-	c.paragraph(`Speed under a cap of 64 MiB, with values of %d to %d bytes, and otherwise as in [Throughput](#throughput). bytes-read and
-bytes-mixed have 32K keys, which fit, and a quarter of bytes-mixed's requests are overwrites. bytes-churn has 1M keys.`,
+	c.paragraph(`The workloads are read, mixed-ttl and churn-ttl, with values of %d to %d bytes.`,
 		workload.ShortestValue, workload.LongestValue)
 	t := table{{"Million requests a second"}}
 	for _, who := range contender.ByteCaches {
@@ -49,7 +45,7 @@ bytes-mixed have 32K keys, which fit, and a quarter of bytes-mixed's requests ar
 		}
 		ratio := rs.of(contender.Bytecache).median("speed") / rs.class(contender.Rival, "speed", highest).median("speed")
 		t = append(t, append(row, number("%.2f", ratio)))
-		c.contestFor(contender.Bytecache, rs, highest, column{"bytecache, " + w.Name + ": million requests a second", "speed", "%.1f"})
+		c.contestFor(contender.Bytecache, rs, highest, column{w.Name + ": million a second", "speed", "%.1f"})
 	}
 	c.table(t)
 	return nil
@@ -60,7 +56,7 @@ func measureByteSpeed(t turn) (figures, error) {
 	if err != nil {
 		return nil, err
 	}
-	requests := t.Workload.Stream().RunBytes(cache, t.Duration)
+	requests := t.Workload.RunBytes(cache, t.Duration)
 	return figures{"speed": float64(requests) / t.Duration.Seconds() / 1e6}, nil
 }
 
@@ -68,11 +64,11 @@ func (c *comparison) byteHitRatios() error {
 	if c.traces == "" {
 		return nil
 	}
-	rs, err := c.interleave(turn{Measure: "byte-traces", Traces: c.traces, Untimed: true}, untimedByteCaches, 1)
+	rs, err := c.interleave(turn{Measure: "byte-traces", Traces: c.traces, Untimed: true}, contender.ByteCaches, 1)
 	if err != nil {
 		return err
 	}
-	c.paragraph(`Hits in per cent on [recorded traffic](replay.md) under a cap of 64 MiB. Each key's value has a length of its own, from %d to %d bytes.`,
+	c.paragraph(`Hits in per cent on [recorded traffic](replay.md), with values of %d to %d bytes:`,
 		workload.ShortestValue, longestTraceValue)
 	var columns []column
 	for _, name := range append(slices.Clone(byteTraces), "Mean") {

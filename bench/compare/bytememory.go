@@ -14,32 +14,23 @@ import (
 var sizePhases = []int{100, 10_000, 600, 1024} // of values
 
 func (c *comparison) byteMemory() error {
+	rs, err := c.interleave(turn{Measure: "byte-memory", MaxBytes: c.mebibytes * mebibyte}, contender.ByteCaches, 1)
+	if err != nil {
+		return err
+	}
 	c.heading("bytecache's memory")
-	if runtime.GOOS != "linux" {
-		c.paragraph("This is measured only on Linux.")
-		return nil
+	c.paragraph(`The cap is %d MiB. In each phase one goroutine stores three times that, in values of one size. Resident is the most that the
+process grew, over the cap. Payload is the share of the cap that holds a phase's keys and values at its end. The collection
+is the slowest of one after each phase.`, c.mebibytes)
+	columns := []column{{"Empty, MiB", "empty", "%.1f"}, {"Resident", "resident", "%.2f"}, {"Collection, ms", "collection", "%.1f"}}
+	for _, col := range columns {
+		c.contestFor(contender.Bytecache, rs, lowest, column{"bytecache: " + col.title, col.figure, col.verb})
 	}
-	c.paragraph(`Memory, as the sizes of values change. In each phase one goroutine stores new keys, with values of one size, that add up to
-three times the cap. Resident is the most that the process grew, over the cap; no collection is forced for it. Payload is the share
-of the cap that holds keys and values of that phase at its end. The collection is the slowest of one after each phase.`)
-	for _, mebibytes := range []int{c.mebibytes / 10, c.mebibytes} {
-		rs, err := c.interleave(turn{Measure: "byte-memory", MaxBytes: mebibytes * mebibyte}, untimedByteCaches, 1)
-		if err != nil {
-			return err
-		}
-		columns := []column{{"Empty, MiB", "empty", "%.1f"}, {"Resident", "resident", "%.2f"}, {"Collection, ms", "collection", "%.1f"}}
-		for _, col := range columns {
-			c.contestFor(contender.Bytecache, rs, lowest, column{fmt.Sprintf("bytecache at %d MiB: %s", mebibytes, col.title), col.figure, col.verb})
-		}
-		for _, size := range sizePhases {
-			col := column{fmt.Sprintf("Payload at %d B, %%", size), fmt.Sprint(size), "%.0f"}
-			columns = append(columns, col)
-			c.contestFor(contender.Bytecache, rs, highest, column{fmt.Sprintf("bytecache at %d MiB: %s", mebibytes, col.title), col.figure, col.verb})
-		}
-		t := rs.table(columns...)
-		t[0][0] = fmt.Sprintf("%d MiB", mebibytes)
-		c.table(t)
+	c.contestFor(contender.Bytecache, rs, highest, column{"bytecache: mean payload, %", "payload", "%.0f"})
+	for _, size := range sizePhases {
+		columns = append(columns, column{fmt.Sprintf("Payload at %d B", size), fmt.Sprint(size), "%.0f%%"})
 	}
+	c.table(rs.table(columns...))
 	return nil
 }
 
@@ -72,6 +63,7 @@ func measureByteMemory(t turn) (figures, error) {
 				result[fmt.Sprint(size)] += 100 * float64(len(key)+size) / float64(maxBytes)
 			}
 		}
+		result["payload"] += result[fmt.Sprint(size)] / float64(len(sizePhases))
 		first += n
 		start := time.Now()
 		runtime.GC()

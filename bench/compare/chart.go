@@ -28,17 +28,18 @@ type series struct {
 	values []float64
 }
 
-// colors keeps a library's colour the same in every chart: defter strong, the rivals blue, the plain
-// LRUs green and the bounds grey.
+// colors keeps a library's colour the same in every chart: defter strong, the rivals blue and violet,
+// the plain LRUs green and the bounds grey.
 var colors = map[string]color.RGBA{
-	"defter":       {0xd5, 0x4e, 0x00, 0xff},
-	"defter-stats": {0xf5, 0x9b, 0x5c, 0xff},
-	"otter":        {0x08, 0x45, 0x94, 0xff},
-	"theine":       {0x42, 0x92, 0xc6, 0xff},
-	"ristretto":    {0xa6, 0xce, 0xe3, 0xff},
-	"phuslu":       {0x1b, 0x6b, 0x3a, 0xff},
-	"freelru":      {0x5a, 0xb4, 0x6b, 0xff},
-	"golang-lru":   {0xb8, 0xe0, 0xa8, 0xff},
+	"defter":     {0xd5, 0x4e, 0x00, 0xff},
+	"otter":      {0x08, 0x45, 0x94, 0xff},
+	"theine":     {0x42, 0x92, 0xc6, 0xff},
+	"ristretto":  {0xa6, 0xce, 0xe3, 0xff},
+	"fido":       {0x6a, 0x3d, 0x9a, 0xff},
+	"kioshun":    {0xb9, 0x9c, 0xd6, 0xff},
+	"phuslu":     {0x1b, 0x6b, 0x3a, 0xff},
+	"freelru":    {0x5a, 0xb4, 0x6b, 0xff},
+	"golang-lru": {0xb8, 0xe0, 0xa8, 0xff},
 }
 
 func colorOf(name string) color.Color {
@@ -48,7 +49,7 @@ func colorOf(name string) color.Color {
 	return color.Gray{0xb0}
 }
 
-const chartWidth, chartHeight = 680, 280 // points
+const chartWidth, chartHeight = 800, 280 // points
 
 func (c chart) path() string { return chartFolder + "/" + c.file + ".svg" }
 

@@ -7,30 +7,30 @@ import (
 	"github.com/defter/defter/bench/internal/workload"
 )
 
+var clockContenders = []contender.Contender{contender.Defter, contender.DefterExact, contender.Otter}
+
 func (c *comparison) shortTTLs() error {
-	columns := []column{{"TTL of an hour", "1h", "%.1f"}, {"5 minutes", "5m", "%.1f"}, {"25 seconds", "25s", "%.1f"}}
-	var all results
-	for _, col := range columns {
-		w := workload.ReadTTL
-		var err error
-		w.TTL, err = time.ParseDuration(col.figure)
+	t := table{{"Million requests a second"}}
+	for _, who := range clockContenders {
+		t[0] = append(t[0], who.Name)
+	}
+	for _, ttl := range []time.Duration{10 * time.Second, 50 * time.Millisecond} {
+		w := workload.Read10s
+		w.TTL = ttl
+		rs, err := c.interleave(turn{Measure: "throughput", Workload: w, Duration: c.duration}, clockContenders, c.rounds)
 		if err != nil {
 			return err
 		}
-		rs, err := c.interleave(turn{Measure: "throughput", Workload: w, Duration: c.duration}, []contender.Contender{contender.Defter, contender.OtterCoarse}, c.rounds)
-		if err != nil {
-			return err
+		row := []string{"TTL of " + ttl.String()}
+		for _, who := range clockContenders {
+			row = append(row, rs.of(who).samples["speed"].format("%.1f"))
 		}
-		if all == nil {
-			all = rs
-		}
-		for i, r := range rs {
-			all[i].samples[col.figure] = r.samples["speed"]
-		}
+		t = append(t, row)
+		c.contest(rs, highest, column{"Reads with a " + row[0] + ": million a second", "speed", "%.1f"})
 	}
 	c.heading("Short TTLs")
-	c.paragraph(`read-ttl with three TTLs, in millions of requests a second. defter reads the system clock on no hit at an hour from
-the deadline, on one in 32 at five minutes, and on every hit within 30 seconds.`)
-	c.table(all.table(columns...))
+	c.paragraph(`By default a hit reads [the system clock](design.md#the-clock) only near its deadline. At 50 ms that is every hit, and entries
+expire and are set again. defter-exact has ExactClock. It reads the clock on every hit, as otter does by default.`)
+	c.table(t)
 	return nil
 }

@@ -17,10 +17,8 @@ func (c *comparison) collection() error {
 		return err
 	}
 	c.heading("One collection with " + decimal(pairs) + " entries")
-	c.paragraph(`The time that runtime.GC takes in an idle process whose cache holds uint64 pairs with a TTL: the median of %d
-collections. otter stands for the rivals, and phuslu for the plain LRUs.`, collections)
+	c.paragraph(`runtime.GC in an idle process whose cache holds uint64 pairs with a TTL: the median of %d.`, collections)
 	c.compete("Collector", rs, lowest, column{"One collection, ms", "collection", "%.2f"})
-	c.ratios(ratio{"defter's time over otter's", rs.ours("collection") / rs.of(contender.Otter).median("collection")})
 	return nil
 }
 

@@ -37,24 +37,28 @@ func TestTracesAreShownBesideTheirBaseline(t *testing.T) {
 	var out strings.Builder
 	require.NoError(t, run([]string{"-sections", "traces", "-traces", folder}, &out, os.Stderr))
 	got := strings.Join(strings.Fields(out.String()), " ")
+	assert.Contains(t, got, "| loop | 4, 5 | 96.00 | 96.00 | 90.00 | 89.50 | 96.00 | +6.00 |")
 	assert.Contains(t, got, "| Mean | | 96.00 | 96.00 | 90.00 | 89.50 | 96.00 |")
 	assert.Contains(t, got, "| Hits at 1 of the 2 points, worst on loop at 4, % | 96.00 | two | 99.00 |")
 }
 
 func TestSpeedIsComparedWithTheBestConfiguration(t *testing.T) {
-	speeds := func(who contender.Contender, s ...float64) result { return result{who, map[string]sample{"speed": s}} }
+	speeds := func(who contender.Contender, alone float64, s ...float64) result {
+		return result{who, map[string]sample{"speed": s, "alone": {alone}}}
+	}
 	var c comparison
 	got := c.speedRatios([]workload.Workload{workload.ReadTTL}, map[workload.Workload]results{workload.ReadTTL: {
-		speeds(contender.Defter, 1, 30, 90), speeds(contender.DefterStats, 15), speeds(contender.Otter, 10), speeds(contender.OtterCoarse, 20), speeds(contender.Xsync, 99),
+		speeds(contender.Defter, 6, 1, 30, 90), speeds(contender.Kioshun, 8, 10), speeds(contender.KioshunAsync, 7, 20), speeds(contender.Xsync, 99, 99),
 	}})
-	assert.Equal(t, []string{"read-ttl", "1.50 (otter-coarse)", "-", "0.75", "-", "+100%"}, got[1], "no plain LRU ran")
-	assert.Equal(t, []loss{{"read-ttl: million requests a second, with statistics", "15.0", "otter-coarse", "20.0"}}, c.Lost, "xsync is no cache")
+	assert.Equal(t, []string{"read-ttl", "1.50 (kioshun-async)", "-", "0.75 (kioshun)", "-"}, got[1], "no plain LRU ran")
+	assert.Equal(t, []loss{{"read-ttl, one goroutine: million a second", "6.0", "kioshun", "8.0"}}, c.Lost, "xsync is no cache")
 }
 
 func TestUpheavalsRemoveWhatTheySay(t *testing.T) {
 	defer debug.SetGCPercent(debug.SetGCPercent(100))
-	for name, least := range map[string]float64{"clear": leastEntries, "invalidate-tag": leastEntries, "large-set": leastEntries / 50} {
-		got, err := turn{Measure: name, Entries: leastEntries}.measure()
+	const entries = leastEntries / 4
+	for name, least := range map[string]float64{"clear": entries, "invalidate-tag": entries, "large-set": entries / 50} {
+		got, err := turn{Measure: name, Entries: entries}.measure()
 		require.NoError(t, err, name)
 		assert.GreaterOrEqual(t, got["removed"], least, name)
 	}
@@ -77,6 +81,8 @@ func TestTheProbeSeesAStall(t *testing.T) {
 func TestSample(t *testing.T) {
 	assert.Equal(t, "10.0 ±20%", sample{12, 8, 9, 11}.format("%.1f"))
 	assert.Equal(t, "3.0", sample{3}.format("%.1f"))
+	assert.Equal(t, "0", sample{0.01, 0.02, 0.4}.format("%.0f"))
+	assert.Equal(t, "100", sample{99.9, 100, 100.1}.format("%.0f"))
 	assert.True(t, math.IsNaN(sample{}.median()))
 }
 
@@ -94,7 +100,6 @@ func TestQuantile(t *testing.T) {
 func TestLossesAreToCachesThatDidBetter(t *testing.T) {
 	rs := results{
 		{contender.Defter, map[string]sample{"won": {1}, "tied": {2.1}, "lost": {3}}},
-		{contender.DefterStats, map[string]sample{"won": {0}, "tied": {0}, "lost": {0}}},
 		{contender.Otter, map[string]sample{"won": {2}, "tied": {2}, "lost": {2}}},
 		{contender.Phuslu, map[string]sample{"won": {2}, "tied": {2}, "lost": {1}}},
 	}

@@ -32,22 +32,18 @@ func (c *comparison) growth() error {
 
 	stops, last := growthStops(c.entries), decimal(c.entries)
 	c.heading("Growth from " + decimal(stops[0]) + " to " + last + " entries")
-	c.paragraph(`One goroutine sets new uint64 pairs, with a TTL, in a cache that has room for all and was not presized. otter stands
-for the rivals. The plain LRUs are left out, since the fast ones allocate everything in advance. Each contender grows once, so
-these times have no spread to show, and are rough. This is the live heap, in bytes per entry:`)
+	c.paragraph(`One goroutine sets new uint64 pairs with a TTL, once, in a cache that was not presized. The fast plain LRUs allocate
+everything in advance, and are left out. Bytes of live heap per entry:`)
 	var columns []column
 	for _, stop := range stops {
 		columns = append(columns, column{decimal(stop), decimal(stop), "%.1f"})
 	}
 	c.table(rs.table(columns...))
-	c.paragraph(`The times include a reading of the clock, and whatever the collector and the machine did meanwhile. The collector's share
-is its processor time during the growth.`)
+	c.paragraph(`The times include a reading of the clock, and the collector's work.`)
 	c.compete("Growth", rs, lowest, column{"Set, ns", "set", "%.0f"}, column{"Slowest Set, ms", "slowest", "%.1f"},
 		column{"Get at " + last + ", ns", "get", "%.0f"}, column{"Collector, ns per Set", "gc", "%.0f"})
-	c.paragraph(`To tell resizing from the pauses of the collector and the machine, defter's growth is repeated %d times with the collector off,
-and cut into stretches of %d Sets. A table that resizes at a given size stalls in the same stretch every time, and the
-machine does not. So each stretch counts with the least of its slowest Sets.`, stallPasses, stretch)
-	c.table(stalls.table(column{"Slowest Set of all, ms", "any", "%.2f"}, column{"Slowest Set that recurs, ms", "recurring", "%.2f"}))
+	c.paragraph(`A resize stalls at the same size every time, and the machine does not. In %d growths with the collector off, defter's slowest Set
+that recurred in the same stretch of %d Sets took %s ms.`, stallPasses, stretch, number("%.2f", stalls.ours("recurring")))
 	return nil
 }
 
@@ -127,7 +123,6 @@ func measureResizing(t turn) (figures, error) {
 	debug.SetGCPercent(-1)
 	first, last := growthStops(t.Entries)[0], t.Entries
 	least := slices.Repeat([]time.Duration{math.MaxInt64}, (last-first)/stretch)
-	var slowest time.Duration
 	for range stallPasses {
 		liveHeap() // frees the last pass's cache
 		g, err := newGrower(t.Contender, t.Entries)
@@ -137,11 +132,11 @@ func measureResizing(t turn) (figures, error) {
 		g.growTo(first)
 		for i := range least {
 			stall := g.growTo(g.size + stretch)
-			least[i], slowest = min(least[i], stall), max(slowest, stall)
+			least[i] = min(least[i], stall)
 		}
 		g.Close()
 	}
-	return figures{"any": milliseconds(slowest), "recurring": milliseconds(slices.Max(least))}, nil
+	return figures{"recurring": milliseconds(slices.Max(least))}, nil
 }
 
 // collectorTime is the processor time of all the collections that have ended.

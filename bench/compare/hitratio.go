@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	"golang.org/x/sync/errgroup"
 
@@ -54,15 +55,14 @@ func (c *comparison) hitRatios() error {
 	}
 
 	c.heading("Hit ratio on recorded traffic")
-	c.paragraph(`Hits in per cent, when one goroutine gets each key of a trace and sets it on a miss. defter is replayed twice, the
-second time with the shards that it has at GOMAXPROCS=%d. Optimal is Belady's bound. The peers' columns are not from
-this run: they are read from the folder's baseline.tsv. [Replaying traffic](replay.md) describes and credits the
-traces, and says how those columns were measured. Lead is defter's ratio less the best peer's.`, manyProcs)
+	c.paragraph(`Hits in per cent when one goroutine gets each key of [a trace](replay.md) and sets it on a miss, as a mean over the capacities.
+The second column has the shards of GOMAXPROCS=%d. The peers' columns are read from the traces' baseline.tsv. Optimal is
+Belady's bound, and Lead is over the best peer.`, manyProcs)
 	c.chart(traceChart(names, points))
 	c.table(traceTable(names, points))
-	behind := slices.DeleteFunc(slices.Clone(points), func(p ratios) bool { return p.lead(0) >= 0 })
+	behind := slices.DeleteFunc(slices.Clone(points), func(p ratios) bool { return p.lead() >= 0 })
 	if len(behind) > 0 {
-		worst := slices.MinFunc(behind, func(a, b ratios) int { return cmp.Compare(a.lead(0), b.lead(0)) })
+		worst := slices.MinFunc(behind, func(a, b ratios) int { return cmp.Compare(a.lead(), b.lead()) })
 		best := slices.Max(worst.Peers)
 		c.Lost = append(c.Lost, loss{
 			fmt.Sprintf("Hits at %d of the %d points, worst on %s, %%", len(behind), len(points), pointID(worst.Point)),
@@ -78,7 +78,7 @@ type ratios struct {
 	all []float64
 }
 
-func (r ratios) lead(i int) float64 { return r.all[i] - slices.Max(r.Peers) }
+func (r ratios) lead() float64 { return r.all[0] - slices.Max(r.Peers) }
 
 func means(points []ratios) []float64 {
 	mean := make([]float64, len(points[0].all))
@@ -97,11 +97,29 @@ func traceTable(names []string, points []ratios) table {
 		}
 		return row
 	}
-	t := table{slices.Concat([]string{"Trace", "Capacity"}, names, []string{"Lead"})}
-	for _, p := range points {
-		t = append(t, slices.Concat([]string{p.Trace, strconv.Itoa(p.Capacity)}, cells(p.all), []string{number("%+.2f", p.lead(0))}))
+	t := table{slices.Concat([]string{"Trace", "Capacities"}, names, []string{"Lead"})}
+	for _, group := range byTrace(points) {
+		var capacities []string
+		for _, p := range group {
+			capacities = append(capacities, strconv.Itoa(p.Capacity))
+		}
+		mean := means(group)
+		lead := mean[0] - slices.Max(mean[2:len(mean)-1])
+		t = append(t, slices.Concat([]string{group[0].Trace, strings.Join(capacities, ", ")}, cells(mean), []string{number("%+.2f", lead)}))
 	}
 	return append(t, slices.Concat([]string{"Mean", ""}, cells(means(points)), []string{""}))
+}
+
+// byTrace groups the points, in the order in which their traces first come.
+func byTrace(points []ratios) (groups [][]ratios) {
+	for _, p := range points {
+		if i := slices.IndexFunc(groups, func(g []ratios) bool { return g[0].Trace == p.Trace }); i >= 0 {
+			groups[i] = append(groups[i], p)
+		} else {
+			groups = append(groups, []ratios{p})
+		}
+	}
+	return groups
 }
 
 func traceChart(names []string, points []ratios) chart {
@@ -109,12 +127,9 @@ func traceChart(names []string, points []ratios) chart {
 	for _, name := range names {
 		c.series = append(c.series, series{name: name})
 	}
-	for _, p := range points {
-		if slices.Contains(c.groups, p.Trace) {
-			continue
-		}
-		c.groups = append(c.groups, p.Trace)
-		for i, mean := range means(slices.DeleteFunc(slices.Clone(points), func(q ratios) bool { return q.Trace != p.Trace })) {
+	for _, group := range byTrace(points) {
+		c.groups = append(c.groups, group[0].Trace)
+		for i, mean := range means(group) {
 			c.series[i].values = append(c.series[i].values, mean)
 		}
 	}

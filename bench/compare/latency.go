@@ -1,7 +1,6 @@
 package main
 
 import (
-	"slices"
 	"time"
 
 	"github.com/defter/defter/bench/internal/contender"
@@ -10,25 +9,22 @@ import (
 
 func (c *comparison) latency() error {
 	w := workload.ChurnTTL
-	evicting := slices.DeleteFunc(w.Contenders(), func(who contender.Contender) bool { return who.Class == contender.Limit })
-	rs, err := c.interleave(turn{Measure: "latency", Workload: w, Duration: c.duration}, evicting, c.rounds)
+	rs, err := c.interleave(turn{Measure: "latency", Workload: w, Duration: c.duration}, w.Contenders(), c.rounds)
 	if err != nil {
 		return err
 	}
 	c.heading("Latency under churn")
-	c.paragraph(`The time of one request in churn-ttl: a Get, with its Set if it misses, and one reading of the clock.
-Each goroutine sends its next request when the last has returned, so a stall counts once, however long it is.`)
+	c.paragraph(`One request in churn-ttl, with a reading of the clock. A goroutine waits for each request, so a stall counts once.`)
 	c.compete("Latency", rs, lowest, column{"p50, µs", "p50", "%.2f"}, column{"p99, µs", "p99", "%.2f"},
 		column{"p99.9, µs", "p99.9", "%.2f"}, column{"p99.99, µs", "p99.99", "%.1f"})
 	c.chart(chart{
 		file: "latency", title: "p99.9 of a request under churn (lower is better)", unit: "µs",
 		series: rs.bars(lowest, "p99.9"),
 	})
-	overRival := func(who contender.Contender, figure string) ratio {
-		return ratio{who.Name + ": " + figure + " over the best rival's", rs.of(who).median(figure) / rs.class(contender.Rival, figure, lowest).median(figure)}
+	overRival := func(figure string) ratio {
+		return ratio{figure + " over the best rival's", rs.ours(figure) / rs.class(contender.Rival, figure, lowest).median(figure)}
 	}
-	c.ratios(overRival(contender.Defter, "p99"), overRival(contender.Defter, "p99.9"),
-		overRival(contender.DefterStats, "p99"), overRival(contender.DefterStats, "p99.9"))
+	c.ratios(overRival("p99"), overRival("p99.9"))
 	return nil
 }
 

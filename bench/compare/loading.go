@@ -14,19 +14,14 @@ func (c *comparison) loading() error {
 		return err
 	}
 	c.heading("Loads")
-	c.paragraph(`One goroutine asks a full cache of 32K entries for new keys, with a context that can be cancelled, and the loader returns
-at once. defter runs each loader on a goroutine of its own, so that a caller can leave without ending the load. handoff is the
-least that this can cost: after a Get, a bare goroutine sets the key in a defter cache, while the caller waits on a channel and its
-context. defter-inline has InlineLoads, and like the others runs the loader on the caller's goroutine.
-golang.org/x/sync/singleflight neither stores nor evicts.`)
+	c.paragraph(`One goroutine asks a full cache for new keys, with a context that can be cancelled, and the loader returns at once. defter
+runs each loader on its own goroutine, so that a caller can leave. handoff is the least that this can cost: a Get, and a bare
+goroutine that sets the key. defter-inline has InlineLoads, and like otter uses the caller's goroutine.
+golang.org/x/sync/singleflight stores nothing.`)
 	c.compete("Load", rs, lowest, column{"Uncontended miss, ns", "miss", "%.0f"}, column{"Allocations", "allocations", "%.1f"})
 	c.contestFor(workload.DefterInline, rs, lowest, column{"Load: Uncontended miss with InlineLoads, ns", "miss", "%.0f"})
 	otter := rs.library(contender.Otter.Library, "miss", lowest).median("miss")
-	c.ratios(
-		ratio{"defter's speed over handoff's", rs.of(workload.Handoff).median("miss") / rs.ours("miss")},
-		ratio{"defter's speed over otter's", otter / rs.ours("miss")},
-		ratio{"defter-inline's speed over otter's", otter / rs.of(workload.DefterInline).median("miss")},
-	)
+	c.ratios(ratio{"defter-inline's speed over otter's", otter / rs.of(workload.DefterInline).median("miss")})
 	return nil
 }
 
@@ -36,8 +31,8 @@ func (c *comparison) stampede() error {
 		return err
 	}
 	c.heading("A stampede")
-	c.paragraph(`100,000 goroutines ask for one absent key, and the loader waits until all have arrived. Gathering includes starting the
-goroutines. Release runs from the end of the load until the last caller has its value. There are at most three rounds.`)
+	c.paragraph(`100,000 goroutines ask for one absent key, and the loader waits for all. Gathering includes starting them. Release runs from
+the end of the load until the last has its value.`)
 	c.compete("Stampede", rs, lowest, column{"Loads", "loads", "%.0f"}, column{"Gathering, ms", "gather", "%.0f"}, column{"Release, ms", "release", "%.0f"})
 	return nil
 }

@@ -9,14 +9,13 @@ var lruWorkloads = []workload.Workload{workload.Read, workload.MixedTTL, workloa
 
 func (c *comparison) lruPolicy() error {
 	c.heading("Policy: LRU")
-	c.paragraph(`defter with Policy: LRU and its default shards, beside phuslu/lru, on three of the workloads above.`)
+	c.paragraph(`defter with Policy: LRU and its default shards.`)
 	return c.duel(contender.DefterLRU, contender.Phuslu, true)
 }
 
 func (c *comparison) compatLRU() error {
 	c.heading("compat/lru")
-	c.paragraph(`The drop-in beside golang-lru, which it replaces. Both keep one exact order. The workloads run without their TTL,
-since neither package has one.`)
+	c.paragraph(`The drop-in and golang-lru both keep one exact order. Neither has a TTL, so the workloads run without theirs.`)
 	return c.duel(contender.CompatLRU, contender.GolangLRU, false)
 }
 
@@ -36,7 +35,7 @@ func (c *comparison) duel(ours, theirs contender.Contender, withTTL bool) error 
 		}
 		a, b := rs.of(ours).samples["speed"], rs.of(theirs).samples["speed"]
 		t = append(t, []string{w.Name, a.format("%.1f"), b.format("%.1f"), number("%.2f", a.median()/b.median())})
-		c.contestFor(ours, rs, highest, column{ours.Name + ", " + w.Name + ": million requests a second", "speed", "%.1f"})
+		c.contestFor(ours, rs, highest, column{ours.Name + ", " + w.Name + ": million a second", "speed", "%.1f"})
 	}
 	c.table(t)
 	return nil

@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -45,13 +46,15 @@ var sections = []section{
 	{"clock", (*comparison).shortTTLs},
 	{"bytecache", (*comparison).byteCaches},
 	{"byte-memory", (*comparison).byteMemory},
+	{"build", (*comparison).buildCost},
+	{"instructions", (*comparison).instructions},
 }
 
 // leastEntries leaves the probe of the section stalls a small part of the cache.
-const leastEntries = 100_000
+const leastEntries = 400_000
 
-// leastMebibytes is ten times the least cap that fastcache obeys.
-const leastMebibytes = 320
+// leastMebibytes is the least cap that fastcache obeys.
+const leastMebibytes = 32
 
 // A comparison is one run of the command.
 type comparison struct {
@@ -94,8 +97,8 @@ func run(args []string, stdout, stderr io.Writer) error {
 		if !c.sections.has(s.name) {
 			continue
 		}
-		if s.name == "traces" && c.traces == "" {
-			_, _ = fmt.Fprintln(c.progress, "leaving out traces: -traces was not given")
+		if need := c.lacks(s.name); need != "" {
+			_, _ = fmt.Fprintf(c.progress, "leaving out %s, which needs %s\n", s.name, need)
 			continue
 		}
 		start := time.Now()
@@ -118,6 +121,19 @@ func run(args []string, stdout, stderr io.Writer) error {
 	return err
 }
 
+// lacks names what a section needs and does not have, if there is such a thing.
+func (c *comparison) lacks(section string) string {
+	switch {
+	case section == "traces" && c.traces == "":
+		return "-traces"
+	case section == "byte-memory" && runtime.GOOS != "linux":
+		return "Linux"
+	case section == "instructions" && !hasValgrind():
+		return "valgrind"
+	}
+	return ""
+}
+
 func (c *comparison) parse(args []string) error {
 	for _, s := range sections {
 		c.sections.known = append(c.sections.known, s.name)
@@ -129,7 +145,8 @@ func (c *comparison) parse(args []string) error {
 		c.workloads.known = append(c.workloads.known, u.name)
 	}
 	lrus := []contender.Contender{contender.DefterLRU, contender.CompatLRU}
-	for _, who := range slices.Concat(workload.ChurnTTL.Contenders(), lrus, workload.Loaders, featureContenders, contender.ByteCaches) {
+	for _, who := range slices.Concat(workload.Read.Contenders(), workload.ChurnTTL.Contenders(), lrus, workload.Loaders,
+		featureContenders, clockContenders, contender.ByteCaches) {
 		if !slices.Contains(c.contenders.known, who.Name) {
 			c.contenders.known = append(c.contenders.known, who.Name)
 		}
@@ -139,10 +156,10 @@ func (c *comparison) parse(args []string) error {
 	flags.Var(&c.sections, "sections", c.sections.usage())
 	flags.Var(&c.workloads, "workloads", c.workloads.usage())
 	flags.Var(&c.contenders, "contenders", c.contenders.usage())
-	flags.DurationVar(&c.duration, "duration", 250*time.Millisecond, "the length of a timed turn")
+	flags.DurationVar(&c.duration, "duration", 200*time.Millisecond, "the length of a timed turn")
 	flags.IntVar(&c.rounds, "rounds", 5, "the timed turns that each contender takes")
-	flags.IntVar(&c.entries, "entries", 10*million, "the size of the cache in growth and stalls; collection has half as many")
-	flags.IntVar(&c.mebibytes, "mebibytes", 2560, "the larger cap at which bytecache's memory is measured; the other is a tenth of it")
+	flags.IntVar(&c.entries, "entries", 4*million, "the size of the cache in growth; collection has half as many entries, and stalls a quarter")
+	flags.IntVar(&c.mebibytes, "mebibytes", 128, "the cap at which bytecache's memory is measured")
 	flags.StringVar(&c.traces, "traces", "", "a `folder` of traces with a baseline.tsv; without it, none is replayed")
 	flags.StringVar(&c.docs, "write", "", "write the measured sections to benchmarks.md in this `folder`, and keep its others")
 	if err := flags.Parse(args); err != nil {
@@ -160,10 +177,14 @@ func (c *comparison) parse(args []string) error {
 		return fmt.Errorf("-mebibytes must be at least %d", leastMebibytes)
 	case c.docs != "" && len(c.workloads.chosen)+len(c.contenders.chosen) > 0:
 		return errors.New("-write needs whole sections: leave out -workloads and -contenders")
-	case c.traces != "":
+	}
+	for _, section := range c.sections.chosen {
+		if need := c.lacks(section); need != "" {
+			return fmt.Errorf("the section %s needs %s", section, need)
+		}
+	}
+	if c.traces != "" {
 		return checkTraces(c.traces)
-	case slices.Contains(c.sections.chosen, "traces"):
-		return errors.New("the section traces needs -traces")
 	}
 	return nil
 }

@@ -15,7 +15,7 @@ import (
 const (
 	mebibyte   = 1 << 20
 	byteCap    = 64 * mebibyte
-	cappedKeys = 2_000_000
+	cappedKeys = million
 	valueBytes = 100
 )
 
@@ -25,9 +25,8 @@ func (c *comparison) memory() error {
 		return err
 	}
 	c.heading("Heap per entry")
-	c.paragraph(`The live heap, in bytes per entry held, of a cache of uint64 keys and values with a TTL. Each cache has been filled,
-and then churned by twice its capacity in requests over four times as many keys. The capacities fall differently
-against the powers of two at which most tables grow.`)
+	c.paragraph(`Bytes of live heap for each uint64 pair with a TTL, at five capacities. Each cache was filled, and then got twice its
+capacity in requests over four times as many keys.`)
 	var columns []column
 	for _, capacity := range pairCapacities {
 		columns = append(columns, column{decimal(capacity), decimal(capacity), "%.1f"})
@@ -38,7 +37,6 @@ against the powers of two at which most tables grow.`)
 		series: rs.bars(lowest, "mean"),
 	})
 	c.contest(rs, lowest, column{"Heap per uint64 pair, bytes", "mean", "%.1f"})
-	c.ratios(ratio{"defter's mean over the leanest rival's", rs.ours("mean") / rs.class(contender.Rival, "mean", lowest).median("mean")})
 	return nil
 }
 
@@ -53,8 +51,11 @@ func decimal(n int) string {
 }
 
 func measurePairs(t turn) (figures, error) {
-	result := figures{}
-	for _, capacity := range pairCapacities {
+	result, capacities := figures{}, pairCapacities
+	if t.Entries > 0 {
+		capacities = []int{t.Entries}
+	}
+	for _, capacity := range capacities {
 		before := liveHeap()
 		cache, err := contender.NewNumbers(t.Contender, contender.Config{Capacity: capacity, TTL: time.Hour})
 		if err != nil {
@@ -78,22 +79,21 @@ func measurePairs(t turn) (figures, error) {
 		cache.Settle()
 		perPair := (liveHeap() - before) / float64(held(cache, int(keys), func(i int) uint64 { return uint64(i) }))
 		result[decimal(capacity)] = perPair
-		result["mean"] += perPair / float64(len(pairCapacities))
+		result["mean"] += perPair / float64(len(capacities))
 	}
 	return result, nil
 }
 
 func (c *comparison) byteCap() error {
-	weighing := slices.DeleteFunc(slices.Clone(contender.Caches), func(who contender.Contender) bool { return who.Class == contender.PlainLRU })
+	weighing := slices.DeleteFunc(slices.Clone(contender.Caches), func(who contender.Contender) bool { return !who.Weighs() })
 	rs, err := c.interleave(turn{Measure: "cap", Untimed: true}, weighing, 1)
 	if err != nil {
 		return err
 	}
 	c.heading("A cap of 64 MiB")
-	c.paragraph(`The live heap of a cache that has taken 2 million keys of 25 bytes, with values of 100 bytes and a TTL. defter has
-MaxBytes. The rivals are told that an entry weighs its 125 bytes, and ristretto adds its own estimate of its overhead.
-So they hold more entries, in more memory than they were given. The plain LRUs have no such cap.`)
-	c.table(rs.table(column{"Heap, MiB", "heap", "%.1f"}, column{"× the cap", "times", "%.2f"},
+	c.paragraph(`The live heap after a million keys of 25 bytes, with values of 100 bytes and a TTL. defter has MaxBytes. The rivals are
+told that an entry weighs 125 bytes, to which ristretto adds its own estimate.`)
+	c.table(rs.table(column{"× the cap", "times", "%.2f"},
 		column{"Entries", "entries", "%.0f"}, column{"Bytes per entry", "each", "%.0f"}))
 	c.contest(rs, lowest, column{"Heap per entry under a cap of 64 MiB, bytes", "each", "%.0f"})
 	return nil
@@ -112,7 +112,7 @@ func measureByteCap(t turn) (figures, error) {
 	cache.Fill(cappedKeys, func(i int) (string, string) { return workload.Key(i), strings.Repeat("v", valueBytes) })
 	heap := liveHeap() - before
 	entries := float64(held(cache, cappedKeys, workload.Key))
-	return figures{"heap": heap / mebibyte, "times": heap / byteCap, "entries": entries, "each": heap / entries}, nil
+	return figures{"times": heap / byteCap, "entries": entries, "each": heap / entries}, nil
 }
 
 // held counts the keys numbered below n that a cache has.

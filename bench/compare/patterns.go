@@ -1,7 +1,6 @@
 package main
 
 import (
-	"fmt"
 	"math/rand/v2"
 
 	"github.com/defter/defter/bench/internal/contender"
@@ -15,26 +14,14 @@ const (
 )
 
 func (c *comparison) patterns() error {
-	rounds := min(c.rounds, 3)
-	rs, err := c.interleave(turn{Measure: "patterns"}, contender.Caches, rounds)
+	rs, err := c.interleave(turn{Measure: "patterns"}, contender.Caches, 1)
 	if err != nil {
 		return err
 	}
-	many, err := c.interleave(turn{Measure: "patterns", Procs: manyProcs}, []contender.Contender{contender.Defter}, rounds)
-	if err != nil {
-		return err
-	}
-	label := fmt.Sprintf(", GOMAXPROCS=%d", manyProcs)
-	for _, r := range many {
-		rs = append(rs, result{contender.Contender{Name: r.Name + label}, r.samples})
-	}
-
 	c.heading("Scans and shifts")
-	c.paragraph(`Two patterns that pull a policy in opposite directions, in a cache of 10,000 entries, over %d rounds. In the scan, a
-hot set of half the capacity gets 100,000 uniform requests, and then 100,000 other keys are read once each. In the shift,
-a working set of 0.9 times the capacity is read uniformly and replaced every 100,000 requests; the %d sets after the first
-count. The rivals apply each write before the next request. Of the plain LRUs only golang-lru is exact: the other two give
-each shard a fixed share of the capacity.`, rounds, shifts)
+	c.paragraph(`The cache has 10,000 entries. In the scan, a hot set of 5,000 gets 100,000 uniform requests, and then 100,000 other keys
+are read once each. In the shift, a working set of 9,000 is replaced every 100,000 requests, %d times. The rivals apply each
+write before the next request.`, shifts)
 	c.compete("Patterns", rs, highest, column{"Hot set left after the scan, %", "scan", "%.1f"}, column{"Hits on a shifting set, %", "shift", "%.1f"})
 	return nil
 }

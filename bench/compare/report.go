@@ -63,11 +63,9 @@ func (r *report) ratios(all ...ratio) {
 // A loss is a figure in which another cache did better than defter.
 type loss struct{ What, Ours, Winner, Theirs string }
 
-// contest records the losses of defter, with its statistics off and on.
+// contest records a loss of defter's.
 func (r *report) contest(rs results, better order, col column) {
 	r.contestFor(contender.Defter, rs, better, col)
-	col.title += ", with statistics"
-	r.contestFor(contender.DefterStats, rs, better, col)
 }
 
 // contestFor records a loss to the best of the rivals and plain LRUs, if there is one.

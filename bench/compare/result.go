@@ -20,11 +20,14 @@ func (s sample) median() float64 {
 	return (sorted[len(s)/2] + sorted[(len(s)-1)/2]) / 2
 }
 
-// format gives the median and, after several rounds, half their range as a share of it.
+// format gives the median and half the range, as a share of it. A spread is left out if it or the median shows as zero.
 func (s sample) format(verb string) string {
 	text := number(verb, s.median())
-	if len(s) > 1 && s.median() != 0 {
-		text += fmt.Sprintf(" ±%.0f%%", 50*(slices.Max(s)-slices.Min(s))/s.median())
+	if len(s) < 2 || text == number(verb, 0) {
+		return text
+	}
+	if spread := math.Round(50 * (slices.Max(s) - slices.Min(s)) / s.median()); spread != 0 {
+		text += fmt.Sprintf(" ±%.0f%%", spread)
 	}
 	return text
 }
@@ -105,7 +108,7 @@ func (rs results) table(columns ...column) table {
 func (rs results) bars(better order, figures ...string) []series {
 	var all []series
 	for _, r := range rs {
-		if r.Name != r.Library {
+		if slices.ContainsFunc(all, func(s series) bool { return s.name == r.Library }) {
 			continue
 		}
 		s := series{name: r.Library}

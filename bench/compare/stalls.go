@@ -28,17 +28,18 @@ var upheavals = []upheaval{
 
 const (
 	probeKeys    = 4096 // enough to reach every shard
-	capPerEntry  = 10   // the MaxBytes of large-set, for each of -entries
+	capPerEntry  = 10   // the MaxBytes of large-set, for each entry of the other upheavals
 	sweepTimeout = 2 * time.Minute
 )
 
 func (c *comparison) stalls() error {
 	var rs results
+	entries := c.entries / 4
 	for _, u := range upheavals {
 		if !c.workloads.has(u.name) {
 			continue
 		}
-		measured, err := c.interleave(turn{Measure: u.name, Entries: c.entries}, []contender.Contender{contender.Defter}, 1)
+		measured, err := c.interleave(turn{Measure: u.name, Entries: entries}, []contender.Contender{contender.Defter}, 1)
 		if err != nil {
 			return fmt.Errorf("%s: %w", u.name, err)
 		}
@@ -47,13 +48,12 @@ func (c *comparison) stalls() error {
 		}
 	}
 	c.heading("Stalls while many entries leave")
-	c.paragraph(`One goroutine sets %d keys of its own, over and over, while a cache of %s uint64 pairs loses them all: to Clear, to
-InvalidateTag, or to a deadline that they share. In large-set, a cache with a MaxBytes of %d MB is full of such small entries,
-and one Set takes half of it. The collector is off, so that the times are the cache's and the machine's. The last column is
-the machine's part: the slowest Set just before, beside a goroutine that only computes. Each was measured once, for defter alone.`,
-		probeKeys, decimal(c.entries), c.entries*capPerEntry/million)
-	c.table(rs.table(column{"Entries removed", "removed", "%.0f"}, column{"Took, ms", "took", "%.0f"}, column{"Sets meanwhile", "sets", "%.0f"},
-		column{"Of them over 1 ms", "slow", "%.0f"}, column{"Slowest Set, ms", "slowest", "%.2f"}, column{"Slowest before, ms", "floor", "%.2f"}))
+	c.paragraph(`One goroutine keeps setting %d keys while a cache of %s uint64 pairs loses them to Clear, InvalidateTag or a shared
+deadline. In large-set, one Set takes half of a full cache of %d MB. The collector is off. The last column is the machine's
+part: the slowest Set just before, beside a goroutine that only computes.`,
+		probeKeys, decimal(entries), entries*capPerEntry/million)
+	c.table(rs.table(column{"Entries removed", "removed", "%.0f"}, column{"Took, ms", "took", "%.0f"},
+		column{"Sets over 1 ms", "slow", "%.0f"}, column{"Slowest Set, ms", "slowest", "%.2f"}, column{"Slowest before, ms", "floor", "%.2f"}))
 	return nil
 }
 
@@ -198,5 +198,5 @@ func timeSets[V any](cache *defter.Cache[uint64, V], work func() error) (figures
 	took := time.Since(start)
 	stop.Store(true)
 	setter.Wait()
-	return figures{"took": milliseconds(took), "sets": float64(sets), "slow": float64(slow), "slowest": milliseconds(slowest)}, errors.Join(err, refusal)
+	return figures{"took": milliseconds(took), "slow": float64(slow), "slowest": milliseconds(slowest)}, errors.Join(err, refusal)
 }

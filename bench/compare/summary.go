@@ -35,7 +35,11 @@ func (p page) Sittings() []string {
 			}
 			return same
 		})
-		lines = append(lines, fmt.Sprintf("%s on %s: %s.", took.Round(time.Second), this.Setup, strings.Join(names, ", ")))
+		line := fmt.Sprintf("%s on %s", took.Round(time.Second), this.Setup)
+		if len(names) < len(p) {
+			line += ": " + strings.Join(names, ", ")
+		}
+		lines = append(lines, line+".")
 	}
 	return lines
 }

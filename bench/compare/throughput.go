@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"runtime"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"time"
 
@@ -23,7 +24,7 @@ func (c *comparison) throughput() error {
 		if w == workload.LargeTTL {
 			rounds = (rounds + 1) / 2 // filling takes far longer than the turn
 		}
-		rs, err := c.interleave(turn{Measure: "throughput", Workload: w, Duration: c.duration}, w.Contenders(), rounds)
+		rs, err := c.interleave(turn{Measure: "throughput", Workload: w, Duration: c.duration, Alone: true}, w.Contenders(), rounds)
 		if err != nil {
 			return err
 		}
@@ -31,74 +32,91 @@ func (c *comparison) throughput() error {
 	}
 
 	c.heading("Throughput")
-	c.paragraph(`Keys and values are 25-byte strings. Requests come from a Zipf(1.01) stream drawn in advance, in which
-every key is a copy of the stored one. There is one goroutine per core, and a miss is followed by a Set. The TTL is an
-hour, except in read, which has none. A client that reaches the end of the stream begins it again, and Keys drawn is
-how many of the keys occur in it. large-ttl takes half as many rounds as the others, rounded up.
-
-In churn-bytes, values have %d to %d bytes, uniformly, and are cut from one string so that making them costs nothing.
-defter has MaxBytes. The rivals are told the length of each key and value, and so hold more entries. The plain LRUs have no such cap.`,
+	c.paragraph(`Requests come from a Zipf(1.01) stream, drawn in advance, and a miss is followed by a Set. Keys and values are 25-byte
+strings, or uint64s in read-int and churn-int. In churn-bytes, values are slices of %d to %d bytes. The rivals are told only the
+length of each key and value there, and so hold more entries. fido and the plain LRUs have no such cap.`,
 		workload.ShortestValue, workload.LongestValue)
-	if c.docs != "" { // counting the keys takes longer than a quick comparison
-		c.paragraph("%s", strings.TrimSpace(describe(workloads).String()))
-	}
-	c.paragraph(`defter's speed over that of the fastest of each kind, first with its statistics off, and then on, as they are by default.
-The last column is how much longer a request takes with them.`)
+	c.table(describe(workloads))
+	c.paragraph(`defter's speed over the fastest of each kind, with a goroutine on each core, and then with one goroutine, which leaves the
+other cores to a cache's background work:`)
 	c.table(c.speedRatios(workloads, measured))
 
-	speeds, bars := table{{"Million requests a second"}}, chart{
-		file: "throughput", title: "Throughput (higher is better)", unit: "million requests a second",
-	}
-	for _, w := range workloads {
-		speeds[0], bars.groups = append(speeds[0], w.Name), append(bars.groups, w.Name)
-	}
-	for _, library := range libraries(c.entrants(workload.ChurnTTL.Contenders())) {
-		row, s := []string{library}, series{name: library}
-		for _, w := range workloads {
-			speed := measured[w].library(library, "speed", highest).samples["speed"]
-			row, s.values = append(row, speed.format("%.1f")), append(s.values, speed.median())
-		}
-		speeds, bars.series = append(speeds, row), append(bars.series, s)
-	}
-	c.chart(bars)
-	c.table(speeds)
+	libraries := libraries(c.entrants(workload.Read.Contenders()))
+	c.chart(speedChart(libraries, workloads, measured))
+	c.table(byLibrary(column{"Million requests a second", "speed", "%.1f"}, "speed", libraries, workloads, measured))
+	c.table(byLibrary(column{"With one goroutine", "alone", "%.1f"}, "alone", libraries, workloads, measured))
 
-	for _, w := range workloads {
-		if w.Keys <= w.Capacity {
-			continue
-		}
-		c.show("\n" + w.Name + " with its hit ratios, since a cache may drop writes to keep up:\n")
-		c.table(measured[w].table(column{"Million requests a second", "speed", "%.1f"}, column{"Hits, %", "hits", "%.1f"},
-			column{"Bytes allocated per request", "garbage", "%.0f"}))
-		c.contestFor(contender.Defter, measured[w], highest, column{w.Name + ": hits, %", "hits", "%.1f"})
+	churns := slices.DeleteFunc(workloads, func(w workload.Workload) bool { return !w.Evicts() })
+	if len(churns) == 0 {
+		return nil
+	}
+	libraries = slices.DeleteFunc(libraries, func(name string) bool { return name == contender.Xsync.Library })
+	c.paragraph("A cache may drop writes to keep up, which shows in its hits.")
+	c.table(byLibrary(column{"Hits, %", "hits", "%.1f"}, "speed", libraries, churns, measured))
+	c.table(byLibrary(column{"Bytes allocated per request", "garbage", "%.0f"}, "speed", libraries, churns[:1], measured))
+	for _, w := range churns {
+		c.contest(measured[w], highest, column{w.Name + ": hits, %", "hits", "%.1f"})
 	}
 	return nil
 }
 
-func describe(workloads []workload.Workload) table {
-	t := table{{"Workload", "Keys", "Stream", "Keys drawn", "Capacity", "Overwrites"}}
+// byLibrary has a row for each workload, with a figure of each library's configuration that is highest in speed.
+func byLibrary(col column, speed string, libraries []string, workloads []workload.Workload, measured map[workload.Workload]results) table {
+	t := table{append([]string{col.title}, libraries...)}
 	for _, w := range workloads {
-		stream, capacity := w.Stream(), count(w.Capacity)
+		row := []string{w.Name}
+		for _, library := range libraries {
+			row = append(row, measured[w].library(library, speed, highest).samples[col.figure].format(col.verb))
+		}
+		t = append(t, row)
+	}
+	return t
+}
+
+func speedChart(libraries []string, workloads []workload.Workload, measured map[workload.Workload]results) chart {
+	bars := chart{file: "throughput", title: "Throughput (higher is better)", unit: "million requests a second"}
+	for _, w := range workloads {
+		bars.groups = append(bars.groups, w.Name)
+	}
+	for _, library := range libraries {
+		s := series{name: library}
+		for _, w := range workloads {
+			s.values = append(s.values, measured[w].library(library, "speed", highest).median("speed"))
+		}
+		bars.series = append(bars.series, s)
+	}
+	return bars
+}
+
+func describe(workloads []workload.Workload) table {
+	t := table{{"Workload", "Keys", "Of them requested", "Capacity", "Overwrites", "TTL"}}
+	for _, w := range workloads {
+		capacity, ttl := count(w.Capacity), "-"
 		if w.MaxBytes > 0 {
 			capacity = fmt.Sprintf("%d MiB", w.MaxBytes/mebibyte)
 		}
-		t = append(t, []string{w.Name, count(w.Keys), count(stream.Len()), count(stream.Distinct()), capacity, fmt.Sprintf("%d%%", 25*w.Overwrites)})
+		if w.TTL > 0 {
+			ttl = strings.TrimSuffix(w.TTL.String(), "0m0s")
+		}
+		t = append(t, []string{w.Name, count(w.Keys), count(w.Distinct()), capacity, fmt.Sprintf("%d%%", 25*w.Overwrites), ttl})
 	}
 	return t
 }
 
 // speedRatios also records the losses.
 func (c *comparison) speedRatios(workloads []workload.Workload, measured map[workload.Workload]results) table {
-	t := table{{"Workload", "× rival", "× plain LRU", "With statistics: × rival", "× plain LRU", "Their cost"}}
+	t := table{{"Workload", "× rival", "× plain LRU", "One goroutine: × rival", "× plain LRU"}}
 	for _, w := range workloads {
-		rs := measured[w]
-		rival, plain := rs.class(contender.Rival, "speed", highest), rs.class(contender.PlainLRU, "speed", highest)
-		off, on := rs.ours("speed"), rs.of(contender.DefterStats).median("speed")
-		t = append(t, []string{
-			w.Name, number("%.2f ("+rival.Name+")", off/rival.median("speed")), number("%.2f ("+plain.Name+")", off/plain.median("speed")),
-			number("%.2f", on/rival.median("speed")), number("%.2f", on/plain.median("speed")), number("%+.0f%%", 100*(off/on-1)),
-		})
-		c.contest(rs, highest, column{w.Name + ": million requests a second", "speed", "%.1f"})
+		rs, row := measured[w], []string{w.Name}
+		for _, figure := range []string{"speed", "alone"} {
+			for _, class := range []contender.Class{contender.Rival, contender.PlainLRU} {
+				best := rs.class(class, figure, highest)
+				row = append(row, number("%.2f ("+best.Name+")", rs.ours(figure)/best.median(figure)))
+			}
+		}
+		t = append(t, row)
+		c.contest(rs, highest, column{w.Name + ": million a second", "speed", "%.1f"})
+		c.contest(rs, highest, column{w.Name + ", one goroutine: million a second", "alone", "%.1f"})
 	}
 	return t
 }
@@ -114,13 +132,13 @@ func count(n int) string {
 // warmClients returns the clients of a cache that has filled and seen some of its traffic.
 func warmClients(t turn) ([]*workload.Client, error) {
 	percent := debug.SetGCPercent(-1) // collecting during the set-up would only take time
-	_, clients, err := t.Workload.Stream().Start(t.Contender)
+	clients, _, err := t.Workload.Start(t.Contender)
 	if err != nil {
 		return nil, err
 	}
 	// The heap will double before the next collection. Touching that much now keeps the page faults
 	// of a new process out of the turn, where only the caches that allocate would pay for them.
-	if w := t.Workload; w.Overwrites > 0 || w.Keys > w.Capacity {
+	if t.Workload.Writes() {
 		runtime.KeepAlive(bytes.Repeat([]byte{1}, int(memStats().HeapAlloc)))
 	}
 	runtime.GC()
@@ -134,9 +152,17 @@ func measureThroughput(t turn) (figures, error) {
 	if err != nil {
 		return nil, err
 	}
+	result := timeClients(clients, t.Duration)
+	if t.Alone {
+		result["alone"] = timeClients(clients[:1], t.Duration/2)["speed"]
+	}
+	return result, nil
+}
+
+func timeClients(clients []*workload.Client, duration time.Duration) figures {
 	before, start := memStats(), time.Now()
 	requests, misses := workload.Together(clients, func(c *workload.Client) {
-		for more := true; more; more = time.Since(start) < t.Duration {
+		for more := true; more; more = time.Since(start) < duration {
 			c.Send(1024)
 		}
 	})
@@ -145,7 +171,7 @@ func measureThroughput(t turn) (figures, error) {
 		"speed":   float64(requests) / elapsed.Seconds() / 1e6,
 		"hits":    100 * (1 - float64(misses)/float64(requests)),
 		"garbage": float64(memStats().TotalAlloc-before.TotalAlloc) / float64(requests),
-	}, nil
+	}
 }
 
 func memStats() *runtime.MemStats {

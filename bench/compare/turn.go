@@ -28,6 +28,7 @@ type turn struct {
 	// A measure reads those that it needs.
 	Workload workload.Workload
 	Duration time.Duration
+	Alone    bool // time one goroutine too
 	Traces   string
 	Entries  int
 	MaxBytes int
@@ -49,6 +50,7 @@ var measures = map[string]func(turn) (figures, error){
 	"collection": measureCollection,
 	"loading":    measureLoading,
 	"stampede":   measureStampede,
+	"build":      measureBuild,
 
 	"byte-speed":  measureByteSpeed,
 	"byte-traces": measureByteTraces,

@@ -2,7 +2,6 @@ package contender
 
 import (
 	"fmt"
-	"time"
 
 	"github.com/VictoriaMetrics/fastcache"
 	"github.com/coocood/freecache"
@@ -12,12 +11,11 @@ import (
 
 // The contenders that copy bytes.
 var (
-	Bytecache    = Contender{"bytecache", "bytecache", Ours}
-	BytecacheTTL = Contender{"bytecache-ttl", "bytecache-ttl", Ours} // gives entries an hour; the others give no TTL
-	Fastcache    = Contender{"fastcache", "fastcache", Rival}
-	Freecache    = Contender{"freecache", "freecache", Rival}
+	Bytecache = Contender{"bytecache", "bytecache", Ours}
+	Fastcache = Contender{"fastcache", "fastcache", Rival}
+	Freecache = Contender{"freecache", "freecache", Rival}
 
-	ByteCaches = []Contender{Bytecache, BytecacheTTL, Fastcache, Freecache}
+	ByteCaches = []Contender{Bytecache, Fastcache, Freecache}
 )
 
 // A ByteCache is one of the ByteCaches at work. Get returns the value in buf, which is empty and has room.
@@ -29,12 +27,8 @@ type ByteCache struct {
 // NewBytes starts one of the ByteCaches.
 func NewBytes(who Contender, maxBytes int) (ByteCache, error) {
 	switch who {
-	case Bytecache, BytecacheTTL:
-		cfg := bytecache.Config{MaxBytes: int64(maxBytes)}
-		if who == BytecacheTTL {
-			cfg.TTL = time.Hour
-		}
-		c, err := bytecache.New(cfg)
+	case Bytecache:
+		c, err := bytecache.New(bytecache.Config{MaxBytes: int64(maxBytes)})
 		return ByteCache{c.Get, func(key, value []byte) { _ = c.Set(key, value) }}, err
 	case Fastcache:
 		c := fastcache.New(maxBytes)

@@ -29,29 +29,36 @@ type Contender struct {
 
 // The contenders. Those named after their library are its usual configuration.
 var (
-	Defter      = Contender{"defter", "defter", Ours}
-	Otter       = Contender{"otter", "otter", Rival}
-	OtterCoarse = Contender{"otter-coarse", "otter", Rival}
-	Theine      = Contender{"theine", "theine", Rival}
-	TheinePool  = Contender{"theine-pool", "theine", Rival}
-	Ristretto   = Contender{"ristretto", "ristretto", Rival}
-	Phuslu      = Contender{"phuslu", "phuslu", PlainLRU}
-	FreeLRU     = Contender{"freelru", "freelru", PlainLRU}
-	GolangLRU   = Contender{"golang-lru", "golang-lru", PlainLRU}
-	Xsync       = Contender{"xsync", "xsync", Limit}
+	Defter       = Contender{"defter", "defter", Ours}
+	Otter        = Contender{"otter", "otter", Rival}
+	OtterCoarse  = Contender{"otter-coarse", "otter", Rival}
+	Theine       = Contender{"theine", "theine", Rival}
+	TheinePool   = Contender{"theine-pool", "theine", Rival}
+	Ristretto    = Contender{"ristretto", "ristretto", Rival}
+	Fido         = Contender{"fido", "fido", Rival}
+	Kioshun      = Contender{"kioshun", "kioshun", Rival}
+	KioshunAsync = Contender{"kioshun-async", "kioshun", Rival}
+	Phuslu       = Contender{"phuslu", "phuslu", PlainLRU}
+	FreeLRU      = Contender{"freelru", "freelru", PlainLRU}
+	GolangLRU    = Contender{"golang-lru", "golang-lru", PlainLRU}
+	Xsync        = Contender{"xsync", "xsync", Limit}
 )
 
 // Other configurations of defter. Each is a library of its own, so that defter is never credited with it.
 var (
-	DefterStats  = Contender{"defter-stats", "defter-stats", Ours}   // counts hits and misses, as it does by default
-	DefterIdle   = Contender{"defter-idle", "defter-idle", Ours}     // has features that the measured entries do not use
-	DefterTagged = Contender{"defter-tagged", "defter-tagged", Ours} // gives every entry a tag and a sliding TTL
-	DefterLRU    = Contender{"defter-lru", "defter-lru", Ours}       // has Policy: LRU
-	CompatLRU    = Contender{"compat-lru", "compat-lru", Ours}       // is package compat/lru, which has no TTL
+	DefterNoStats = Contender{"defter-nostats", "defter-nostats", Ours} // has DisableStats
+	DefterExact   = Contender{"defter-exact", "defter-exact", Ours}     // has ExactClock
+	DefterIdle    = Contender{"defter-idle", "defter-idle", Ours}       // has features that the measured entries do not use
+	DefterTagged  = Contender{"defter-tagged", "defter-tagged", Ours}   // gives every entry a tag and a sliding TTL
+	DefterLRU     = Contender{"defter-lru", "defter-lru", Ours}         // has Policy: LRU
+	CompatLRU     = Contender{"compat-lru", "compat-lru", Ours}         // is package compat/lru, which has no TTL
 )
 
 // Caches lists the usual configuration of every library that evicts.
-var Caches = []Contender{Defter, Otter, Theine, Ristretto, Phuslu, FreeLRU, GolangLRU}
+var Caches = []Contender{Defter, Otter, Theine, Ristretto, Fido, Kioshun, Phuslu, FreeLRU, GolangLRU}
+
+// Weighs reports whether the contender obeys Config.MaxBytes.
+func (c Contender) Weighs() bool { return c.Class == Ours || c.Class == Rival && c != Fido }
 
 // Key is a type that every contender can hash.
 type Key interface{ string | uint64 }
@@ -60,7 +67,7 @@ type Key interface{ string | uint64 }
 type Config struct {
 	Capacity int           // in entries; with MaxBytes, how many are expected to fit
 	TTL      time.Duration // 0: none
-	// MaxBytes caps defter and the rivals by size. The rivals are told that an entry weighs the
+	// MaxBytes caps a contender that Weighs. The rivals are told that an entry weighs the
 	// length of its key and value; defter measures for itself.
 	MaxBytes int64
 	Grow     bool // do not allocate for Capacity in advance
@@ -82,11 +89,12 @@ type Cache[K Key, V any] struct {
 var (
 	NewStrings = newCache[string, string]
 	NewNumbers = newCache[uint64, uint64]
+	NewSlices  = newCache[string, []byte]
 )
 
 func newCache[K Key, V any](c Contender, cfg Config) (Cache[K, V], error) {
 	switch c {
-	case Defter, DefterStats, DefterIdle, DefterTagged, DefterLRU:
+	case Defter, DefterNoStats, DefterExact, DefterIdle, DefterTagged, DefterLRU:
 		return newDefter[K, V](cfg, c)
 	case CompatLRU:
 		return newCompatLRU[K, V](cfg)
@@ -96,6 +104,10 @@ func newCache[K Key, V any](c Contender, cfg Config) (Cache[K, V], error) {
 		return newTheine[K, V](cfg, c == TheinePool)
 	case Ristretto:
 		return newRistretto[K, V](cfg)
+	case Fido:
+		return newFido[K, V](cfg), nil
+	case Kioshun, KioshunAsync:
+		return newKioshun[K, V](cfg, c == KioshunAsync)
 	case Phuslu:
 		return newPhuslu[K, V](cfg), nil
 	case FreeLRU:

@@ -1,6 +1,7 @@
 package contender_test
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -8,13 +9,16 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/defter/defter/bench/internal/contender"
-	"github.com/defter/defter/bench/internal/workload"
 )
 
 // A contender that kept nothing, or everything, would win for the wrong reason.
 func TestContendersKeepWhatFitsAndNoMore(t *testing.T) {
 	const capacity = 1 << 14
-	for _, who := range append(workload.ChurnTTL.Contenders(), contender.DefterIdle, contender.DefterTagged, contender.DefterLRU, contender.CompatLRU) {
+	all := slices.Concat(contender.Caches, []contender.Contender{
+		contender.OtterCoarse, contender.TheinePool, contender.KioshunAsync, contender.Xsync,
+		contender.DefterNoStats, contender.DefterExact, contender.DefterIdle, contender.DefterTagged, contender.DefterLRU, contender.CompatLRU,
+	})
+	for _, who := range all {
 		for _, ttl := range []time.Duration{0, time.Hour} {
 			cache, err := contender.NewNumbers(who, contender.Config{Capacity: capacity, TTL: ttl})
 			require.NoError(t, err)

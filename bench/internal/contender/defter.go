@@ -9,7 +9,10 @@ import (
 )
 
 func newDefter[K Key, V any](cfg Config, who Contender) (Cache[K, V], error) {
-	config := defter.Config[K, V]{MaxBytes: cfg.MaxBytes, TTL: cfg.TTL, Policy: cfg.Policy, DisableStats: who != DefterStats}
+	config := defter.Config[K, V]{
+		MaxBytes: cfg.MaxBytes, TTL: cfg.TTL, Policy: cfg.Policy,
+		DisableStats: who == DefterNoStats, ExactClock: who == DefterExact,
+	}
 	if cfg.MaxBytes == 0 {
 		config.MaxEntries = cfg.Capacity
 	}

@@ -5,8 +5,10 @@ import (
 	"time"
 
 	"github.com/Yiling-J/theine-go"
+	"github.com/codeGROOVE-dev/fido"
 	"github.com/dgraph-io/ristretto/v2"
 	"github.com/maypok86/otter/v2"
+	"github.com/unkn0wn-root/kioshun"
 )
 
 // CoarseTick is the resolution of OtterCoarse's clock.
@@ -79,6 +81,42 @@ func newRistretto[K Key, V any](cfg Config) (Cache[K, V], error) {
 	}.paced(cfg), nil
 }
 
+// newFido always allocates for the capacity.
+func newFido[K Key, V any](cfg Config) Cache[K, V] {
+	c := fido.New[K, V](fido.Size(cfg.Capacity), fido.TTL(cfg.TTL))
+	return Cache[K, V]{
+		Get:    func(key K) (V, bool) { return c.Get(key) },
+		Set:    func(key K, value V) { c.Set(key, value) },
+		Settle: nothing,
+		Close:  nothing,
+	}
+}
+
+func newKioshun[K Key, V any](cfg Config, async bool) (Cache[K, V], error) {
+	config := kioshun.DefaultConfig()
+	config.MaxSize, config.MaxCost = int64(cfg.Capacity), cfg.MaxBytes // its policy needs MaxSize under MaxCost too
+	config.DefaultTTL = cmp.Or(cfg.TTL, kioshun.NoExpiration)
+	var weigher kioshun.Weigher[K, V]
+	if cfg.MaxBytes > 0 {
+		weigher = func(key K, value V) int64 { return length(key) + length(value) }
+	}
+	c, err := kioshun.New(config, kioshun.WithWeigher(weigher))
+	if err != nil {
+		return Cache[K, V]{}, err
+	}
+	cache := Cache[K, V]{
+		Get:    func(key K) (V, bool) { return c.Get(key) },
+		Set:    func(key K, value V) { accepted(c.Set(key, value, kioshun.DefaultExpiration)) },
+		Settle: func() { accepted(c.Sync()) },
+		Close:  func() { _ = c.Close() },
+	}
+	if !async {
+		return cache, nil
+	}
+	cache.Set = func(key K, value V) { accepted(c.SetAsync(key, value, kioshun.DefaultExpiration)) }
+	return cache.paced(cfg), nil
+}
+
 // limit is the cap, in the units of cost.
 func (cfg Config) limit() int64 { return cmp.Or(cfg.MaxBytes, int64(cfg.Capacity)) }
 
@@ -89,10 +127,13 @@ func cost[K, V any](maxBytes int64, key K, value V) int64 {
 	return length(key) + length(value)
 }
 
-// length is that of a string or a uint64, in bytes.
+// length is that of a string, a slice or a uint64, in bytes.
 func length[T any](v T) int64 {
-	if s, ok := any(v).(string); ok {
-		return int64(len(s))
+	switch v := any(v).(type) {
+	case string:
+		return int64(len(v))
+	case []byte:
+		return int64(len(v))
 	}
 	return 8
 }

@@ -27,9 +27,9 @@ var (
 
 var (
 	// Coalescers lists the Loaders that make one load for many callers, in their usual configurations.
-	Coalescers = []contender.Contender{contender.Defter, contender.Otter, contender.OtterCoarse, Singleflight}
+	Coalescers = []contender.Contender{contender.Defter, contender.Otter, Singleflight}
 	// Loaders lists the contenders that NewReadThrough knows.
-	Loaders = []contender.Contender{contender.Defter, contender.DefterStats, DefterInline, Handoff, contender.Otter, contender.OtterCoarse, Singleflight}
+	Loaders = []contender.Contender{contender.Defter, DefterInline, Handoff, contender.Otter, contender.OtterCoarse, Singleflight}
 )
 
 // A ReadThrough returns a key's value, from its source if need be.
@@ -40,7 +40,7 @@ type ReadThrough func(key string) (string, error)
 func NewReadThrough(ctx context.Context, who contender.Contender, source func(key string) string) (ReadThrough, error) {
 	load := func(_ context.Context, key string) (string, error) { return source(key), nil }
 	switch who {
-	case contender.Defter, contender.DefterStats, DefterInline:
+	case contender.Defter, DefterInline:
 		c, err := newDefter(who)
 		return func(key string) (string, error) { return c.GetOrLoad(ctx, key, load) }, err
 	case Handoff:
@@ -70,10 +70,9 @@ func NewReadThrough(ctx context.Context, who contender.Contender, source func(ke
 
 func newDefter(who contender.Contender) (*defter.Cache[string, string], error) {
 	return defter.New(defter.Config[string, string]{
-		MaxEntries:   ChurnTTL.Capacity,
-		TTL:          time.Hour,
-		DisableStats: who != contender.DefterStats,
-		InlineLoads:  who == DefterInline,
+		MaxEntries:  ChurnTTL.Capacity,
+		TTL:         time.Hour,
+		InlineLoads: who == DefterInline,
 	})
 }
 

@@ -24,13 +24,11 @@ func TestScatterIsAPermutation(t *testing.T) {
 
 func TestClientOverwritesAndSetsAfterMisses(t *testing.T) {
 	var gets, sets int
-	client := &Client{
-		stream: Stream{MixedTTL, []string{"a", "b", "c", "missing"}},
-		cache: contender.Cache[string, string]{
-			Get: func(key string) (string, bool) { gets++; return "", key != "missing" },
-			Set: func(string, string) { sets++ },
-		},
+	cache := contender.Cache[string, string]{
+		Get: func(key string) (string, bool) { gets++; return "", key != "missing" },
+		Set: func(string, string) { sets++ },
 	}
+	client := &Client{send: sender([]string{"a", "b", "c", "missing"}, MixedTTL.Overwrites, cache, itself)}
 	requests, misses := Together([]*Client{client}, func(c *Client) { c.Send(1); c.Send(39) })
 	assert.Equal(t, []int{40, 10, 30, 20}, []int{requests, misses, gets, sets})
 }
@@ -38,7 +36,7 @@ func TestClientOverwritesAndSetsAfterMisses(t *testing.T) {
 func TestValuesUnderMaxBytesAreUniform(t *testing.T) {
 	shortest, longest, sum := LongestValue, 0, 0
 	for i := range ChurnBytes.Keys {
-		n := len(ChurnBytes.value(Key(i)))
+		n := len(sliceOf(Key(i)))
 		shortest, longest, sum = min(shortest, n), max(longest, n), sum+n
 	}
 	assert.Equal(t, []int{40, 2000}, []int{shortest, longest})
@@ -49,8 +47,9 @@ func TestValuesUnderMaxBytesAreUniform(t *testing.T) {
 func TestContendersKeepMaxBytes(t *testing.T) {
 	w := Workload{Keys: 1 << 13, Capacity: 1 << 13, TTL: time.Hour, MaxBytes: 2 << 20}
 	for _, who := range w.Contenders() {
-		cache, _, err := Stream{Workload: w}.Start(who)
+		cache, err := contender.NewSlices(who, contender.Config{Capacity: w.Capacity, TTL: w.TTL, MaxBytes: w.MaxBytes})
 		require.NoError(t, err)
+		cache.Fill(w.Keys, func(i int) (string, []byte) { return Key(i), sliceOf(Key(i)) })
 		held := 0
 		for i := range w.Keys {
 			value, _ := cache.Get(Key(i))
@@ -58,6 +57,16 @@ func TestContendersKeepMaxBytes(t *testing.T) {
 		}
 		assert.InDelta(t, 0.85, float64(held)/float64(w.MaxBytes), 0.15, who.Name)
 		cache.Close()
+	}
+}
+
+func TestOnlyChurnMisses(t *testing.T) {
+	for _, w := range []Workload{ReadInt, Read, ChurnInt, ChurnBytes} {
+		clients, stop, err := w.Start(contender.Defter)
+		require.NoError(t, err)
+		_, misses := Together(clients, func(c *Client) { c.Send(1000) })
+		assert.Equal(t, w.Evicts(), misses > 0, w.Name)
+		stop()
 	}
 }
 
