@@ -27,8 +27,8 @@ const usage = `Usage: replay [flags] FILE-or-FOLDER...
 
 Prints hit ratios by policy and capacity, beside Belady's bound. A file has one key
 on each line, or little-endian uint64 keys if it is named NAME.u64; either may be
-gzipped. With -columns, a line may also give its value's size and the cost of a
-miss. A folder's baseline.tsv chooses the capacities for its traces.
+gzipped. A log may also have the columns op, size and cost, named by a header or
+by -columns. A folder's baseline.tsv chooses the capacities for its traces.
 
 `
 
@@ -41,10 +41,12 @@ var policies = map[string]trace.Player{
 	"otter":      {Who: contender.Otter},
 	"theine":     {Who: contender.Theine},
 	"ristretto":  {Who: contender.Ristretto},
+	"fido":       {Who: contender.Fido},
+	"kioshun":    {Who: contender.Kioshun},
 	"golang-lru": {Who: contender.GolangLRU},
 }
 
-const policyNames = "adaptive, lru, lfu, otter, theine, ristretto or golang-lru"
+const policyNames = "adaptive, lru, lfu, otter, theine, ristretto, fido, kioshun or golang-lru"
 
 type options struct {
 	paths      []string
@@ -101,6 +103,7 @@ func replay(t trace.Trace, rows []row, names []string, progress *progress) error
 	group.SetLimit(runtime.GOMAXPROCS(0))
 	for i := range rows {
 		r := &rows[i]
+		r.hasSizes, r.hasCosts = t.Sizes != nil, t.Costs != nil
 		r.scores = make([]trace.Score, len(names))
 		for j, name := range names {
 			group.Go(func() (err error) {
@@ -123,7 +126,7 @@ func parse(args []string) (options, error) {
 	}
 	names := flags.String("policies", "adaptive,lru,lfu", "a `list` of policies, or of other caches: "+policyNames)
 	capacities := flags.String("capacities", "", "a `list` of capacities in entries or bytes, such as 1000,50000 or 64MiB,1GiB (default 1% to 50% of the keys)")
-	columns := flags.String("columns", "", "a `list` of the log's columns, such as time,key,size,cost; all but key, size and cost are skipped")
+	columns := flags.String("columns", "", "a `list` of the columns of a log with no header, such as time,key,op,size; all but key, op, op_count, size and cost are skipped")
 	separator := flags.String("separator", "", "the `character` between columns (default a tab, semicolon, bar, comma or space, by the first line)")
 
 	var opts options
@@ -157,8 +160,8 @@ func parse(args []string) (options, error) {
 func parseLayout(columns, separator string) (layout trace.Layout, err error) {
 	if separator != "" {
 		runes := []rune(strings.ReplaceAll(separator, `\t`, "\t"))
-		if len(runes) != 1 || columns == "" {
-			return layout, errors.New("-separator takes one character, and needs -columns")
+		if len(runes) != 1 {
+			return layout, errors.New("-separator takes one character")
 		}
 		layout.Separator = runes[0]
 	}
@@ -167,7 +170,7 @@ func parseLayout(columns, separator string) (layout trace.Layout, err error) {
 	}
 	layout.Columns, err = trace.ParseColumns(columns)
 	if err != nil {
-		return layout, fmt.Errorf("-columns: %w", err)
+		return layout, fmt.Errorf("-columns: %w; write a list such as key,size,cost", err)
 	}
 	return layout, nil
 }

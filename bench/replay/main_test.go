@@ -88,7 +88,7 @@ func TestErrorsNameTheirCause(t *testing.T) {
 		"-capacities=1,5GiB keys.log":                 "all in entries, or all in bytes",
 		"-columns=url,size keys.log":                  "no column is named key",
 		"-columns=key,key keys.log":                   "key is named twice",
-		"-separator=: keys.log":                       "needs -columns",
+		"-separator=:: keys.log":                      "one character",
 		"-columns=key,size -policies=otter sized.log": "otter is replayed only under a cap in entries",
 	} {
 		var out strings.Builder
@@ -102,7 +102,7 @@ func TestDefaultCapacities(t *testing.T) {
 	assert.Equal(t, "[1]", defaults(trace.Trace{Distinct: 1}))
 	assert.Equal(t, "[1800 3700 9300 18000 46000 93000]", defaults(trace.Trace{Distinct: 186_880}))
 	assert.Equal(t, "[2000KiB 4000KiB 10MiB 20MiB 50MiB 100MiB]",
-		defaults(trace.Trace{Requests: []int32{0, 0, 1}, Sizes: []int64{100 << 20, 1, 100 << 20}}))
+		defaults(trace.Trace{Distinct: 2, Requests: []int32{0, 0, 0, 1}, Sizes: []int64{0, 100 << 20, 1, 100 << 20}}))
 }
 
 func TestSizesAndCosts(t *testing.T) {
@@ -114,6 +114,22 @@ func TestSizesAndCosts(t *testing.T) {
 		output(t, "-policies=lru", "-columns=key,size,cost", "-capacities=1MiB,4mib", "a.csv"))
 	assert.Contains(t, output(t, "-policies=golang-lru", "-columns=key,-,cost", "-capacities=2", "a.csv", "a.csv"),
 		"golang-lru optimal mean 90.00 90.00 Cost saved, in % golang-lru mean 90.00")
+}
+
+func TestOnlyLookupsCount(t *testing.T) {
+	inFolder(t, map[string]string{
+		"none.csv": "key,op\n" + strings.Repeat("a,get\na,set\na,delete\n", 10),
+		"all.csv":  "op,key\nset,a\nget,a\nset,b\nget,b\n",
+	})
+	all := "-policies=adaptive,otter,theine,ristretto,fido,kioshun,golang-lru"
+	assert.Contains(t, output(t, all, "-capacities=100", "none.csv"), "30 requests, 10 of them lookups")
+	assert.True(t, strings.HasSuffix(output(t, all, "-capacities=100", "none.csv"), "optimal 100"+strings.Repeat(" 0.00", 8)))
+	assert.Contains(t, output(t, all, "-capacities=100", "all.csv"), "optimal 100"+strings.Repeat(" 100.00", 8))
+}
+
+func TestMeansHaveOnlyWhatEveryFileHas(t *testing.T) {
+	inFolder(t, map[string]string{"a.log": loop, "b.csv": "key,size\na,1MB\na,1MB\n"})
+	assert.Regexp(t, `rows above lru mean [\d.]+$`, output(t, "-policies=lru", "."))
 }
 
 func TestProgressShowsOnlyOnLongRuns(t *testing.T) {

@@ -10,29 +10,36 @@ import (
 
 // A row holds the scores of a trace at one capacity, in per cent.
 type row struct {
-	capacity  trace.Cap
-	scores    []trace.Score // by policy
-	optimal   float64       // hits, under a cap in entries
-	peerNames []string
-	peers     []float64 // hits, as the baseline records them
+	capacity           trace.Cap
+	scores             []trace.Score // by policy
+	optimal            float64       // hits, under a cap in entries
+	hasSizes, hasCosts bool
+	peerNames          []string
+	peers              []float64 // hits, as the baseline records them
 }
 
 func formatTrace(path string, t trace.Trace, rows []row, opts options) string {
-	title := fmt.Sprintf("%s: %d requests, %d distinct keys", path, len(t.Requests), t.Distinct)
+	title := fmt.Sprintf("%s: %d requests", path, len(t.Requests))
+	if t.Ops != nil {
+		title += fmt.Sprintf(", %d of them lookups", t.Lookups())
+	}
+	title += fmt.Sprintf(", %d distinct keys", t.Distinct)
 	if t.Sizes != nil {
 		title += fmt.Sprintf(" of %d bytes", t.Bytes())
 	}
 	return title + "; hits in %\n" + formatTables("capacity", rows, func(r row) string { return r.capacity.String() }, opts) + "\n"
 }
 
-// formatMeans shows the peers only if every row has the same ones.
+// formatMeans shows only the figures that every row has.
 func formatMeans(rows []row, opts options) string {
-	mean := row{capacity: rows[0].capacity, scores: make([]trace.Score, len(opts.policies))}
+	mean := row{hasSizes: true, hasCosts: true, scores: make([]trace.Score, len(opts.policies))}
 	if !slices.ContainsFunc(rows, func(r row) bool { return !slices.Equal(r.peerNames, rows[0].peerNames) }) {
 		mean.peerNames, mean.peers = rows[0].peerNames, make([]float64, len(rows[0].peers))
 	}
 	n := float64(len(rows))
 	for _, r := range rows {
+		mean.capacity.Bytes = max(mean.capacity.Bytes, r.capacity.Bytes) // which has no optimal
+		mean.hasSizes, mean.hasCosts = mean.hasSizes && r.hasSizes, mean.hasCosts && r.hasCosts
 		mean.optimal += r.optimal / n
 		for i, score := range r.scores {
 			mean.scores[i].Hits += score.Hits / n
@@ -72,10 +79,10 @@ func formatTables(corner string, rows []row, label func(row) string, opts option
 		header = append(header, peer+"*")
 	}
 	text := table(header, row.hits)
-	if slices.Contains(opts.layout.Columns, "size") {
+	if rows[0].hasSizes {
 		text += "Bytes served from the cache, in %\n" + table(opts.policies, row.bytes)
 	}
-	if slices.Contains(opts.layout.Columns, "cost") {
+	if rows[0].hasCosts {
 		text += "Cost saved, in %\n" + table(opts.policies, row.costs)
 	}
 	return text

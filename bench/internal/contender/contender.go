@@ -80,7 +80,8 @@ type Config struct {
 type Cache[K Key, V any] struct {
 	Get    func(K) (V, bool)
 	Set    func(K, V)
-	Settle func() // waits for queued writes
+	Delete func(K) // nil in those that no log is replayed through
+	Settle func()  // waits for queued writes
 	Close  func()
 }
 

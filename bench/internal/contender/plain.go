@@ -59,6 +59,7 @@ func newGolangLRU[K Key, V any](cfg Config) (Cache[K, V], error) {
 	c, err := golanglru.New[K, V](cfg.Capacity)
 	cache.Get = func(key K) (V, bool) { return c.Get(key) }
 	cache.Set = func(key K, value V) { c.Add(key, value) }
+	cache.Delete = func(key K) { c.Remove(key) }
 	return cache, err
 }
 

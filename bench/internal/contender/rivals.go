@@ -44,6 +44,7 @@ func newOtter[K Key, V any](cfg Config, coarse bool) (Cache[K, V], error) {
 	return Cache[K, V]{
 		Get:    func(key K) (V, bool) { return c.GetIfPresent(key) },
 		Set:    func(key K, value V) { c.Set(key, value) },
+		Delete: func(key K) { c.Invalidate(key) },
 		Settle: c.CleanUp,
 		Close:  func() { c.StopAllGoroutines(); stopClock() },
 	}, nil
@@ -58,6 +59,7 @@ func newTheine[K Key, V any](cfg Config, pool bool) (Cache[K, V], error) {
 	return Cache[K, V]{
 		Get:    func(key K) (V, bool) { return c.Get(key) },
 		Set:    func(key K, value V) { c.SetWithTTL(key, value, cost(cfg.MaxBytes, key, value), cfg.TTL) },
+		Delete: func(key K) { c.Delete(key) },
 		Settle: c.Wait,
 		Close:  c.Close,
 	}.paced(cfg), nil
@@ -76,6 +78,7 @@ func newRistretto[K Key, V any](cfg Config) (Cache[K, V], error) {
 	return Cache[K, V]{
 		Get:    func(key K) (V, bool) { return c.Get(key) },
 		Set:    func(key K, value V) { c.SetWithTTL(key, value, cost(cfg.MaxBytes, key, value), cfg.TTL) },
+		Delete: func(key K) { c.Del(key) },
 		Settle: c.Wait,
 		Close:  c.Close,
 	}.paced(cfg), nil
@@ -87,6 +90,7 @@ func newFido[K Key, V any](cfg Config) Cache[K, V] {
 	return Cache[K, V]{
 		Get:    func(key K) (V, bool) { return c.Get(key) },
 		Set:    func(key K, value V) { c.Set(key, value) },
+		Delete: func(key K) { c.Delete(key) },
 		Settle: nothing,
 		Close:  nothing,
 	}
@@ -107,6 +111,7 @@ func newKioshun[K Key, V any](cfg Config, async bool) (Cache[K, V], error) {
 	cache := Cache[K, V]{
 		Get:    func(key K) (V, bool) { return c.Get(key) },
 		Set:    func(key K, value V) { accepted(c.Set(key, value, kioshun.DefaultExpiration)) },
+		Delete: func(key K) { c.Delete(key) },
 		Settle: func() { accepted(c.Sync()) },
 		Close:  func() { _ = c.Close() },
 	}
@@ -140,8 +145,9 @@ func length[T any](v T) int64 {
 
 // paced implements Config.InStep for a cache that has no such mode.
 func (c Cache[K, V]) paced(cfg Config) Cache[K, V] {
-	if set := c.Set; cfg.InStep {
+	if set, remove := c.Set, c.Delete; cfg.InStep {
 		c.Set = func(key K, value V) { set(key, value); c.Settle() }
+		c.Delete = func(key K) { remove(key); c.Settle() }
 	}
 	return c
 }

@@ -5,79 +5,80 @@ import (
 	"encoding/csv"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
 )
 
-// A Layout says what the lines of a log hold. In the zero Layout the whole line is the key.
-type Layout struct {
-	Columns   []string // key, size and cost are read, and any other is skipped
-	Separator rune     // 0: the first of separators that gives the first line its columns
-}
-
-// A comma may be part of a number or a key, and a space of anything, so they come late.
-const separators = "\t;|, "
-
-// ParseColumns reads a list such as time,key,size.
-func ParseColumns(list string) ([]string, error) {
-	var columns []string
-	for name := range strings.SplitSeq(strings.ToLower(list), ",") {
-		name = strings.TrimSpace(name)
-		if slices.Contains(columns, name) && slices.Contains([]string{"key", "size", "cost"}, name) {
-			return nil, fmt.Errorf("%s is named twice", name)
-		}
-		columns = append(columns, name)
-	}
-	if !slices.Contains(columns, "key") {
-		return nil, errors.New("no column is named key; write a list such as key,size,cost")
-	}
-	return columns, nil
-}
-
 // A request is what a line of a log says.
 type request struct {
-	key  string
-	size int64
-	cost time.Duration
+	key   string
+	op    Op
+	times int
+	size  int64
+	cost  time.Duration
 }
 
 // A columnReader reads the lines of one log.
 type columnReader struct {
 	Layout
-	key, size, cost int // indexes in Columns, or -1
-	started         bool
-	buffer          *bufio.Reader // spares each quoted line a new one
+	key, op, opCount, size, cost int           // indexes in Columns, or -1
+	buffer                       *bufio.Reader // spares each quoted line a new one
 }
 
 func newColumnReader(layout Layout) *columnReader {
 	index := func(name string) int { return slices.Index(layout.Columns, name) }
-	return &columnReader{Layout: layout, key: index("key"), size: index("size"), cost: index("cost"), buffer: bufio.NewReader(nil)}
+	return &columnReader{
+		Layout: layout, buffer: bufio.NewReader(nil),
+		key: index("key"), op: index("op"), opCount: index("op_count"), size: index("size"), cost: index("cost"),
+	}
 }
 
-// read returns no key for a header, or for a row of empty cells.
-func (c *columnReader) read(line string) (r request, err error) {
-	if c.Columns == nil {
-		return request{key: strings.TrimSpace(line)}, nil
+// isComment reports whether the line is one for certain. A key may begin with # too.
+func isComment(line string) bool {
+	rest := strings.TrimLeft(strings.TrimSpace(line), "#")
+	return strings.HasPrefix(strings.TrimSpace(line), "#") && (rest == "" || rest[0] == ' ' || rest[0] == '\t')
+}
+
+// read returns no key for a comment, or for a row of empty cells.
+func (c *columnReader) read(line string) (request, error) {
+	switch {
+	case isComment(line):
+		return request{}, nil
+	case c.Columns == nil:
+		return request{key: strings.TrimSpace(line), times: 1}, nil
+	case strings.Trim(line, separators) == "":
+		return request{}, nil
 	}
-	if strings.Trim(line, separators) == "" {
-		return r, nil
+	separator := c.Separator
+	r, err := c.parse(line)
+	if err != nil && strings.HasPrefix(line, "#") {
+		c.Separator = separator // a comment does not choose it
+		return request{}, nil
 	}
+	return r, err
+}
+
+func (c *columnReader) parse(line string) (request, error) {
 	cells, err := c.cells(line)
 	if err != nil {
-		return r, err
+		return request{}, err
 	}
-	first := !c.started
-	c.started = true
-	if first && c.isHeader(cells) {
-		return r, c.checkHeader(cells)
-	}
-
-	r.key = cells[c.key]
+	r := request{key: cells[c.key], times: 1}
 	if r.key == "" {
 		return r, errors.New("the key is empty")
 	}
-	if c.size >= 0 && cells[c.size] != "-" { // which a web server logs for no body
+	if c.op >= 0 {
+		r.op, err = parseOp(cells[c.op])
+	}
+	if c.opCount >= 0 && err == nil {
+		r.times, err = parseOpCount(cells[c.opCount])
+	}
+	if r.op == Delete { // which has no use for a size or a cost
+		return r, err
+	}
+	if c.size >= 0 && err == nil && cells[c.size] != "-" { // which a web server logs for no body
 		r.size, err = ParseSize(cells[c.size])
 	}
 	if c.cost >= 0 && err == nil {
@@ -86,8 +87,18 @@ func (c *columnReader) read(line string) (r request, err error) {
 	return r, err
 }
 
+var totalLabel = regexp.MustCompile(`(?i)^[\s;|,"]*((grand )?totals?|sum):?"?\s*([\t;|, ]|$)`)
+
+// isTotal reports whether the line begins as a spreadsheet's row of totals does.
+func (c *columnReader) isTotal(line string) bool {
+	return c.Columns != nil && totalLabel.MatchString(line)
+}
+
 // cells returns one for each column.
 func (c *columnReader) cells(line string) ([]string, error) {
+	if len(c.Columns) == 1 && c.Separator == ' ' { // a key may have spaces
+		return []string{strings.TrimSpace(line)}, nil
+	}
 	if c.Separator == 0 {
 		i := strings.IndexFunc(separators, func(separator rune) bool {
 			cells, _ := c.split(line, separator)
@@ -119,23 +130,4 @@ func (c *columnReader) split(line string, separator rune) ([]string, error) {
 		cells = cells[:len(cells)-1]
 	}
 	return cells, err
-}
-
-// isHeader reports whether the cells have words where numbers belong, or call the key by its name.
-func (c *columnReader) isHeader(cells []string) bool {
-	isWord := func(i int) bool { return i < 0 || !strings.ContainsAny(cells[i], "0123456789") && len(cells[i]) > 1 }
-	if c.size < 0 && c.cost < 0 {
-		return strings.EqualFold(cells[c.key], "key")
-	}
-	return isWord(c.size) && isWord(c.cost)
-}
-
-// checkHeader catches columns that are named in the wrong order.
-func (c *columnReader) checkHeader(cells []string) error {
-	for i, cell := range cells {
-		if named := slices.Index(c.Columns, strings.ToLower(cell)); named >= 0 && !strings.EqualFold(c.Columns[i], cell) {
-			return fmt.Errorf("the header has %s in column %d, but it is named as column %d", cell, i+1, named+1)
-		}
-	}
-	return nil
 }

@@ -30,13 +30,21 @@ func (t Trace) Optimal(capacity int) float64 {
 // never can stand for no next request, because position 0 follows nothing.
 const never = 0
 
-// nextRequests returns, for each request, the position of the next one for its key.
+// nextRequests returns, for each request, the position of the next one for its key, if that is a lookup.
+// Nothing is gained by keeping a key until it is set or deleted, and a delete leaves nothing to keep.
 func (t Trace) nextRequests() []int32 {
 	next := make([]int32, len(t.Requests))
 	upcoming := make([]int32, t.Distinct)
 	for i := len(t.Requests) - 1; i >= 0; i-- {
 		key := t.Requests[i]
 		next[i], upcoming[key] = upcoming[key], int32(i)
+		switch at(t.Ops, uint64(i)) {
+		case Get:
+		case Set:
+			upcoming[key] = never
+		case Delete:
+			next[i], upcoming[key] = never, never
+		}
 	}
 	return next
 }

@@ -3,8 +3,6 @@ package trace
 
 import (
 	"bufio"
-	"bytes"
-	"cmp"
 	"compress/gzip"
 	"encoding/binary"
 	"errors"
@@ -16,9 +14,6 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
-
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
 
 const (
@@ -33,18 +28,18 @@ type Trace struct {
 	Requests []int32
 	Distinct int
 	// One for each request, or nil if the log has no such column.
+	Ops   []Op
 	Sizes []int64
 	Costs []time.Duration
 }
 
-// Bytes returns the sum of the keys' sizes, as each first appears.
+// Bytes returns the sum of the keys' sizes. It takes the first of each that is not 0, which a log may give for a miss.
 func (t Trace) Bytes() int64 {
 	var bytes int64
-	next := int32(0)
+	sized := make([]bool, t.Distinct)
 	for i, size := range t.Sizes {
-		if t.Requests[i] == next {
-			bytes = min(bytes+size, maxSize)
-			next++
+		if key := t.Requests[i]; size > 0 && !sized[key] {
+			bytes, sized[key] = min(bytes+size, maxSize), true
 		}
 	}
 	return bytes
@@ -56,7 +51,7 @@ func Name(path string) string {
 }
 
 // Read reads a file, plain or gzipped. NAME.u64 and NAME.u64.gz hold little-endian uint64 keys. Any
-// other file has a key on each line; blank lines and the space around a key do not count.
+// other file has a request on each line: a key, or the columns that its header names.
 // An error names the file.
 func Read(path string) (Trace, error) { return Layout{}.Read(path) }
 
@@ -96,6 +91,8 @@ func (l Layout) read(path string) (Trace, error) {
 	}
 	if err == nil && len(t.Requests) == 0 {
 		err = errors.New("the file holds no keys")
+	} else if err == nil && t.Lookups() == 0 {
+		err = errors.New("the file holds only sets and deletes, and no lookups")
 	}
 	if err != nil {
 		return Trace{}, explain(err)
@@ -129,23 +126,69 @@ func (t *Trace) readBinary(in io.Reader) error {
 }
 
 func (t *Trace) readLines(in io.Reader, layout Layout) error {
+	lines := newLineScanner(in)
+	var head []line
+	for len(head) < headLines && lines.scan() {
+		head = append(head, lines.line)
+	}
+	if lines.err != nil { // a failed read ends in part of a line
+		return lines.err
+	}
+	layout, head, err := layout.resolve(head)
+	if err != nil {
+		return err
+	}
+
+	// Each line waits for the next, since the last may be a row of totals.
 	numbers, columns := map[string]int32{}, newColumnReader(layout)
-	lines := bufio.NewScanner(transform.NewReader(in, unicode.BOMOverride(transform.Nop)))
-	lines.Buffer(nil, maxLine+2)
-	lines.Split(splitLines())
-	for line := 1; lines.Scan(); line++ {
-		if bytes.IndexByte(lines.Bytes(), 0) >= 0 {
-			return fmt.Errorf("line %d holds a zero byte: save a log as UTF-8, or name a file of binary keys NAME.u64", line)
+	var waiting line
+	for {
+		var next line
+		switch {
+		case len(head) > 0:
+			next, head = head[0], head[1:]
+		case lines.scan():
+			next = lines.line
+		case lines.err != nil:
+			return lines.err
+		default:
+			return t.addLast(waiting, columns, numbers)
 		}
-		r, err := columns.read(lines.Text())
-		if err != nil {
-			return cmp.Or(lines.Err(), fmt.Errorf("line %d: %w", line, err)) // a failed read ends in part of a line
-		}
-		if r.key == "" {
+		if isComment(next.text) || layout.Columns != nil && strings.Trim(next.text, separators) == "" {
 			continue
 		}
+		if err := t.addLine(waiting, columns, numbers); err != nil {
+			return err
+		}
+		waiting = next
+	}
+}
+
+// addLast leaves out a row of totals, unless its label has been a key before.
+func (t *Trace) addLast(l line, columns *columnReader, numbers map[string]int32) error {
+	if columns.isTotal(l.text) {
+		r, err := columns.read(l.text)
+		if _, known := numbers[r.key]; err != nil || !known {
+			return nil //nolint:nilerr // totals need not fit the columns
+		}
+	}
+	return t.addLine(l, columns, numbers)
+}
+
+func (t *Trace) addLine(l line, columns *columnReader, numbers map[string]int32) error {
+	r, err := columns.read(l.text)
+	if err != nil {
+		return l.fault(err)
+	}
+	if r.key == "" {
+		return nil
+	}
+	for range r.times {
 		if err := add(t, numbers, r.key); err != nil {
 			return err
+		}
+		if columns.op >= 0 {
+			t.Ops = append(t.Ops, r.op)
 		}
 		if columns.size >= 0 {
 			t.Sizes = append(t.Sizes, r.size)
@@ -154,30 +197,7 @@ func (t *Trace) readLines(in io.Reader, layout Layout) error {
 			t.Costs = append(t.Costs, r.cost)
 		}
 	}
-	return lines.Err()
-}
-
-// splitLines ends a line at LF, CRLF or CR.
-func splitLines() bufio.SplitFunc {
-	searched := 0 // a long line arrives in small pieces, and searching it anew for each would be quadratic
-	afterCR := false
-	return func(data []byte, atEOF bool) (advance int, line []byte, err error) {
-		start := 0
-		if afterCR && bytes.HasPrefix(data, []byte("\n")) {
-			start = 1
-		}
-		searched = max(searched, start)
-		if i := bytes.IndexAny(data[searched:], "\r\n"); i >= 0 {
-			end := searched + i
-			searched, afterCR = 0, data[end] == '\r'
-			return end + 1, data[start:end], nil
-		}
-		if atEOF {
-			return 0, data[start:], bufio.ErrFinalToken
-		}
-		searched = len(data)
-		return 0, nil, nil
-	}
+	return nil
 }
 
 func add[K comparable](t *Trace, numbers map[K]int32, key K) error {

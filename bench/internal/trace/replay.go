@@ -39,7 +39,7 @@ func (c Cap) String() string {
 	return strconv.Itoa(c.Entries)
 }
 
-// A Score is the share of a trace that a cache answered, in per cent: of its requests, of their sizes and
+// A Score is the share of a trace that a cache answered, in per cent: of its lookups, of their sizes and
 // of their costs. It is 0 for what the trace does not have.
 type Score struct{ Hits, Bytes, Cost float64 }
 
@@ -61,13 +61,21 @@ func (t Trace) Score(p Player, limit Cap, progress func(requests int)) (Score, e
 	const reportEvery = 1 << 16
 	var hits, bytes, cost share
 	for i, key := range t.Requests {
-		_, hit := cache.Get(uint64(key))
-		if !hit {
-			cache.Set(uint64(key), uint64(i))
+		request := uint64(i)
+		switch at(t.Ops, request) {
+		case Set:
+			cache.Set(uint64(key), request)
+		case Delete:
+			cache.Delete(uint64(key))
+		case Get:
+			_, hit := cache.Get(uint64(key))
+			if !hit {
+				cache.Set(uint64(key), request)
+			}
+			hits.add(1, hit)
+			bytes.add(float64(at(t.Sizes, request)), hit)
+			cost.add(float64(at(t.Costs, request)), hit)
 		}
-		hits.add(1, hit)
-		bytes.add(float64(at(t.Sizes, uint64(i))), hit)
-		cost.add(float64(at(t.Costs, uint64(i))), hit)
 		if (i+1)%reportEvery == 0 {
 			progress(reportEvery)
 		}
@@ -107,7 +115,9 @@ func (t Trace) newDefter(policy defter.Policy, limit Cap) (contender.Cache[uint6
 		}
 		_ = c.SetWith(key, request, opts) // a value that is too large misses each time
 	}
-	return contender.Cache[uint64, uint64]{Get: c.Get, Set: set, Close: func() { _ = c.Close() }}, nil
+	return contender.Cache[uint64, uint64]{
+		Get: c.Get, Set: set, Delete: func(key uint64) { c.Delete(key) }, Close: func() { _ = c.Close() },
+	}, nil
 }
 
 // at returns zero for a column that is absent.
@@ -129,4 +139,4 @@ func (s *share) add(amount float64, hit bool) {
 
 func (s share) percent() float64 { return 100 * s.hit / max(1, s.all) }
 
-func (t Trace) percent(hits int) float64 { return 100 * float64(hits) / float64(len(t.Requests)) }
+func (t Trace) percent(hits int) float64 { return 100 * float64(hits) / float64(t.Lookups()) }

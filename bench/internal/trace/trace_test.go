@@ -145,6 +145,14 @@ func TestOptimalMatchesItsDefinition(t *testing.T) {
 	}
 }
 
+func TestOptimalKeepsNoKeyForASetOrADelete(t *testing.T) {
+	// The one place is better spent on key 1, though key 0 comes up sooner.
+	for _, op := range []trace.Op{trace.Set, trace.Delete} {
+		recorded := trace.Trace{Requests: []int32{0, 1, 0, 1}, Ops: []trace.Op{trace.Get, trace.Set, op, trace.Get}, Distinct: 2}
+		assert.InDelta(t, 50, recorded.Optimal(1), 1e-9)
+	}
+}
+
 func TestLoopDefeatsLRUUntilItFits(t *testing.T) {
 	loop := trace.Trace{Requests: slices.Repeat([]int32{0, 1, 2, 3}, 25), Distinct: 4}
 	for capacity, want := range map[int]float64{3: 0, 4: 96} {
