@@ -18,11 +18,11 @@ func (l Layout) resolve(head []line) (Layout, []line, error) {
 			continue
 		}
 		found, ok, err := l.underHeader(candidate.text)
-		// What stands above a header is a title. If there are requests, this line only looks like one.
 		switch {
 		case !ok:
-		case i > first && l.Columns == nil && countRead(found.Columns) == 1 && err != nil: // a key that has a word such as size
-		case !found.anyRequest(head[:i]):
+		case i > first && l.Columns == nil && countRead(found.Columns) == 1 && (err != nil || found.Separator == ' '):
+			// It is a key with a word such as size or key in it.
+		case !found.anyRequest(head[:i]): // what stands above is a title
 			if err != nil {
 				return l, nil, candidate.fault(err)
 			}
