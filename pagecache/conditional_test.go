@@ -144,12 +144,12 @@ func TestRevalidation(t *testing.T) {
 
 func TestRevalidationCannotNarrowVary(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := newSite(t, unchanged(echo("X-User", forAMinute, `Etag: "1"`, "Vary: X-User"), "Vary: Accept-Encoding"))
-		s.get("/", "X-User: first")
+		s := newSite(t, unchanged(echo("X-Visitor", forAMinute, `Etag: "1"`, "Vary: X-Visitor"), "Vary: Accept-Encoding"))
+		s.get("/", "X-Visitor: first")
 		time.Sleep(time.Minute)
-		assert.ElementsMatch(t, []string{"Accept-Encoding", "X-User"}, s.get("/", "X-User: first").header["Vary"])
+		assert.ElementsMatch(t, []string{"Accept-Encoding", "X-Visitor"}, s.get("/", "X-Visitor: first").header["Vary"])
 		for i := range 40 { // enough to come round to the first one's slot
-			require.Equal(t, fmt.Sprint(i), s.get("/", fmt.Sprint("X-User: ", i)).body)
+			require.Equal(t, fmt.Sprint(i), s.get("/", fmt.Sprint("X-Visitor: ", i)).body)
 		}
 	})
 }

@@ -21,7 +21,7 @@ func (rn *render) finish() {
 		return
 	}
 	setDate(h)
-	rn.offer(rn.cache.admit(rn.r, rn.status, h, rn.began), h, bytes.Clone(rn.body), nil)
+	rn.offer(rn.admit(rn.status, h), h, bytes.Clone(rn.body), nil)
 }
 
 // revalidated answers with the stored page, updated by the header of a 304 (RFC 9111, 4.3.4).
@@ -48,12 +48,12 @@ func (rn *render) deliver(status int, h http.Header, body []byte, oldTags []stri
 	rn.count(nil)
 	setDate(h)
 	params, v := rn.fwd, validatorsOf(h)
-	if rn.status != status || status == http.StatusOK && v.heldBy(rn.r.Header) {
+	if rn.status != status || status == http.StatusOK && (v.heldBy(rn.r.Header) || asksForBytes(rn.r.Header)) {
 		params += fwdStatus(rn.status)
 	}
 	var p *page
 	if rn.load != nil {
-		p = rn.cache.admit(rn.r, status, h, rn.began)
+		p = rn.admit(status, h)
 	}
 	if p != nil && rn.expectsToStore() {
 		params += wasStored
@@ -62,19 +62,15 @@ func (rn *render) deliver(status int, h http.Header, body []byte, oldTags []stri
 	reset(sent, h)
 	declareLength(sent, canonical(rn.outer), status, body)
 	report(sent, params)
-	wantsBody := sendHeader(rn.w, rn.r, status, v)
-	rn.offer(p, h, body, oldTags)
-	if wantsBody {
-		_, _ = rn.w.Write(body) // it fails only when the visitor has left
-	}
+	send(afterHeader{rn.w, func() { rn.offer(p, h, body, oldTags) }}, rn.r, status, v, body)
 }
 
 // offer ends the flight with p, which admit made of h and which may be nil. The header has been sent.
 func (rn *render) offer(p *page, h http.Header, body []byte, oldTags []string) {
-	if selectors, ok := audience(rn.r, canonical(rn.w.Header())); ok && p != nil {
+	if selectors, ok := rn.audience(canonical(rn.w.Header())); ok && p != nil {
 		// Outer middleware may narrow the audience, but not widen it.
 		p.selectors = mergeSelectors(p.selectors, selectors)
-		p.edits, p.body = storedEdits(canonical(rn.outer), h), body
+		p.edits, p.body, p.pattern = storedEdits(canonical(rn.outer), h), body, rn.handled.Pattern
 		p.tags = rn.tags.union(append([]string{rn.urlTag}, oldTags...))
 		rn.cache.learnVary(rn.key, p, rn.r.Header)
 		rn.next.noteRendered()

@@ -36,25 +36,25 @@ func TestACrowdRendersOnce(t *testing.T) {
 
 func TestUnshareablePageReachesNoWaiter(t *testing.T) {
 	cases := map[string]handler{
-		"Set-Cookie":           echo("X-User", forAMinute, "Set-Cookie: a=b"),
-		"Vary: *":              echo("X-User", forAMinute, "Vary: Accept, *"),
-		"Vary, mistyped":       echo("X-User", forAMinute, "Vary: Accept; X-User"),
-		"Vary, quoted":         echo("X-User", forAMinute, `Vary: "X-User"`),
-		"no directives":        echo("X-User"),
-		"only a validator":     echo("X-User", `Etag: "1"`),
-		"private, second line": echo("X-User", forAMinute, "Cache-Control: private"),
-		"event stream":         echo("X-User", forAMinute, "Content-Type: text/event-stream"),
-		"too long":             echo("X-User", forAMinute, "Content-Length: 9999999"),
+		"Set-Cookie":           echo("X-Visitor", forAMinute, "Set-Cookie: a=b"),
+		"Vary: *":              echo("X-Visitor", forAMinute, "Vary: Accept, *"),
+		"Vary, mistyped":       echo("X-Visitor", forAMinute, "Vary: Accept; X-Visitor"),
+		"Vary, quoted":         echo("X-Visitor", forAMinute, `Vary: "X-Visitor"`),
+		"no directives":        echo("X-Visitor"),
+		"only a validator":     echo("X-Visitor", `Etag: "1"`),
+		"private, second line": echo("X-Visitor", forAMinute, "Cache-Control: private"),
+		"event stream":         echo("X-Visitor", forAMinute, "Content-Type: text/event-stream"),
+		"too long":             echo("X-Visitor", forAMinute, "Content-Length: 9999999"),
 		"lower-case set-cookie": func(w http.ResponseWriter, r *http.Request, n int64) {
 			w.Header()["set-cookie"] = []string{"a=b"}
-			echo("X-User", forAMinute)(w, r, n)
+			echo("X-Visitor", forAMinute)(w, r, n)
 		},
 	}
 	for _, directives := range []string{
 		"private, max-age=60", "max-age=60,PRIVATE", `private="X-A, X-B", max-age=60`, "max-age=60; private",
 		`max-age=60, ext="open, private`, "no-store, max-age=60", "no-cache, max-age=60", "max-age=0",
 	} {
-		cases[directives] = echo("X-User", "Cache-Control: "+directives)
+		cases[directives] = echo("X-Visitor", "Cache-Control: "+directives)
 	}
 	for name, h := range cases {
 		bubble(t, name, func(t *testing.T) {
@@ -118,7 +118,7 @@ func TestOuterFieldsStayWithTheirVisitor(t *testing.T) {
 			w.Header().Del("X-Deleted")
 			w.WriteHeader(http.StatusOK)
 		})).behind(func(w http.ResponseWriter, r *http.Request) {
-			user := r.Header.Get("X-User")
+			user := r.Header.Get("X-Visitor")
 			addFields(w.Header(), "X-Id: "+user, "X-List: "+user, "X-Replaced: "+user, "X-Deleted: "+user)
 			if user == "0" {
 				addFields(w.Header(), "X-First: 0")
@@ -126,7 +126,7 @@ func TestOuterFieldsStayWithTheirVisitor(t *testing.T) {
 				addFields(w.Header(), "Link: "+user)
 			}
 		})
-		for i, r := range append(s.crowd(2), s.get("/", "X-User: 2")) {
+		for i, r := range append(s.crowd(2), s.get("/", "X-Visitor: 2")) {
 			user := fmt.Sprint(i)
 			assert.Equal(t, []string{user}, r.header["X-Id"])
 			assert.Equal(t, []string{user, "page"}, r.header["X-List"])
@@ -142,9 +142,9 @@ func TestOuterFieldsStayWithTheirVisitor(t *testing.T) {
 }
 
 func TestOuterFieldsCanForbidSharing(t *testing.T) {
-	for _, field := range []string{"Set-Cookie: a=b", "Cache-Control: private", "Vary: X-User"} {
+	for _, field := range []string{"Set-Cookie: a=b", "Cache-Control: private", "Vary: X-Visitor"} {
 		bubble(t, field, func(t *testing.T) {
-			s := newSite(t, slow(echo("X-User", forAMinute))).behind(func(w http.ResponseWriter, _ *http.Request) {
+			s := newSite(t, slow(echo("X-Visitor", forAMinute))).behind(func(w http.ResponseWriter, _ *http.Request) {
 				addFields(w.Header(), field)
 			})
 			for i, r := range s.crowd(3) {
@@ -338,7 +338,7 @@ func TestRacingVisitors(t *testing.T) {
 		addFields(w.Header(), "Vary: X-Group", fmt.Sprintf(`Etag: "%d"`, n))
 		owner := r.Header.Get("X-Group")
 		if n%5 == 0 {
-			owner = r.Header.Get("X-User")
+			owner = r.Header.Get("X-Visitor")
 		}
 		addFields(w.Header(), "Cache-Control: "+[]string{"private", "max-age=60", "no-cache", "max-age=60", "max-age=0, stale-while-revalidate=60"}[n%5])
 		write(w, owner, " ", v)
@@ -363,7 +363,7 @@ func TestRacingVisitors(t *testing.T) {
 				floor := invalidated.Load()
 				var owner string
 				var v int64
-				_, err := fmt.Sscan(s.get("/", "X-User: "+user, "X-Group: "+group).body, &owner, &v)
+				_, err := fmt.Sscan(s.get("/", "X-Visitor: "+user, "X-Group: "+group).body, &owner, &v)
 				if !assert.NoError(t, err) || !assert.Contains(t, []string{user, group}, owner) || !assert.GreaterOrEqual(t, v, floor) {
 					return
 				}

@@ -197,6 +197,7 @@ func TestStaleIfError(t *testing.T) {
 		}
 		assert.Equal(t, "fwd=stale; fwd-status=503; detail=stale-if-error; ttl=-3599", replies[0].status())
 		assert.EqualValues(t, 2, s.renders.Load())
+		time.Sleep(time.Second)
 		assert.Equal(t, http.StatusServiceUnavailable, s.get("/").code, "past the window")
 	})
 	for status, want := range map[int]int{500: 200, 502: 200, 504: 200, 501: 501, 404: 404} {

@@ -2,6 +2,8 @@ package pagecache
 
 import (
 	"cmp"
+	"context"
+	"net"
 	"net/http"
 	"net/url"
 	"slices"
@@ -17,6 +19,9 @@ type resource struct {
 	target       string // as the client sent it
 	rewritten    string // the path and query of the request's URL, if they differ, as after http.StripPrefix
 	routedTo     string // the host of the request's URL
+	listener     string // the server's address: two ports may serve two sites under one name
+	origin       string // CORS middleware often says Vary only where it allows the request
+	credentials  string // see credentialsOf
 	tls          bool   // a client can claim any scheme, but not this
 }
 
@@ -28,10 +33,21 @@ type key struct {
 
 func resourceOf(r *http.Request) resource {
 	res := resource{scheme: r.URL.Scheme, host: r.Host, target: r.RequestURI, routedTo: r.URL.Host, tls: r.TLS != nil}
+	res.listener, res.origin = listenerOf(r.Context()), strings.Join(r.Header["Origin"], "\n")
 	if seen := r.URL.RequestURI(); seen != res.target {
 		res.rewritten = seen
 	}
 	return res
+}
+
+func listenerOf(ctx context.Context) string {
+	if addr, ok := ctx.Value(http.LocalAddrContextKey).(net.Addr); ok {
+		return addr.String()
+	}
+	if conn, ok := ctx.(interface{ LocalAddr() net.Addr }); ok { // as fasthttp's is
+		return conn.LocalAddr().String()
+	}
+	return ""
 }
 
 // String is the key that observers see.
@@ -98,7 +114,7 @@ func sentURL(r *http.Request) *url.URL {
 
 // owned returns a copy of k that does not keep a request's buffers alive.
 func (k key) owned() key {
-	for _, s := range []*string{&k.scheme, &k.host, &k.target, &k.rewritten, &k.routedTo} {
+	for _, s := range []*string{&k.scheme, &k.host, &k.target, &k.rewritten, &k.routedTo, &k.origin, &k.credentials} {
 		*s = strings.Clone(*s)
 	}
 	return k

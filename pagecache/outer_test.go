@@ -42,10 +42,10 @@ func late(field string) func(http.Handler, http.ResponseWriter, *http.Request) {
 }
 
 func TestLateOuterFieldsCanForbidSharing(t *testing.T) {
-	for _, field := range []string{"Set-Cookie: a=b", "Cache-Control: private", "Cache-Control: no-store", "Vary: X-User"} {
+	for _, field := range []string{"Set-Cookie: a=b", "Cache-Control: private", "Cache-Control: no-store", "Vary: X-Visitor"} {
 		bubble(t, field, func(t *testing.T) {
-			s := newSite(t, slow(echo("X-User", forAMinute))).around(late(field))
-			for i, r := range append(s.crowd(3), s.get("/", "X-User: 3")) {
+			s := newSite(t, slow(echo("X-Visitor", forAMinute))).around(late(field))
+			for i, r := range append(s.crowd(3), s.get("/", "X-Visitor: 3")) {
 				assert.Equal(t, fmt.Sprint(i), r.body)
 				if i > 0 && !strings.HasPrefix(field, "Vary") {
 					assert.NotContains(t, r.status(), "stored")
@@ -57,14 +57,14 @@ func TestLateOuterFieldsCanForbidSharing(t *testing.T) {
 
 func TestLateVaryOutlivesABackgroundRender(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := newSite(t, echo("X-User", forAMinute+", stale-while-revalidate=60")).around(late("Vary: X-User"))
-		s.get("/", "X-User: first")
+		s := newSite(t, echo("X-Visitor", forAMinute+", stale-while-revalidate=60")).around(late("Vary: X-Visitor"))
+		s.get("/", "X-Visitor: first")
 		time.Sleep(time.Minute)
-		s.get("/", "X-User: first")
+		s.get("/", "X-Visitor: first")
 		synctest.Wait()
 		require.EqualValues(t, 2, s.renders.Load())
 		for i := range 40 { // enough to come round to the first one's slot
-			require.Equal(t, fmt.Sprint(i), s.get("/", fmt.Sprint("X-User: ", i)).body)
+			require.Equal(t, fmt.Sprint(i), s.get("/", fmt.Sprint("X-Visitor: ", i)).body)
 		}
 	})
 }
@@ -79,11 +79,11 @@ func TestLateOuterFieldsAreNotStored(t *testing.T) {
 
 func TestHitKeepsAVaryThatOuterMiddlewareHadSetToo(t *testing.T) {
 	s := newSite(t, numbered(forAMinute, "Vary: Origin")).behind(func(w http.ResponseWriter, r *http.Request) {
-		if r.Header.Get("X-User") == "0" {
+		if r.Header.Get("X-Visitor") == "0" {
 			addFields(w.Header(), "Vary: Origin")
 		}
 	})
-	s.get("/", "X-User: 0")
+	s.get("/", "X-Visitor: 0")
 	r := s.get("/")
 	assert.Equal(t, "1 Origin", r.body+" "+r.header.Get("Vary"))
 }
@@ -113,4 +113,32 @@ func TestOuterCompression(t *testing.T) {
 		require.NoError(t, res.Body.Close())
 		assert.Equal(t, "1", string(body))
 	}
+}
+
+func TestOuterMiddlewareSeesTheRoute(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const pattern = "GET /products/{id}"
+		mux := http.NewServeMux()
+		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+			slow(numbered(refreshable))(w, r, 0)
+			if r.PathValue("id") == "0" {
+				panic("boom")
+			}
+		})
+		s := newSite(t, func(w http.ResponseWriter, r *http.Request, _ int64) { mux.ServeHTTP(w, r) }, withoutTracking)
+		s.around(func(next http.Handler, w http.ResponseWriter, r *http.Request) {
+			defer func() { assert.Equal(t, pattern, r.Pattern, w.Header().Get("Cache-Status")) }()
+			next.ServeHTTP(w, r)
+		})
+		for _, target := range []string{"/products/1", "/products/2?utm_id=1"} {
+			leader, waiter := s.startGet(target), s.startGet(target)
+			<-leader
+			<-waiter
+			for range 3 { // fresh, stale, and refreshed
+				assert.Contains(t, s.get(target).status(), "hit")
+				time.Sleep(time.Minute)
+			}
+		}
+		assert.Panics(t, func() { s.get("/products/0") })
+	})
 }

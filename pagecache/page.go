@@ -8,18 +8,21 @@ import (
 	"time"
 )
 
-// A page is a stored response, or a marker. Only claimed changes once it is stored.
+// A page is a stored response, or a marker. Only its atomics change once it is stored.
 type page struct {
 	status    int
 	edits     []edit
 	body      []byte
 	selectors []selector
 	tags      []string // the engine's: the URL's and the handler's
+	pattern   string   // the request's, as the handler left it
 	validators
 	freshness
 
-	claimed atomic.Bool // a probe or a background render is under way
-	probes  int8        // of a marker: how many in a row found nothing to share
+	pausedUntil atomic.Int64 // an age; see leastPause
+	claimed     atomic.Bool  // a probe or a background render is under way
+	probes      int8         // of a marker: how many in a row found nothing to share
+	wholeFits   bool         // of a marker in rangeSlot: the whole page could be stored
 }
 
 // keepFor is how long the engine should hold p from now.
@@ -38,30 +41,25 @@ var (
 	cacheableOnRequest = []int{302, 303, 307}
 )
 
-// isFailure reports whether status is an error in the sense of RFC 5861, 4.
-func isFailure(status int) bool {
-	return status == http.StatusInternalServerError ||
-		status >= http.StatusBadGateway && status <= http.StatusGatewayTimeout
-}
-
-// audience returns what sets apart the requests that may share a response to r, or false if it is for
+// audience returns what sets apart the requests that may share the response, or false if it is for
 // that visitor alone (RFC 9111, 3). The header h is canonical, and includes what outer middleware set:
 // a page may well hold a token that goes with an outer Set-Cookie.
-func audience(r *http.Request, h http.Header) (selectors []selector, ok bool) {
+func (v *visit) audience(h http.Header) (selectors []selector, ok bool) {
 	d := parseDirectives(h["Cache-Control"])
 	if d.noStore || d.private || hasAny(h, "Set-Cookie") {
 		return nil, false
 	}
-	if hasAny(r.Header, "Authorization") && !d.public && !d.sMaxAge.given && !d.mustRevalidate {
+	if hasAny(v.r.Header, "Authorization") && !d.public && !d.sMaxAge.given && !d.mustRevalidate {
 		return nil, false
 	}
-	return selectorsOf(h, r.Header)
+	selectors, ok = selectorsOf(h, v.r.Header)
+	return selectors, ok && coverCredentials(selectors, v.key.credentials)
 }
 
-// admit returns the page, still without edits, body and tags, that a response to r would make, or
+// admit returns the page, still without edits, body and tags, that the response would make, or
 // nil if the response is not to be stored. The header h is canonical.
-func (c *Cache) admit(r *http.Request, status int, h http.Header, began time.Time) *page {
-	selectors, ok := audience(r, h)
+func (rn *render) admit(status int, h http.Header) *page {
+	selectors, ok := rn.audience(h)
 	if !ok {
 		return nil
 	}
@@ -69,7 +67,7 @@ func (c *Cache) admit(r *http.Request, status int, h http.Header, began time.Tim
 	explicit := d.sMaxAge.given || d.maxAge.given || hasAny(h, "Expires")
 	switch {
 	case slices.Contains(cacheableOnRequest, status) && explicit:
-	case slices.Contains(cacheableByDefault, status) && (explicit || d.public || d.noCache || c.cfg.DefaultTTL > 0):
+	case slices.Contains(cacheableByDefault, status) && (explicit || d.public || d.noCache || rn.cache.cfg.DefaultTTL > 0):
 	default:
 		return nil
 	}
@@ -77,7 +75,7 @@ func (c *Cache) admit(r *http.Request, status int, h http.Header, began time.Tim
 		status:     status,
 		selectors:  selectors,
 		validators: validatorsOf(h),
-		freshness:  freshnessOf(h, d, c.cfg.DefaultTTL, began),
+		freshness:  freshnessOf(h, d, rn.cache.cfg.DefaultTTL, rn.began),
 	}
 	if !p.reusable && !p.canValidate() && p.ifError == 0 {
 		return nil // nothing could ever be done with it

@@ -3,9 +3,9 @@
 // It is a shared cache as RFC 9111 and RFC 5861 describe one: the handler's Cache-Control decides
 // what is kept and for how long. It reports what it did in the Cache-Status field of RFC 9211.
 //
-// By default a request with Authorization or Cookie bypasses the cache. A response with Set-Cookie,
-// private or no-store goes only to the visitor it was rendered for. A page that depends on any other
-// request field must name it in Vary.
+// By default a request with credentials, such as a cookie, an API key or a client certificate, shares no
+// page with other visitors. A response with Set-Cookie, private or no-store goes only to the visitor it
+// was rendered for. A page that depends on any other request field must name it in Vary.
 package pagecache
 
 import (
@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"math"
 	"net/http"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -36,9 +37,10 @@ type Config struct {
 	// RenderTimeout is how long visitors wait for another's render before each runs the handler.
 	// A slower render still reaches its own visitor, but is not stored. 0 means one minute.
 	RenderTimeout time.Duration
-	// AllowCredentials is asked about each request that has Cookie or Authorization. If it returns
-	// true, the request uses the cache like any other, so its page may reach other visitors.
-	// With nil, all such requests bypass the cache.
+	// AllowCredentials is asked about each request that has credentials: a client certificate, Cookie,
+	// Authorization, or a field whose name speaks of identity, such as X-Api-Key or X-Forwarded-User. If it
+	// returns true, the request uses the cache like any other, so its page may reach other visitors.
+	// Otherwise the first three bypass the cache, and a page for the rest is stored only if its Vary names them.
 	AllowCredentials func(*http.Request) bool
 	// KeepParam reports whether the page at a path depends on the named query parameter. The cache
 	// drops the others, such as those for tracking, and sorts the rest by name. The handler sees the
@@ -49,9 +51,10 @@ type Config struct {
 
 // Cache holds rendered pages. It is safe for concurrent use, and needs no closing.
 type Cache struct {
-	cfg   Config
-	pages *defter.Cache[key, record]
-	stats stats
+	cfg      Config
+	pages    *defter.Cache[key, record]
+	stats    stats
+	warnOnce sync.Once
 
 	group         *flight.Group
 	shards        [shardCount]shard
@@ -111,8 +114,11 @@ func (c *Cache) Handler(next http.Handler) http.Handler {
 // Bytes returns the heap that the cache keeps alive, which never exceeds Config.MaxBytes.
 func (c *Cache) Bytes() int64 { return c.pages.Stats().Bytes }
 
-func (c *Cache) serveRead(next *backend, w http.ResponseWriter, r *http.Request) {
-	bypass := c.bypasses(r)
+func (c *Cache) serveRead(next *backend, w http.ResponseWriter, sent *http.Request) {
+	r := sent
+	defer func() { setPattern(sent, r.Pattern) }()
+	credentials, ok := c.credentialsOf(r)
+	bypass := !ok || bypasses(r)
 	if !bypass {
 		r, bypass = peekBody(r) // a body is not in the key
 	}
@@ -122,6 +128,7 @@ func (c *Cache) serveRead(next *backend, w http.ResponseWriter, r *http.Request)
 	}
 	r = c.withKeptParams(r)
 	res := resourceOf(r)
+	res.credentials = credentials
 	if outer := renderOf(r.Context()); outer != nil && outer.cache == c && outer.key.resource == res {
 		next.ServeHTTP(w, r) // a route that is wrapped twice must not wait for itself
 		return

@@ -14,18 +14,30 @@ import (
 func (v *visit) serveAndRefresh(now time.Time) {
 	w := &nobody{header: v.w.Header().Clone(), old: v.stored}
 	ctx, detached := v.next.detach(v.r.Context(), func() { w.abandoned.Store(true) })
-	if detached {
-		go v.withoutVisitor(ctx, w).refresh(w)
-		v.stored.reuse(v.w, v.r, now, hit)
-		return
+	if !detached {
+		ctx = v.r.Context()
+		if v.r.ProtoMajor == 1 {
+			v.w.Header().Set("Connection", "close") // or the visitor's next request would wait for the render
+		}
 	}
-
-	defer v.withoutVisitor(v.r.Context(), w).refresh(w)
-	if v.r.ProtoMajor == 1 {
-		v.w.Header().Set("Connection", "close") // or the visitor's next request would wait for the render
+	behind, refreshing := v.withoutVisitor(ctx, w), false
+	defer func() {
+		if !refreshing {
+			v.stored.claimed.Store(false)
+		} else if !detached {
+			behind.refresh(w)
+		}
+	}()
+	v.stored.reuse(afterHeader{v.w, func() {
+		// A page that is rendered for this request could hold the token that goes with its cookie.
+		refreshing = !hasAny(canonical(v.w.Header()), "Set-Cookie")
+		if refreshing && detached {
+			go behind.refresh(w)
+		}
+	}}, v.r, now, hit)
+	if !detached {
+		_ = http.NewResponseController(v.w).Flush() // without it, the visitor only waits longer
 	}
-	v.stored.reuse(v.w, v.r, now, hit)
-	_ = http.NewResponseController(v.w).Flush() // without it, the visitor only waits longer
 }
 
 // withoutVisitor returns a copy of v that asks for the whole page, on behalf of nobody.
@@ -34,7 +46,7 @@ func (v *visit) withoutVisitor(ctx context.Context, w *nobody) *visit {
 	behind.w, behind.asked = w, directives{}
 	behind.r = v.r.Clone(context.WithoutCancel(ctx))
 	behind.r.Method, behind.r.Body = http.MethodGet, http.NoBody
-	for _, name := range []string{"Range", "If-Range", "Cache-Control"} {
+	for _, name := range []string{"Range", "Cache-Control"} {
 		behind.r.Header.Del(name)
 	}
 	return &behind

@@ -14,12 +14,13 @@ import (
 // be shared is held back until it is complete, or flushed. Any other ends the flight, and passes through.
 type render struct {
 	visit
-	load   *load           // nil once it has landed, or if there was none
-	ctx    context.Context // the handler's
-	began  time.Time
-	outer  http.Header // as outer middleware left it
-	urlTag string
-	tags   tagSet
+	load    *load           // nil once it has landed, or if there was none
+	ctx     context.Context // the handler's
+	handled *http.Request   // the handler's
+	began   time.Time
+	outer   http.Header // as outer middleware left it
+	urlTag  string
+	tags    tagSet
 
 	rewritten  bool // the handler does not see the visitor's own conditions
 	validating bool // it sees those of the stored page
@@ -44,9 +45,9 @@ func (v *visit) render(l *load) {
 	if v.waited {
 		rn.fwd += notCollapsed
 	}
-	rn.validating = v.stored != nil && v.stored.canValidate() && v.wantsWholePage() && (l == nil || !l.inDoubt)
+	rn.validating = v.stored != nil && v.stored.canValidate() && v.mayStore() && (l == nil || !l.inDoubt)
 	shared := l != nil && v.expectsToShare()
-	rn.rewritten = shared || rn.validating
+	rn.rewritten = shared && !v.partial || rn.validating
 
 	r := v.r
 	if l != nil || rn.rewritten {
@@ -57,6 +58,11 @@ func (v *visit) render(l *load) {
 		}
 		rn.urlTag = urlTag(sentURL(r))
 		r = r.Clone(renderContext{rn.ctx, rn})
+	}
+	rn.handled = r
+	if l != nil && !v.partial {
+		r.Header.Del("Range")
+		r.Header.Del("If-Range")
 	}
 	if rn.validating {
 		v.stored.askIfChanged(r.Header)
@@ -75,7 +81,7 @@ func (v *visit) render(l *load) {
 		rn.unanswered = true
 	case w.recanted || rn.cutShort.Load():
 		rn.count(errFailed)
-		rn.land(nil)
+		rn.fail(nil)
 		rn.stream()
 	case rn.recording:
 		rn.finish()
@@ -85,8 +91,14 @@ func (v *visit) render(l *load) {
 
 // end does what a panic left undone, so that it goes on its way and strands no one.
 func (rn *render) end() {
+	if rn.running != nil {
+		rn.fail(nil)
+	}
 	rn.land(nil)
 	rn.count(errPanicked)
+	if rn.handled != nil {
+		setPattern(rn.r, rn.handled.Pattern)
+	}
 	if rn.recording && rn.spill == nil {
 		rn.spill = io.Discard
 	}
@@ -100,7 +112,7 @@ func (rn *render) count(err error) {
 		return
 	}
 	rn.running = nil
-	if err == nil && rn.status >= http.StatusInternalServerError {
+	if err == nil && (rn.status >= http.StatusInternalServerError || isFailure(rn.status)) {
 		err = errFailed
 	}
 	rn.cache.stats.endRender(running, rn.key.resource, err)
@@ -109,6 +121,7 @@ func (rn *render) count(err error) {
 // route decides, from the status and header, where the body goes.
 func (rn *render) route(status int) io.Writer {
 	rn.status, rn.header = status, rn.w.Header().Clone()
+	setPattern(rn.r, rn.handled.Pattern)
 	rn.cutShort.Store(false) // no body has been copied yet
 	h := canonical(rn.header)
 	switch {
@@ -118,7 +131,7 @@ func (rn *render) route(status int) io.Writer {
 	case status == http.StatusOK && rn.r.Method == http.MethodHead:
 		rn.checkHead(h)
 	case isFailure(status):
-		rn.land(nil)
+		rn.fail(h)
 		if rn.mayServeOnFailure() {
 			rn.count(nil)
 			reset(rn.w.Header(), rn.outer)
@@ -127,13 +140,18 @@ func (rn *render) route(status int) io.Writer {
 		}
 	case rn.unanswered && rn.cache.holds(rn.key, rn.stored):
 		rn.cache.drop(rn.key)
-	case rn.load != nil && !isStream(h) && declaredLength(h) <= rn.cache.cfg.MaxBodyBytes &&
-		rn.cache.admit(rn.r, status, h, rn.began) != nil:
+	case rn.partial:
+		rn.judgeRange(status, h)
+	case rn.mayRecord(status, h, declaredLength(h)):
 		rn.recording = true
 		return rn
 	}
 	rn.decline()
 	return rn.pass()
+}
+
+func (rn *render) mayRecord(status int, h http.Header, length int64) bool {
+	return rn.load != nil && !isStream(h) && length <= rn.cache.cfg.MaxBodyBytes && rn.admit(status, h) != nil
 }
 
 // checkHead drops the stored page if the answer to a HEAD shows that it is outdated.

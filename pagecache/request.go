@@ -5,16 +5,12 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"strings"
 )
 
-// bypasses reports whether the fields of a GET or HEAD make it none of the cache's business.
-func (c *Cache) bypasses(r *http.Request) bool {
-	// Only the handler may judge these two preconditions.
-	if hasAny(r.Header, "Upgrade", "If-Match", "If-Unmodified-Since") {
-		return true
-	}
-	return hasAny(r.Header, "Authorization", "Cookie") && (c.cfg.AllowCredentials == nil || !c.cfg.AllowCredentials(r))
+// bypasses reports whether the fields of a GET or HEAD make it none of the cache's business. Only the handler may
+// judge these two preconditions.
+func bypasses(r *http.Request) bool {
+	return hasAny(r.Header, "Upgrade", "If-Match", "If-Unmodified-Since")
 }
 
 // peekBody reports whether r has a body, and returns a request from which all of it can still be read.
@@ -41,6 +37,9 @@ func peekBody(r *http.Request) (_ *http.Request, hasBody bool) {
 	return &peeked, true
 }
 
-// asksForBytes reports whether a request has a Range that the cache can serve. It ignores other units
-// (RFC 9110, 14.2).
-func asksForBytes(request http.Header) bool { return strings.HasPrefix(request.Get("Range"), "bytes=") }
+// setPattern tells outer middleware the route, which ServeMux has written to a copy of r, or to an earlier request.
+func setPattern(r *http.Request, pattern string) {
+	if pattern != "" && pattern != r.Pattern {
+		r.Pattern = pattern
+	}
+}

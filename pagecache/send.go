@@ -41,6 +41,7 @@ func unreport(h http.Header) {
 
 // reuse answers r with a page that was rendered for someone else.
 func (p *page) reuse(w http.ResponseWriter, r *http.Request, now time.Time, params string) {
+	setPattern(r, p.pattern)
 	h := w.Header()
 	declareLength(h, h, p.status, p.body)
 	apply(p.edits, h)
@@ -55,11 +56,7 @@ func (p *page) reuse(w http.ResponseWriter, r *http.Request, now time.Time, para
 	if _, typed := h["Content-Type"]; !typed && r.Method == http.MethodHead && len(p.body) > 0 && !hasAny(h, "Content-Encoding") {
 		h.Set("Content-Type", http.DetectContentType(p.body)) // as net/http does for a GET
 	}
-	if p.status == http.StatusOK && r.Method == http.MethodGet && asksForBytes(r.Header) && !v.heldBy(r.Header) {
-		http.ServeContent(w, r, "", v.modified, bytes.NewReader(p.body))
-	} else if sendHeader(w, r, p.status, v) {
-		_, _ = w.Write(p.body) // it fails only when the visitor has left
-	}
+	send(w, r, p.status, v, p.body)
 }
 
 // declareLength sets Content-Length in h, unless outer middleware is going to encode the body.
@@ -69,12 +66,28 @@ func declareLength(h, outer http.Header, status int, body []byte) {
 	}
 }
 
-// sendHeader sends w's header with the status, or with a 304 if the visitor has this version.
-func sendHeader(w http.ResponseWriter, r *http.Request, status int, v validators) (wantsBody bool) {
-	if status == http.StatusOK && v.heldBy(r.Header) {
+// send sends w's header and the body, or a range of that, or a 304 if the visitor has this version.
+func send(w http.ResponseWriter, r *http.Request, status int, v validators, body []byte) {
+	switch {
+	case status == http.StatusOK && v.heldBy(r.Header):
 		sendNotModified(w)
-		return false
+	case status == http.StatusOK && r.Method == http.MethodGet && asksForBytes(r.Header):
+		http.ServeContent(w, r, "", v.modified, bytes.NewReader(body))
+	default:
+		w.WriteHeader(status)
+		if status != http.StatusNoContent && r.Method != http.MethodHead {
+			_, _ = w.Write(body) // it fails only when the visitor has left
+		}
 	}
-	w.WriteHeader(status)
-	return status != http.StatusNoContent && r.Method != http.MethodHead
+}
+
+// afterHeader is a writer for send, with something to do between the header and the body.
+type afterHeader struct {
+	http.ResponseWriter
+	do func()
+}
+
+func (w afterHeader) WriteHeader(status int) {
+	w.ResponseWriter.WriteHeader(status)
+	w.do()
 }

@@ -122,11 +122,11 @@ func (s *site) startGet(target string, fields ...string) <-chan reply {
 	return s.start(request(http.MethodGet, target, fields...))
 }
 
-// crowd has n visitors ask for "/" at once. Visitor 0 comes first, and each names itself in X-User.
+// crowd has n visitors ask for "/" at once. Visitor 0 comes first, and each names itself in X-Visitor.
 func (s *site) crowd(n int, fields ...string) []reply {
 	pending := make([]<-chan reply, n)
 	for i := range pending {
-		pending[i] = s.startGet("/", append([]string{fmt.Sprint("X-User: ", i)}, fields...)...)
+		pending[i] = s.startGet("/", append([]string{fmt.Sprint("X-Visitor: ", i)}, fields...)...)
 	}
 	replies := make([]reply, n)
 	for i, done := range pending {

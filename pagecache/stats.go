@@ -18,8 +18,8 @@ import (
 //
 // Every request counts in one of Hits, StaleHits, Misses and [Cache.Bypassed]. Coalesced are the misses
 // that another visitor's render answered. Loads are the renders: the runs of the handler for a miss or a
-// refresh, each timed until its response begins to leave. A render fails by a panic or a status of 500
-// or more. Entries are the pages, and the small notes kept on URLs that vary or cannot be shared.
+// refresh, each timed until its response begins to leave. A render fails by a panic or a status of 408,
+// 429, or 500 or more. Entries are the pages, and the small notes kept on URLs that vary or cannot be shared.
 func (c *Cache) Stats() defter.Stats {
 	held := c.pages.Stats()
 	s := c.stats.renders()

@@ -16,9 +16,12 @@ func (rn *render) flush() error {
 		return nil
 	}
 	if rn.recording && rn.spill == nil {
+		if asksForBytes(rn.r.Header) && declaredLength(canonical(rn.header)) >= 0 {
+			return nil // its range is cut from the whole, which is no stream
+		}
 		rn.patience = time.AfterFunc(streamPatience, rn.load.dismiss)
 		rn.release()
-		if _, ok := audience(rn.r, canonical(rn.w.Header())); !ok { // as outer middleware has left it
+		if _, ok := rn.audience(canonical(rn.w.Header())); !ok { // as outer middleware has left it
 			rn.stream()
 		}
 	}

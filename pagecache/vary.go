@@ -14,6 +14,7 @@ import (
 const (
 	maxVariants = 32 // the slots of one resource; a page that does not vary is in slot 0
 	indexSlot   = -1
+	rangeSlot   = -2 // see range.go
 )
 
 // notInNames are the delimiters of RFC 9110, 5.6.2, and white space.

@@ -63,10 +63,10 @@ func TestVaryThatDiffersByVariant(t *testing.T) {
 
 func TestVariantsAreBounded(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := newSite(t, slow(echo("X-User", "Cache-Control: max-age=3600", "Vary: X-User")))
+		s := newSite(t, slow(echo("X-Visitor", "Cache-Control: max-age=3600", "Vary: X-Visitor")))
 		visit := func(n int) {
 			for i := range n {
-				assert.Equal(t, fmt.Sprint(i), s.get("/", fmt.Sprint("X-User: ", i)).body)
+				assert.Equal(t, fmt.Sprint(i), s.get("/", fmt.Sprint("X-Visitor: ", i)).body)
 			}
 		}
 		visit(32)

@@ -18,12 +18,13 @@ type visit struct {
 	r     *http.Request
 	asked directives
 
-	key    key
-	found  *page  // what the slot held: this visitor's page, another variant, a marker or nil
-	stored *page  // found, if it is this visitor's page
-	fwd    string // why the handler is needed
-	waited bool   // for a flight that was of no use
-	missed bool   // it has been counted as a miss, whatever it finds later
+	key     key
+	found   *page  // what the slot held: this visitor's page, another variant, a marker or nil
+	stored  *page  // found, if it is this visitor's page
+	fwd     string // why the handler is needed
+	partial bool   // the handler is to see its Range; key and found are then those of rangeSlot
+	waited  bool   // for a flight that was of no use
+	missed  bool   // it has been counted as a miss, whatever it finds later
 }
 
 func (v *visit) serve() {
@@ -36,11 +37,14 @@ func (v *visit) serve() {
 			v.missed = true
 			v.cache.stats.countMiss(v.key.resource)
 		}
+		if v.stored != nil && v.stored.paused(time.Now()) && v.serveOnFailure(hit) {
+			return
+		}
 		if v.asked.onlyIfCached {
 			v.giveUp()
 			return
 		}
-		if !v.wantsWholePage() {
+		if !v.mayStore() {
 			break
 		}
 		if v.fetch() {
@@ -50,19 +54,20 @@ func (v *visit) serve() {
 	v.render(nil)
 }
 
-// wantsWholePage reports whether the handler's answer to this request could be stored. The others
-// use a stored page if there is one, and otherwise reach the handler as they are.
-func (v *visit) wantsWholePage() bool {
-	return v.r.Method == http.MethodGet && !hasAny(v.r.Header, "Range") && !v.asked.noStore && !v.asked.onlyIfCached
+// mayStore reports whether the request may lead to a stored page. The others use one if there is one, and
+// otherwise reach the handler as they are.
+func (v *visit) mayStore() bool {
+	return v.r.Method == http.MethodGet && !v.asked.noStore && !v.asked.onlyIfCached &&
+		(!hasAny(v.r.Header, "Range") || asksForBytes(v.r.Header))
 }
 
 func (v *visit) lookUp() {
-	v.key.slot, v.stored, v.fwd = 0, nil, fwdURIMiss
+	v.key.slot, v.stored, v.partial, v.fwd = 0, nil, false, fwdURIMiss
 	// A page is stored after its index, so reading in this order never sees the page alone.
 	rec, _ := v.cache.pages.Get(v.key)
 	if x, varies := v.cache.pages.Get(key{v.key.resource, indexSlot}); varies {
 		v.fwd = fwdVaryMiss
-		if slot, ok := x.index.slot(v.r.Header, v.wantsWholePage()); !ok {
+		if slot, ok := x.index.slot(v.r.Header, v.mayStore()); !ok {
 			rec = record{}
 		} else if slot != 0 {
 			v.key.slot = slot
@@ -72,6 +77,8 @@ func (v *visit) lookUp() {
 	v.found = rec.page
 	if p := v.found; p != nil && !p.isMarker() && p.matches(v.r.Header) {
 		v.stored = p
+	} else if asksForBytes(v.r.Header) {
+		v.lookUpRange()
 	}
 }
 
@@ -90,7 +97,7 @@ func (v *visit) serveStored() bool {
 	}
 	v.countHit(stale)
 	claimed := false
-	if stale && p.whileRevalidate > 0 && !v.asked.noStore {
+	if stale && p.whileRevalidate > 0 && !v.asked.noStore && !p.paused(now) && !v.cookiesHidden() {
 		claimed = p.claimed.CompareAndSwap(false, true)
 	}
 	if claimed {
@@ -124,6 +131,10 @@ func (v *visit) fetch() (answered bool) {
 		}
 		defer v.found.claimed.Store(false)
 	}
+	if v.cookiesHidden() {
+		v.render(nil)
+		return true
+	}
 	since := v.cache.invalidations.End()
 	l, leads := v.cache.join(v.key, v.found)
 	switch {
@@ -152,6 +163,8 @@ func (v *visit) follow(p *page, err error) (answered bool) {
 			v.giveUp()
 		}
 		return true
+	case p.wholeFits:
+		return false
 	case p.isMarker():
 		v.stored = nil
 	case !p.matches(v.r.Header):
@@ -167,19 +180,6 @@ func (v *visit) follow(p *page, err error) (answered bool) {
 	v.waited = true
 	v.render(nil)
 	return true
-}
-
-// mayServeOnFailure reports whether stale-if-error applies. It never does to an invalidated page.
-func (v *visit) mayServeOnFailure() bool {
-	return v.stored != nil && v.stored.coversFailure(v.asked, time.Now()) && v.cache.holds(v.key, v.stored)
-}
-
-func (v *visit) serveOnFailure(params string) bool {
-	ok := v.mayServeOnFailure()
-	if ok {
-		v.stored.reuse(v.w, v.r, time.Now(), params+detailStaleIfError)
-	}
-	return ok
 }
 
 // giveUp answers a visitor who has no stored page, and will not wait for one. A response that the
