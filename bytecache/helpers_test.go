@@ -46,7 +46,7 @@ func audit(t testing.TB, c *Cache) {
 	for i := range c.shards {
 		s := &c.shards[i]
 		s.mu.Lock()
-		defer s.mu.Unlock() //nolint:revive // see above
+		defer s.mu.Unlock()
 		assert.NoError(t, s.index.Check())
 		assert.NoError(t, s.records.Check(s.index.Len()))
 		assert.LessOrEqual(t, s.due, s.index.Earliest())

@@ -20,7 +20,7 @@ func (v *visit) serveAndRefresh(now time.Time) {
 			v.w.Header().Set("Connection", "close") // or the visitor's next request would wait for the render
 		}
 	}
-	behind, refreshing := v.withoutVisitor(ctx, w), false
+	behind, sent, refreshing := v.withoutVisitor(ctx, w), v.w.Header(), false
 	defer func() {
 		if !refreshing {
 			v.stored.claimed.Store(false)
@@ -30,7 +30,7 @@ func (v *visit) serveAndRefresh(now time.Time) {
 	}()
 	v.stored.reuse(afterHeader{v.w, func() {
 		// A page that is rendered for this request could hold the token that goes with its cookie.
-		refreshing = !hasAny(canonical(v.w.Header()), "Set-Cookie")
+		refreshing = !hasAny(canonical(sent), "Set-Cookie")
 		if refreshing && detached {
 			go behind.refresh(w)
 		}
