@@ -224,7 +224,8 @@ func (m *mutation) commitLocked(s *shard, ch *change, key erased.Key, value eras
 		m.deleteLocked(s, ch, key.Hash, old)
 	case opNone:
 		if old.Found() && ch.reloadAt != 0 {
-			s.values.SetAttr(old, reloadColumn, ch.reloadAt)
+			due := m.st.reloadTime(deadlineOf(old), old.Attr(reloadColumn))
+			s.values.SetAttr(old, reloadColumn, max(due, ch.reloadAt)) // a pause never brings a reload forward
 		}
 	}
 	if ch.failure.err != nil {
