@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -14,40 +16,47 @@ import (
 
 // A script is a source that has its answers ready, and pauses before it gives them. Its methods are
 // the kinds of loader.
-type script struct {
+type script[K comparable] struct {
+	keys    numbering[K]
 	answers map[int]Loaded[item]
 	pause   func(keys ...int)
 }
 
-func (s script) loadWith(_ context.Context, key int) (item, Options, error) {
-	s.pause(key)
-	a := s.answers[key]
+func (s script[K]) answer(key K) Loaded[item] { return s.answers[s.keys.number(key)] }
+
+func (s script[K]) loadWith(_ context.Context, key K) (item, Options, error) {
+	s.pause(s.keys.number(key))
+	a := s.answer(key)
 	return a.Value, a.Options, a.Err
 }
 
-func (s script) load(ctx context.Context, key int) (item, error) {
+func (s script[K]) load(ctx context.Context, key K) (item, error) {
 	value, _, err := s.loadWith(ctx, key)
 	return value, err
 }
 
 // quick answers for half of the values, and passes on the rest.
-func (s script) quick(ctx context.Context, key int) (item, Options, error) {
-	if a := s.answers[key]; a.Value.ID%2 == 0 || errors.Is(a.Err, errDown) {
+func (s script[K]) quick(ctx context.Context, key K) (item, Options, error) {
+	if a := s.answer(key); a.Value.ID%2 == 0 || errors.Is(a.Err, errDown) {
 		return item{}, Options{}, errors.ErrUnsupported
 	}
 	return s.loadWith(ctx, key)
 }
 
-func (s script) loadManyWith(_ context.Context, keys []int) (map[int]Loaded[item], error) {
-	s.pause(keys...)
-	return s.answers, nil // what was not asked for must be ignored
+func (s script[K]) loadManyWith(_ context.Context, keys []K) (map[K]Loaded[item], error) {
+	s.pause(s.keys.numbers(keys)...)
+	answers := map[K]Loaded[item]{}
+	for number, a := range s.answers {
+		answers[s.keys[number]] = a
+	}
+	return answers, nil // what was not asked for must be ignored
 }
 
-func (s script) loadMany(_ context.Context, keys []int) (values map[int]item, err error) {
-	s.pause(keys...)
-	values = map[int]item{}
+func (s script[K]) loadMany(_ context.Context, keys []K) (values map[K]item, err error) {
+	s.pause(s.keys.numbers(keys)...)
+	values = map[K]item{}
 	for _, key := range keys {
-		if a := s.answers[key]; a.Err == nil {
+		if a := s.answer(key); a.Err == nil {
 			values[key] = a.Value
 		} else if errors.Is(a.Err, errDown) {
 			err = a.Err
@@ -56,38 +65,38 @@ func (s script) loadMany(_ context.Context, keys []int) (values map[int]item, er
 	return values, err
 }
 
-type itemEntries = map[int]Entry[int, item]
+type itemEntries[K comparable] = map[K]Entry[K, item]
 
 // A loadMethod is a loading method of Cache, in the shape of GetOrLoadManyWith.
-type loadMethod struct {
+type loadMethod[K comparable] struct {
 	plain   bool // its loader gives no options, and it returns values alone
 	bulk    bool
 	via     bool // it has a quick loader, which Stats.Loading leaves out
 	refresh bool // it loads whatever the cache holds
-	call    func(ctx context.Context, keys []int, s script) (itemEntries, error)
+	call    func(ctx context.Context, keys []K, s script[K]) (itemEntries[K], error)
 }
 
-func singleLoad(get func(context.Context, int, LoaderWith[int, item]) (Entry[int, item], error)) loadMethod {
-	return loadMethod{call: func(ctx context.Context, keys []int, s script) (itemEntries, error) {
+func singleLoad[K comparable](get func(context.Context, K, LoaderWith[K, item]) (Entry[K, item], error)) loadMethod[K] {
+	return loadMethod[K]{call: func(ctx context.Context, keys []K, s script[K]) (itemEntries[K], error) {
 		return entriesOf(get(ctx, keys[0], s.loadWith))
 	}}
 }
 
-func plainLoad(get func(context.Context, int, Loader[int, item]) (item, error)) loadMethod {
-	return loadMethod{plain: true, call: func(ctx context.Context, keys []int, s script) (itemEntries, error) {
+func plainLoad[K comparable](get func(context.Context, K, Loader[K, item]) (item, error)) loadMethod[K] {
+	return loadMethod[K]{plain: true, call: func(ctx context.Context, keys []K, s script[K]) (itemEntries[K], error) {
 		value, err := get(ctx, keys[0], s.load)
-		return entriesOf(Entry[int, item]{Key: keys[0], Value: value}, err)
+		return entriesOf(Entry[K, item]{Key: keys[0], Value: value}, err)
 	}}
 }
 
-func entriesOf(e Entry[int, item], err error) (itemEntries, error) {
+func entriesOf[K comparable](e Entry[K, item], err error) (itemEntries[K], error) {
 	if err != nil {
 		return nil, err
 	}
-	return itemEntries{e.Key: e}, nil
+	return itemEntries[K]{e.Key: e}, nil
 }
 
-func (m *machine) GetOrLoad(t *rapid.T) {
+func (m *machine[K]) GetOrLoad(t *rapid.T) {
 	if rapid.Bool().Draw(t, "with options") {
 		m.load(t, singleLoad(m.cache.GetOrLoadWith))
 	} else {
@@ -95,13 +104,13 @@ func (m *machine) GetOrLoad(t *rapid.T) {
 	}
 }
 
-func (m *machine) GetOrLoadVia(t *rapid.T) {
-	m.load(t, loadMethod{via: true, call: func(ctx context.Context, keys []int, s script) (itemEntries, error) {
+func (m *machine[K]) GetOrLoadVia(t *rapid.T) {
+	m.load(t, loadMethod[K]{via: true, call: func(ctx context.Context, keys []K, s script[K]) (itemEntries[K], error) {
 		return entriesOf(m.cache.GetOrLoadVia(ctx, keys[0], s.quick, s.loadWith))
 	}})
 }
 
-func (m *machine) Refresh(t *rapid.T) {
+func (m *machine[K]) Refresh(t *rapid.T) {
 	method := plainLoad(m.cache.Refresh)
 	if rapid.Bool().Draw(t, "with options") {
 		method = singleLoad(m.cache.RefreshWith)
@@ -110,16 +119,16 @@ func (m *machine) Refresh(t *rapid.T) {
 	m.load(t, method)
 }
 
-func (m *machine) GetOrLoadMany(t *rapid.T) {
+func (m *machine[K]) GetOrLoadMany(t *rapid.T) {
 	plain := !rapid.Bool().Draw(t, "with options")
-	m.load(t, loadMethod{plain: plain, bulk: true, call: func(ctx context.Context, keys []int, s script) (itemEntries, error) {
+	m.load(t, loadMethod[K]{plain: plain, bulk: true, call: func(ctx context.Context, keys []K, s script[K]) (itemEntries[K], error) {
 		if !plain {
 			return m.cache.GetOrLoadManyWith(ctx, keys, s.loadManyWith)
 		}
 		values, err := m.cache.GetOrLoadMany(ctx, keys, s.loadMany)
-		entries := itemEntries{}
+		entries := itemEntries[K]{}
 		for key, value := range values {
-			entries[key] = Entry[int, item]{Key: key, Value: value}
+			entries[key] = Entry[K, item]{Key: key, Value: value}
 		}
 		return entries, err
 	}})
@@ -139,17 +148,17 @@ type loadedKey struct {
 
 func (k *loadedKey) serve(r *record) { k.want, k.stale, k.expires = r, !r.live(), r.deadline }
 
-func (m *machine) load(t *rapid.T, method loadMethod) {
+func (m *machine[K]) load(t *rapid.T, method loadMethod[K]) {
 	keys := []int{m.drawKey(t)}
 	if method.bulk {
 		keys = append(keys, rapid.SliceOfN(anyKey, 0, 4).Draw(t, "more keys")...)
 	}
 	model, answers := m.drawAnswers(t, keys, method)
-	var got itemEntries
+	var got itemEntries[K]
 	var err error
 	errorHits := m.cache.Stats().ErrorHits
 	p := m.begin(t, keys, func(ctx context.Context, pause func(...int)) {
-		got, err = method.call(ctx, keys, script{answers, pause})
+		got, err = method.call(ctx, m.keys.of(keys), script[K]{m.keys, answers, pause})
 	})
 
 	for _, pause := range p.pauses {
@@ -186,7 +195,7 @@ func (m *machine) load(t *rapid.T, method loadMethod) {
 	require.Zero(t, stats.Loading+stats.Queued, "loads that are left")
 }
 
-func (m *machine) drawAnswers(t *rapid.T, keys []int, method loadMethod) (map[int]*loadedKey, map[int]Loaded[item]) {
+func (m *machine[K]) drawAnswers(t *rapid.T, keys []int, method loadMethod[K]) (map[int]*loadedKey, map[int]Loaded[item]) {
 	model, answers := map[int]*loadedKey{}, map[int]Loaded[item]{}
 	failure := rapid.SampledFrom([]error{ErrNotFound, errDown}).Draw(t, "failure")
 	for _, key := range keys {
@@ -207,7 +216,7 @@ func (m *machine) drawAnswers(t *rapid.T, keys []int, method loadMethod) (map[in
 }
 
 // lookUp checks the cache's choice to load the key or not, and notes what answers without the load.
-func (m *machine) lookUp(t *rapid.T, key int, k *loadedKey, method loadMethod) {
+func (m *machine[K]) lookUp(t *rapid.T, key int, k *loadedKey, method loadMethod[K]) {
 	r, failure := m.records[key], m.failures[key]
 	switch {
 	case method.refresh:
@@ -217,8 +226,7 @@ func (m *machine) lookUp(t *rapid.T, key int, k *loadedKey, method loadMethod) {
 		m.use(r)
 		k.serve(r)
 		due := !r.reloadAt.IsZero() && !time.Now().Before(r.reloadAt)
-		retried := !r.reloadAt.IsZero() && !r.paused.IsZero() // a failed Refresh may be tried again sooner
-		require.True(t, !k.asked || due || retried, "key %d was reloaded too soon", key)
+		require.True(t, !k.asked || due, "key %d was reloaded too soon", key)
 		require.True(t, k.asked || !due || failure.live() || time.Now().Before(r.paused), "key %d is due, and was not reloaded", key)
 	case r.within(m.cfg.StaleWhileRevalidate):
 		k.serve(r)
@@ -235,7 +243,7 @@ func (m *machine) lookUp(t *rapid.T, key int, k *loadedKey, method loadMethod) {
 }
 
 // land lets one call of the loader return, and models what the cache makes of its answers.
-func (m *machine) land(t *rapid.T, pause *userPause, model map[int]*loadedKey, method loadMethod) {
+func (m *machine[K]) land(t *rapid.T, pause *userPause, model map[int]*loadedKey, method loadMethod[K]) {
 	rejections := m.cache.Stats().Rejections
 	pause.release()
 	m.several = len(pause.keys) > 1
@@ -270,7 +278,7 @@ func (m *machine) land(t *rapid.T, pause *userPause, model map[int]*loadedKey, m
 }
 
 // recordOf returns the record of a load that ends now.
-func (m *machine) recordOf(a Loaded[item], method loadMethod) *record {
+func (m *machine[K]) recordOf(a Loaded[item], method loadMethod[K]) *record {
 	r := m.newRecord(a.Value, a.Options)
 	switch {
 	case a.Err == nil:
@@ -289,7 +297,7 @@ func (m *machine) recordOf(a Loaded[item], method loadMethod) *record {
 	return negative
 }
 
-func (m *machine) remember(key int, failure *record) {
+func (m *machine[K]) remember(key int, failure *record) {
 	if errors.Is(failure.err, ErrNotFound) {
 		m.drop(key, Deleted)
 	} else if r := m.records[key]; r != nil {
@@ -302,15 +310,20 @@ func (m *machine) remember(key int, failure *record) {
 }
 
 // storeQuietly models writes whose refusal shows only in Stats, which had counted so many before.
-func (m *machine) storeQuietly(t *rapid.T, values map[int]*record, rejections uint64) {
+func (m *machine[K]) storeQuietly(t *rapid.T, values map[int]*record, rejections uint64) {
 	var refused []int
 	if m.cache.Stats().Rejections > rejections {
-		stored := m.stored(t)
+		stored := m.stored()
 		for key, r := range values {
-			if !stored[r.value] {
-				require.Error(t, m.refusals(key, r, slices.Collect(maps.Values(values))...), "key %d was refused without need", key)
-				refused = append(refused, key)
+			if stored[r.value] {
+				continue
 			}
+			if m.refusals(key, r, slices.Collect(maps.Values(values))...) != nil {
+				refused = append(refused, key)
+				continue
+			}
+			unseen := m.unseenEvictions() || m.cfg.OnRemove == nil && !m.servable(r)
+			require.True(t, unseen, "key %d was refused without need", key)
 		}
 	}
 	for key, r := range values {
@@ -322,14 +335,14 @@ func (m *machine) storeQuietly(t *rapid.T, values map[int]*record, rejections ui
 	}
 }
 
-func (m *machine) checkReplies(t *rapid.T, keys []int, model map[int]*loadedKey, method loadMethod, got itemEntries, err error) {
+func (m *machine[K]) checkReplies(t *rapid.T, keys []int, model map[int]*loadedKey, method loadMethod[K], got itemEntries[K], err error) {
 	var wantErr error
 	for _, key := range keys {
 		k := model[key]
 		if r := m.records[key]; k.fallback && errors.Is(k.want.err, errDown) && r.within(m.cfg.StaleIfError) {
 			k.serve(r)
 		}
-		e, found := got[key]
+		e, found := got[m.keys[key]]
 		require.Equal(t, k.want.err == nil, found, "whether key %d was found; the error is %v", key, err)
 		switch {
 		case found:
@@ -344,7 +357,7 @@ func (m *machine) checkReplies(t *rapid.T, keys []int, model map[int]*loadedKey,
 	require.ErrorIs(t, err, wantErr)
 }
 
-func (m *machine) WriteThrough(t *rapid.T) {
+func (m *machine[K]) WriteThrough(t *rapid.T) {
 	key, value := m.drawKey(t), m.newItem(t)
 	opts, plain := m.inherited(key), !rapid.Bool().Draw(t, "with options")
 	if !plain {
@@ -353,17 +366,17 @@ func (m *machine) WriteThrough(t *rapid.T) {
 	failure := rapid.SampledFrom([]error{nil, nil, errDown}).Draw(t, "failure")
 	var err error
 	p := m.begin(t, []int{key}, func(ctx context.Context, pause func(...int)) {
-		save := func(_ context.Context, k int, v item) error {
-			pause(k)
-			if k != key || v != value {
-				return fmt.Errorf("asked to save %d: %v", k, v)
+		save := func(_ context.Context, k K, v item) error {
+			pause(key)
+			if k != m.keys[key] || v != value {
+				return fmt.Errorf("asked to save %v: %v", k, v)
 			}
 			return failure
 		}
 		if plain {
-			err = m.cache.WriteThrough(ctx, key, value, save)
+			err = m.cache.WriteThrough(ctx, m.keys[key], value, save)
 		} else {
-			err = m.cache.WriteThroughWith(ctx, key, value, opts, save)
+			err = m.cache.WriteThroughWith(ctx, m.keys[key], value, opts, save)
 		}
 	})
 	m.meanwhile(t)
@@ -376,4 +389,94 @@ func (m *machine) WriteThrough(t *rapid.T) {
 		return
 	}
 	m.storeQuietly(t, map[int]*record{key: m.newRecord(value, opts)}, rejections)
+}
+
+// A pendingCall is a load, a save or a Restore that is held up in user code, while other commands run.
+type pendingCall struct {
+	keys  []int
+	began time.Time
+	ended chan struct{}
+
+	mu     sync.Mutex
+	pauses []*userPause // guarded by mu
+
+	// What happened meanwhile.
+	overruled   map[int]bool
+	invalidated []string
+	cleared     bool
+}
+
+// A userPause is one call of a loader, a save or a reader.
+type userPause struct {
+	keys   []int
+	resume func()
+}
+
+// begin makes the call on another goroutine, and returns once it has ended or paused. The call's user
+// code pauses by calling pause with the keys that it was given.
+func (m *machine[K]) begin(t *rapid.T, keys []int, call func(ctx context.Context, pause func(keys ...int))) *pendingCall {
+	p := &pendingCall{keys: keys, began: time.Now(), ended: make(chan struct{}), overruled: map[int]bool{}}
+	ctx := t.Context() // its end frees the goroutines of a test that has failed
+	go func() {
+		defer close(p.ended)
+		call(ctx, func(keys ...int) {
+			paused, resume := context.WithCancel(ctx)
+			p.mu.Lock()
+			p.pauses = append(p.pauses, &userPause{keys, resume})
+			p.mu.Unlock()
+			<-paused.Done()
+		})
+	}()
+	synctest.Wait()
+	m.pending = p
+	return p
+}
+
+// meanwhile runs a few commands that do not wait for the pending call.
+func (m *machine[K]) meanwhile(t *rapid.T) {
+	commands := map[string]func(*rapid.T){
+		"Get": m.Get, "Set": m.Set, "SetWith": m.SetWith, "SetIfAbsent": m.SetIfAbsent, "Update": m.Update, "Fill": m.Fill,
+		"Delete": m.Delete, "DeleteIf": m.DeleteIf, "DeleteMany": m.DeleteMany, "InvalidateTag": m.invalidateTag, "Wait": m.Wait,
+	}
+	names := rapid.SampledFrom(slices.Sorted(maps.Keys(commands)))
+	m.checkDepartures(t)
+	for range rapid.IntRange(0, 2).Draw(t, "commands meanwhile") {
+		commands[names.Draw(t, "meanwhile")](t)
+		m.Check(t)
+	}
+}
+
+// release lets the paused code return, and waits for what follows from it.
+func (p *userPause) release() {
+	p.resume()
+	synctest.Wait()
+}
+
+// finish is release for a call that pauses once.
+func (m *machine[K]) finish(t *rapid.T) {
+	require.Len(t, m.pending.pauses, 1)
+	m.pending.pauses[0].release()
+	m.end(t)
+}
+
+func (m *machine[K]) end(t *rapid.T) {
+	select {
+	case <-m.pending.ended:
+		m.pending = nil
+	default:
+		t.Fatalf("the call has not returned")
+	}
+}
+
+// overrule notes a write to the key. p may be nil.
+func (p *pendingCall) overrule(key int) {
+	if p != nil {
+		p.overruled[key] = true
+	}
+}
+
+// outdated reports whether something that happened meanwhile keeps the call from storing a result.
+func (p *pendingCall) outdated(key int, tags []string) bool {
+	invalidated := func(tag string) bool { return slices.Contains(p.invalidated, tag) }
+	return p.cleared || p.overruled[key] || slices.ContainsFunc(tags, invalidated)
 }

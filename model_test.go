@@ -3,12 +3,14 @@ package defter
 import (
 	"errors"
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
+
+	"github.com/defter/defter/internal/erased"
 )
 
 // entryOverhead is more than a cache charges for the bookkeeping of one entry.
@@ -47,6 +49,14 @@ func (r *record) withinAt(at time.Time, window time.Duration) bool {
 	return r != nil && (r.deadline.IsZero() || at.Before(earlier(r.deadline.Add(window), r.notAfter)))
 }
 
+// causeOfLoss is for a value that leaves though no call removed it.
+func (r *record) causeOfLoss() Cause {
+	if r.live() {
+		return Evicted
+	}
+	return Expired
+}
+
 // setDeadline takes the zero time for never.
 func (r *record) setDeadline(deadline time.Time) { r.deadline = earlier(deadline, r.notAfter) }
 
@@ -65,10 +75,13 @@ type departure struct {
 }
 
 // A machine drives a cache and its model. The model does not predict evictions and sweeps: it hears
-// of them from OnRemove, and checks that each was allowed.
-type machine struct {
-	cache    *Cache[int, item]
-	cfg      modelConfig
+// of them from OnRemove, or without that sees what is gone, and checks that each was allowed.
+//
+// The model knows each key by its number in keys.
+type machine[K comparable] struct {
+	cache    *Cache[K, item]
+	cfg      Config[K, item]
+	keys     numbering[K]
 	hashMask uint64
 
 	records  map[int]*record
@@ -79,37 +92,42 @@ type machine struct {
 	callbacks sync.Mutex // orders the writes to left, since sweeps and loads have goroutines of their own
 
 	// Of the present step, which checkDepartures ends.
-	step     int
-	leaving  map[item]Cause // what it must report
-	left     []departure    // what it did report
-	written  int            // the key that it stored, or -1
-	several  bool           // it stored several keys, in an order that the model does not know
-	mayEvict bool           // it may have needed room
+	step      int
+	evictions uint64         // what Stats had counted before it
+	leaving   map[item]Cause // what it must report
+	left      []departure    // what it did report
+	written   int            // the key that it stored, or -1
+	several   bool           // it stored several keys, in an order that the model does not know
+	mayEvict  bool           // it may have needed room
 }
 
-func newMachine(t *rapid.T, cfg modelConfig, hashMask uint64) *machine {
-	m := &machine{hashMask: hashMask, records: map[int]*record{}, failures: map[int]*record{}, leaving: map[item]Cause{}, written: -1}
-	cfg.OnRemove = func(key int, value item, cause Cause) {
-		m.callbacks.Lock()
-		defer m.callbacks.Unlock()
-		m.left = append(m.left, departure{key, value, cause})
+func newMachine[K comparable](t *rapid.T, row matrixRow, keys numbering[K]) *machine[K] {
+	m := &machine[K]{keys: keys, hashMask: row.hashMask, written: -1}
+	m.records, m.failures, m.leaving = map[int]*record{}, map[int]*record{}, map[item]Cause{}
+	cfg := drawConfig[K](t, row)
+	if !row.plain && rapid.IntRange(0, 2).Draw(t, "OnRemove") < 2 {
+		cfg.OnRemove = func(key K, value item, cause Cause) {
+			m.callbacks.Lock()
+			defer m.callbacks.Unlock()
+			m.left = append(m.left, departure{keys.number(key), value, cause})
+		}
 	}
 	if cfg.MaxBytes != 0 {
-		cfg.Size = func(_ int, value item) int64 { return value.Bytes }
+		cfg.Size = func(_ K, value item) int64 { return value.Bytes }
 	}
 	m.open(t, cfg)
 	return m
 }
 
-func (m *machine) open(t *rapid.T, cfg modelConfig) {
+func (m *machine[K]) open(t *rapid.T, cfg Config[K, item]) {
 	cache, err := New(cfg)
 	require.NoError(t, err)
 	setHashMask(cache, m.hashMask)
-	m.cache, m.cfg = cache, cache.Config()
+	m.cache, m.cfg, m.evictions = cache, cache.Config(), 0
 }
 
 var (
-	anyKey = rapid.IntRange(0, 39)
+	anyKey = rapid.IntRange(0, modelKeys-fillKeys)
 	anyTag = rapid.SampledFrom([]string{"a", "b", "c"})
 	anyTTL = rapid.SampledFrom([]time.Duration{0, time.Minute, 2 * time.Second, 1, -1, Forever})
 
@@ -132,24 +150,24 @@ var (
 )
 
 // drawKey favours the keys of the call under way.
-func (m *machine) drawKey(t *rapid.T) int {
+func (m *machine[K]) drawKey(t *rapid.T) int {
 	if m.pending != nil && len(m.pending.keys) > 0 && rapid.IntRange(0, 3).Draw(t, "elsewhere") < 3 {
 		return rapid.SampledFrom(m.pending.keys).Draw(t, "key")
 	}
 	return anyKey.Draw(t, "key")
 }
 
-func (m *machine) nextID() int {
+func (m *machine[K]) nextID() int {
 	m.serial++
 	return m.serial
 }
 
-func (m *machine) newItem(t *rapid.T) item {
+func (m *machine[K]) newItem(t *rapid.T) item {
 	share := rapid.SampledFrom([]float64{0, 0, 0.01, 0.05, 0.3, 0.5, 1.1}).Draw(t, "share")
 	return item{m.nextID(), int64(share * float64(m.cfg.MaxBytes))}
 }
 
-func (m *machine) newRecord(value item, opts Options) *record {
+func (m *machine[K]) newRecord(value item, opts Options) *record {
 	r := &record{value: value, notAfter: opts.NotAfter, cost: opts.Cost, pinned: opts.Pinned, tags: opts.Tags}
 	if opts.ExpiresAt.IsZero() {
 		m.startLife(r, opts.TTL, opts.Sliding || m.cfg.Sliding)
@@ -162,7 +180,7 @@ func (m *machine) newRecord(value item, opts Options) *record {
 }
 
 // planReload follows any new deadline but a slide's. It never puts off a reload.
-func (m *machine) planReload(r *record) {
+func (m *machine[K]) planReload(r *record) {
 	if m.cfg.RefreshBefore == 0 || r.deadline.IsZero() {
 		r.reloadAt = time.Time{}
 		return
@@ -175,7 +193,7 @@ func (m *machine) planReload(r *record) {
 }
 
 // startLife reads ttl as Options.TTL is read.
-func (m *machine) startLife(r *record, ttl time.Duration, sliding bool) {
+func (m *machine[K]) startLife(r *record, ttl time.Duration, sliding bool) {
 	r.ttl, r.exact = ttl, false
 	if ttl < 0 {
 		r.notAfter = earlier(r.notAfter, time.Now())
@@ -193,7 +211,7 @@ func (m *machine) startLife(r *record, ttl time.Duration, sliding bool) {
 }
 
 // inherited returns the options that a reload keeps, if it gives none of its own.
-func (m *machine) inherited(key int) Options {
+func (m *machine[K]) inherited(key int) Options {
 	r := m.records[key]
 	if !m.servable(r) {
 		return Options{}
@@ -202,23 +220,23 @@ func (m *machine) inherited(key int) Options {
 }
 
 // retention is how long past its deadline a value may be served.
-func (m *machine) retention() time.Duration {
+func (m *machine[K]) retention() time.Duration {
 	return max(m.cfg.StaleWhileRevalidate, m.cfg.StaleIfError)
 }
 
-func (m *machine) servable(r *record) bool { return r.within(m.retention()) }
+func (m *machine[K]) servable(r *record) bool { return r.within(m.retention()) }
 
-func (m *machine) protected(r *record) bool {
+func (m *machine[K]) protected(r *record) bool {
 	volatile := m.cfg.Policy == VolatileLRU || m.cfg.Policy == VolatileTTL
 	return r.pinned || m.cfg.Policy == NoEviction || volatile && r.deadline.IsZero()
 }
 
 // tight reports whether the cache may lack free room for n more keys.
-func (m *machine) tight(n int) bool {
+func (m *machine[K]) tight(n int) bool {
 	return m.cfg.MaxBytes != 0 || m.cfg.MaxEntries > 0 && len(m.records)+len(m.failures)+n > m.cfg.MaxEntries
 }
 
-func (m *machine) use(r *record) {
+func (m *machine[K]) use(r *record) {
 	r.used = m.step
 	if r.slide != 0 {
 		r.setDeadline(time.Now().Add(r.slide))
@@ -226,12 +244,12 @@ func (m *machine) use(r *record) {
 }
 
 // drop expects the key's value and its failure, if any, to leave.
-func (m *machine) drop(key int, cause Cause) {
+func (m *machine[K]) drop(key int, cause Cause) {
 	m.dropValue(key, cause)
 	delete(m.failures, key)
 }
 
-func (m *machine) dropValue(key int, cause Cause) {
+func (m *machine[K]) dropValue(key int, cause Cause) {
 	if r := m.records[key]; r != nil {
 		if !r.live() {
 			cause = Expired
@@ -242,7 +260,7 @@ func (m *machine) dropValue(key int, cause Cause) {
 }
 
 // store expects the record to take the key's place.
-func (m *machine) store(key int, r *record) {
+func (m *machine[K]) store(key int, r *record) {
 	m.drop(key, Replaced)
 	if !m.servable(r) {
 		m.leaving[r.value] = Expired
@@ -254,7 +272,7 @@ func (m *machine) store(key int, r *record) {
 
 // refusals returns the errors with which the cache may refuse a record. The others are those that the
 // same step may have stored first.
-func (m *machine) refusals(key int, r *record, others ...*record) error {
+func (m *machine[K]) refusals(key int, r *record, others ...*record) error {
 	var allowed []error
 	entries, bytes := 1, r.value.Bytes+entryOverhead+m.cache.engine.capacity.aside // the forecast's room is not for entries
 	if m.cfg.MaxBytes != 0 && bytes > m.cfg.MaxBytes {
@@ -277,7 +295,7 @@ func (m *machine) refusals(key int, r *record, others ...*record) error {
 }
 
 // Check runs after every command.
-func (m *machine) Check(t *rapid.T) {
+func (m *machine[K]) Check(t *rapid.T) {
 	m.checkDepartures(t)
 	if m.pending == nil {
 		require.NoError(t, m.cache.checkInvariants())
@@ -295,36 +313,72 @@ func (m *machine) Check(t *rapid.T) {
 	for key, r := range m.records {
 		require.True(t, r.withinAt(time.Now().Add(-2*time.Second), m.retention()), "key %d was not swept", key)
 	}
-	m.checkContents(t, m.cache)
+	m.checkContents(t)
 }
 
-// checkContents compares the entries of a cache with the model's.
-func (m *machine) checkContents(t *rapid.T, c *Cache[int, item]) {
-	want := map[int]item{}
-	for key, r := range m.records {
+// checkContents compares the entries of the cache with the model's.
+func (m *machine[K]) checkContents(t *rapid.T) {
+	c, want := m.cache, map[K]item{}
+	for number, r := range m.records {
+		key := m.keys[number]
 		e, ok := c.Peek(key)
 		if ok != r.live() || ok && (e.Value != r.value || !e.ExpiresAt.Equal(r.deadline)) {
-			t.Fatalf("key %d is %+v; want %+v until %v", key, e, r.value, r.deadline)
+			t.Fatalf("key %d is %+v; want %+v until %v", number, e, r.value, r.deadline)
 		}
 		if ok {
 			want[key] = r.value
 		}
 		e, ok = c.PeekStale(key)
 		if ok != m.servable(r) || ok && (e.Value != r.value || e.Stale == r.live()) {
-			t.Fatalf("PeekStale of key %d is %+v; want %+v until %v", key, e, r.value, r.deadline)
+			t.Fatalf("PeekStale of key %d is %+v; want %+v until %v", number, e, r.value, r.deadline)
 		}
 		if cost := attrsIn(c, key).cost; cost != r.cost {
-			t.Fatalf("key %d costs %v; want %v", key, cost, r.cost)
+			t.Fatalf("key %d costs %v; want %v", number, cost, r.cost)
 		}
 	}
 	if got := maps.Collect(c.All()); !maps.Equal(want, got) {
-		t.Fatalf("All differs (-want +got):\n%s", cmp.Diff(want, got))
+		require.Equal(t, want, got, "All")
 	}
 }
 
-// checkDepartures holds what OnRemove reported against what had to leave and what was allowed to.
-func (m *machine) checkDepartures(t *rapid.T) {
+// held returns the values in the cache's tables, whether they may be served or not.
+func (m *machine[K]) held() map[item]bool {
+	values := map[item]bool{}
+	m.cache.engine.eachShard(func(s *shard) {
+		for slot := range s.values.All() {
+			var value erased.Var[item]
+			slot.CopyValue(erased.To(&value))
+			values[value.V] = true
+		}
+	})
+	return values
+}
+
+// noteGone stands in for OnRemove, in a cache that has none.
+func (m *machine[K]) noteGone() {
+	held := m.held()
+	for value, cause := range m.leaving {
+		if !held[value] {
+			m.left = append(m.left, departure{value: value, cause: cause})
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(m.records)) {
+		if r := m.records[key]; !held[r.value] {
+			m.left = append(m.left, departure{key, r.value, r.causeOfLoss()})
+		}
+	}
+}
+
+// checkDepartures holds what has left against what had to leave and what was allowed to.
+func (m *machine[K]) checkDepartures(t *rapid.T) {
+	if m.cfg.OnRemove == nil {
+		m.noteGone()
+	}
+	evictions := m.evictions
 	for _, d := range m.left {
+		if d.cause == Evicted {
+			evictions++
+		}
 		if cause, ok := m.leaving[d.value]; ok {
 			evictedFirst := m.several && m.mayEvict && d.cause == Evicted
 			require.True(t, d.cause == cause || evictedFirst, "%v should have left as %v", d, cause)
@@ -336,17 +390,24 @@ func (m *machine) checkDepartures(t *rapid.T) {
 		if m.servable(r) {
 			m.checkVictim(t, d.key, r)
 		}
-		require.Equal(t, map[bool]Cause{true: Evicted, false: Expired}[r.live()], d.cause)
+		require.Equal(t, r.causeOfLoss(), d.cause)
 		delete(m.records, d.key)
 	}
-	require.Empty(t, m.leaving, "OnRemove did not run")
+	require.Empty(t, m.leaving, "these did not leave, or OnRemove did not run")
+	m.evictions = m.cache.Stats().Evictions
+	if !m.unseenEvictions() {
+		require.Equal(t, evictions, m.evictions, "Stats.Evictions")
+	}
 	m.callbacks.Lock()
 	defer m.callbacks.Unlock()
 	m.left, m.written, m.several, m.mayEvict = nil, -1, false, false
 	m.step++
 }
 
-func (m *machine) checkVictim(t *rapid.T, key int, victim *record) {
+// unseenEvictions reports whether the step may have stored a value and evicted it, with no word of either.
+func (m *machine[K]) unseenEvictions() bool { return m.cfg.OnRemove == nil && m.several && m.mayEvict }
+
+func (m *machine[K]) checkVictim(t *rapid.T, key int, victim *record) {
 	require.True(t, m.mayEvict, "key %d was evicted without need", key)
 	require.False(t, m.protected(victim), "key %d is protected", key)
 	if m.several {
@@ -356,6 +417,9 @@ func (m *machine) checkVictim(t *rapid.T, key int, victim *record) {
 	for k, other := range m.records {
 		if m.cfg.Shards > 1 || k == m.written || m.protected(other) || !other.live() {
 			continue
+		}
+		if m.cfg.OnRemove == nil && slices.ContainsFunc(m.left, func(d departure) bool { return d.value == other.value }) {
+			continue // it left too, and may have gone first
 		}
 		switch m.cfg.Policy {
 		case LRU, VolatileLRU:

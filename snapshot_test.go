@@ -11,6 +11,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -567,5 +568,149 @@ func TestRestoreStopsWhenTooManyTagsAreInvalidated(t *testing.T) {
 		err := c.Restore(interrupted(snapshotOf(t, 1, Options{Tags: []string{"a"}}), func() { c.InvalidateTag(make([]string, n)...) }))
 		assert.ErrorIs(t, err, wantErr)
 		assert.Equal(t, wantErr == nil, has(c, 0))
+	}
+}
+
+func TestF6TheNewCachesTTLLimitsAnEntryWithNoneOfItsOwn(t *testing.T) {
+	const day = 24 * time.Hour
+	for name, tc := range map[string]struct {
+		ttl     time.Duration // of the old cache
+		opts    Options
+		expires bool // in a day
+		want    time.Duration
+	}{
+		"no deadline":               {want: time.Minute},
+		"pinned":                    {opts: Options{Pinned: true}, want: time.Minute},
+		"a longer TTL":              {ttl: day, want: time.Minute},
+		"a shorter TTL":             {ttl: time.Second, want: time.Second},
+		"sliding":                   {ttl: day, opts: Options{Sliding: true}, want: time.Minute},
+		"its own TTL":               {opts: Options{TTL: day}, want: day},
+		"its own TTL, like the old": {ttl: day, opts: Options{TTL: day}, want: day},
+		"its own period":            {ttl: day, opts: Options{TTL: day, Sliding: true}, want: day},
+		"its own Forever":           {opts: Options{TTL: Forever}, want: Forever},
+		"its own deadline":          {ttl: time.Minute, expires: true, want: day},
+	} {
+		inBubble(t, name, func(t *testing.T) {
+			if tc.expires {
+				tc.opts.ExpiresAt = time.Now().Add(day)
+			}
+			c := mustNew(t, Config[int, int]{MaxEntries: 10, TTL: tc.ttl})
+			fill(t, c, 0, 1, tc.opts)
+			for range 2 { // a second restart must know as much as the first
+				data := saved(t, c)
+				c = mustNew(t, Config[int, int]{MaxEntries: 10, TTL: time.Minute})
+				require.NoError(t, c.Restore(data))
+				assert.Equal(t, tc.want, timeLeft(t, c))
+				c.Get(0)
+				assert.Equal(t, tc.want, timeLeft(t, c), "after a hit")
+			}
+		})
+	}
+}
+
+func TestF6ARestoreJittersOnlyWhatItShortens(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cfg := Config[int, int]{MaxEntries: 100, TTL: time.Minute, Jitter: 1}
+		first, second := mustNew(t, cfg), mustNew(t, cfg)
+		require.NoError(t, first.Restore(snapshotOf(t, 100, Options{})))
+		require.NoError(t, second.Restore(saved(t, first)))
+		lives := map[time.Duration]bool{}
+		for key := range 100 {
+			want, _ := first.Peek(key)
+			got, _ := second.Peek(key)
+			require.WithinRange(t, want.ExpiresAt, time.Now().Add(time.Minute), time.Now().Add(2*time.Minute))
+			require.WithinDuration(t, want.ExpiresAt, got.ExpiresAt, 0)
+			lives[time.Until(want.ExpiresAt)] = true
+		}
+		assert.Greater(t, len(lives), 50)
+	})
+}
+
+func TestF6ARestoreLeavesAStaleValueAlone(t *testing.T) {
+	for name, savedBytes := range map[string]int64{"with room": 0, "with none": 600 << 10} {
+		inBubble(t, name, func(t *testing.T) {
+			c := mustNew(t, Config[int, int]{MaxBytes: 1 << 20, StaleIfError: time.Hour, Size: func(_, value int) int64 {
+				return map[int]int64{0: savedBytes, 1: 600 << 10}[value]
+			}})
+			fill(t, c, 1, 2, Options{Pinned: true})
+			require.NoError(t, c.SetWith(0, 7, Options{ExpiresAt: time.Now()}))
+			assert.NoError(t, c.Restore(snapshotOf(t, 1, Options{Pinned: true})))
+			value, err := c.GetOrLoad(t.Context(), 0, (&database{err: errDown}).load)
+			assert.Equal(t, reply{value: 7}, reply{value, err})
+		})
+	}
+}
+
+func TestF6ASnapshotRestoresExactlyOrSaysWhy(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cfg := Config[int, int]{MaxEntries: 10}
+		options := []Options{{}, {TTL: time.Hour}, {TTL: time.Minute, Sliding: true}, {Pinned: true, Tags: []string{"a"}}}
+		old := mustNew(t, cfg)
+		for key, opts := range options {
+			require.NoError(t, old.SetWith(key, 100+key, opts))
+		}
+		data := saved(t, old).Bytes()
+		pass(time.Second)
+
+		// restore requires that each entry is exact, and that one is missing only after an error.
+		restore := func(data []byte) error {
+			c := mustNew(t, cfg)
+			err := c.Restore(bytes.NewReader(data))
+			for key := range c.All() {
+				require.True(t, has(old, key), "key %d was never saved", key)
+			}
+			for key := range options {
+				want, _ := old.Peek(key)
+				if got, ok := c.Peek(key); ok || err == nil {
+					require.Equal(t, want.Value, got.Value)
+					require.WithinDuration(t, want.ExpiresAt, got.ExpiresAt, 0)
+				}
+			}
+			return err
+		}
+		require.NoError(t, restore(data))
+		for at := range data {
+			require.ErrorIs(t, restore(data[:at]), io.ErrUnexpectedEOF, "cut at %d", at)
+			flipped := bytes.Clone(data)
+			flipped[at] ^= 1
+			require.Error(t, restore(flipped), "a flipped bit at %d", at)
+		}
+		require.ErrorContains(t, mustNew(t, Config[int, string]{MaxEntries: 10}).Restore(bytes.NewReader(data)), "value")
+	})
+}
+
+// zeros is a stream without an end.
+type zeros struct{}
+
+func (zeros) Read(p []byte) (int, error) {
+	clear(p)
+	return len(p), nil
+}
+
+func TestF6ADamagedLengthCostsLittleMemory(t *testing.T) {
+	const header, length, sum = 38, 4, 8 // the sizes in docs/snapshots.md
+	for name, sizes := range map[string][]int{"small": {100, 100, 100}, "a block each": {60_000, 60_000}, "large": {7 << 20}} {
+		source := mustNew(t, Config[int, []byte]{MaxEntries: Unlimited})
+		for key, size := range sizes {
+			require.NoError(t, source.Set(key, make([]byte, size)))
+		}
+		data := saved(t, source).Bytes()
+
+		// The first block's length, those that begin its first record, and the length that marks the end.
+		places := []int{len(data) - sum - length, header, header + length, header + length + 4}
+		for _, place := range places {
+			for bit := range 32 {
+				c := mustNew(t, Config[int, []byte]{MaxBytes: 8 << 20})
+				data[place+bit/8] ^= 1 << (bit % 8)
+				var before, after runtime.MemStats
+				runtime.ReadMemStats(&before)
+				err := c.Restore(io.MultiReader(bytes.NewReader(data), zeros{}))
+				runtime.ReadMemStats(&after)
+				data[place+bit/8] ^= 1 << (bit % 8)
+
+				require.ErrorContains(t, err, "corrupt", "%s: byte %d, bit %d", name, place, bit)
+				require.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(32<<20), "%s: byte %d, bit %d", name, place, bit)
+			}
+		}
 	}
 }

@@ -2,86 +2,23 @@ package defter
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"log/slog"
-	"maps"
 	"math"
 	"math/rand/v2"
 	"runtime"
 	"slices"
-	"strings"
+	"strconv"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
-	"weak"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/defter/defter/internal/race"
 )
-
-// The tests of promises S1 to S7. docs/guarantees.md states them.
-
-func TestS1SetThenGetHits(t *testing.T) {
-	eachPolicy(t, func(t *testing.T, policy Policy) {
-		c := mustNew(t, Config[int, int]{MaxEntries: 2000, Policy: policy, TTL: time.Hour})
-		for i := range scaled(50_000) {
-			key := i * i % 7001
-			require.NoError(t, c.Set(key, i))
-			if value, ok := c.Get(key); !ok || value != i {
-				t.Fatalf("key %d is %d, %v; want %d", key, value, ok, i)
-			}
-		}
-		require.NoError(t, c.checkInvariants())
-	})
-}
-
-func TestS1UpdatesAreNeverLost(t *testing.T) {
-	c := mustNew(t, Config[int, int]{MaxEntries: 10})
-	setHashMask(c, 0)
-	together(8, func(i int) {
-		for range 500 {
-			_, err := c.Update(i%2, func(n int, _ bool) (int, bool) { runtime.Gosched(); return n + 1, true })
-			assert.NoError(t, err)
-		}
-	})
-	assert.Equal(t, map[int]int{0: 2000, 1: 2000}, maps.Collect(c.All()))
-}
-
-func TestS1OneSetIfAbsentWins(t *testing.T) {
-	c := mustNew(t, Config[int, int]{MaxEntries: Unlimited, Size: func(int, int) int64 { runtime.Gosched(); return 0 }})
-	var stored atomic.Int64
-	together(8, func(i int) {
-		for key := range 500 {
-			actual, loaded, err := c.SetIfAbsent(key, i)
-			if assert.NoError(t, err); !loaded {
-				stored.Add(1)
-			}
-			assert.Equal(t, valueOf(c, key), actual)
-		}
-	})
-	assert.EqualValues(t, 500, stored.Load())
-}
-
-func TestS1AHitAllocatesNothing(t *testing.T) {
-	eachPolicy(t, func(t *testing.T, policy Policy) {
-		c := mustNew(t, Config[string, string]{MaxEntries: 10, Policy: policy, TTL: time.Hour, RefreshBefore: time.Minute})
-		require.NoError(t, c.Set("plain", "v"))
-		require.NoError(t, c.SetWith("rich", "v", Options{Sliding: true, Tags: []string{"t"}}))
-		load := func(context.Context, string) (string, error) { return "", errDown }
-		loadWith := func(context.Context, string) (string, Options, error) { return "", Options{}, errDown }
-		assert.Zero(t, testing.AllocsPerRun(100, func() {
-			for _, key := range [...]string{"plain", "rich"} {
-				c.Get(key)
-				_, _ = c.GetOrLoad(context.Background(), key, load)
-				_, _ = c.GetOrLoadWith(context.Background(), key, loadWith)
-			}
-		}))
-		assert.Zero(t, c.Stats().Misses)
-	})
-}
 
 func TestS2CapsHoldWhileManyWrite(t *testing.T) {
 	eachPolicy(t, func(t *testing.T, policy Policy) {
@@ -281,166 +218,6 @@ func TestS4BadKeysAndSizes(t *testing.T) {
 	require.NoError(t, c.checkInvariants())
 }
 
-func TestS5OnRemoveMayUseTheCache(t *testing.T) {
-	var c *Cache[int, int]
-	var causes []Cause
-	c = mustNew(t, Config[int, int]{MaxEntries: 1, OnRemove: func(key, _ int, cause Cause) {
-		if causes = append(causes, cause); key == 1 && cause == Evicted {
-			c.Delete(2)
-		}
-	}})
-	fill(t, c, 1, 2, Options{})
-	fill(t, c, 1, 4, Options{})
-	c.Clear()
-	assert.Equal(t, []Cause{Replaced, Evicted, Deleted, Deleted}, causes)
-}
-
-// captureLog diverts the default logger for the rest of the test.
-func captureLog(t *testing.T) *strings.Builder {
-	var out strings.Builder
-	was := slog.Default()
-	slog.SetDefault(slog.New(slog.NewTextHandler(&out, nil)))
-	t.Cleanup(func() { slog.SetDefault(was) })
-	return &out
-}
-
-func TestS5APanicLosesNoCallbackAndHoldsNoLock(t *testing.T) {
-	log := captureLog(t)
-	synctest.Test(t, func(t *testing.T) {
-		var calls atomic.Int64
-		c := mustNew(t, Config[int, int]{MaxEntries: 3, TTL: time.Second, OnRemove: func(int, int, Cause) {
-			calls.Add(1)
-			panic("boom")
-		}})
-		fill(t, c, 0, 3, Options{})
-		assert.PanicsWithValue(t, "boom", c.Clear)
-		assert.EqualValues(t, 3, calls.Load())
-
-		fill(t, c, 0, 3, Options{})
-		_, err := c.GetOrLoad(t.Context(), 3, new(database).load)
-		require.NoError(t, err)
-		pass(3 * time.Second)
-		assert.EqualValues(t, 7, calls.Load())
-		require.NoError(t, c.checkInvariants())
-	})
-	assert.Equal(t, 6, strings.Count(log.String(), "OnRemove panicked"))
-}
-
-func TestS5EveryValueLeavesOnceInARace(t *testing.T) {
-	eachPolicy(t, func(t *testing.T, policy Policy) {
-		const writers, writes = 4, 2000
-		var balance [writers * writes]atomic.Int32
-		c := mustNew(t, Config[int, int]{
-			MaxEntries: 50, Shards: 4, Policy: policy, TTL: 50 * time.Microsecond,
-			OnRemove: func(_, value int, _ Cause) { balance[value].Add(-1) },
-		})
-		together(writers, func(w int) {
-			for i := w * writes; i < (w+1)*writes; i++ {
-				if c.SetWith(i*7%100, i, Options{Tags: []string{fmt.Sprint(i % 3)}}) == nil {
-					balance[i].Add(1)
-				}
-				switch i % 50 {
-				case 1:
-					c.InvalidateTag("0")
-				case 2:
-					c.DeleteFunc(func(key, _ int) bool { return key%2 == 0 })
-				case 3:
-					c.Clear()
-				default:
-					c.Touch(i%100, time.Hour)
-				}
-			}
-			if w == 0 {
-				assert.NoError(t, c.Close())
-			}
-		})
-		// A sweep may still be running its callbacks.
-		require.Eventually(t, func() bool {
-			for i := range balance {
-				if balance[i].Load() != 0 {
-					return false
-				}
-			}
-			return true
-		}, 10*time.Second, time.Millisecond)
-	})
-}
-
-func TestS6ADroppedCacheIsCollected(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		goroutines := runtime.NumGoroutine()
-		dropped := func() weak.Pointer[Cache[int, int]] {
-			var c *Cache[int, int]
-			c = mustNew(t, Config[int, int]{MaxEntries: 10, TTL: time.Hour, OnRemove: func(int, int, Cause) { c.Len() }})
-			for range 2 {
-				_, err := c.GetOrLoad(t.Context(), 1, new(database).load)
-				require.NoError(t, err)
-			}
-			pass(2 * time.Minute)
-			assert.LessOrEqual(t, runtime.NumGoroutine(), goroutines, "an idle cache has no goroutine")
-			return weak.Make(c)
-		}()
-		liveHeap()
-		assert.Nil(t, dropped.Value())
-	})
-}
-
-func TestS6CloseWaitsForNoLoaderOrSave(t *testing.T) {
-	eachLoad(t, func(t *testing.T, get way) {
-		var removed []int
-		c := mustNew(t, Config[int, int]{MaxEntries: 10, MaxLoads: 1, OnRemove: func(key, _ int, _ Cause) { removed = append(removed, key) }})
-		fill(t, c, 0, 1, Options{})
-		release, contexts := make(chan struct{}), make(chan context.Context, 2)
-		stuck := func(ctx context.Context, _ int) (int, error) { contexts <- ctx; <-release; return 1, nil }
-		save := func(context.Context, int, int) error { <-release; return nil }
-		running := ask(func() (int, error) { return get(c, t.Context(), 1, stuck) })
-		c.Delete(1) // a superseded load is cancelled too
-		queued := ask(func() (int, error) { return get(c, t.Context(), 2, stuck) })
-		saving := ask(func() (int, error) { return 0, c.WriteThrough(t.Context(), 3, 3, save) })
-		waiting := ask(func() (int, error) { return 0, c.WriteThrough(t.Context(), 3, 3, save) })
-
-		require.NoError(t, c.Close())
-		require.NoError(t, c.Close())
-		_, late := get(c, t.Context(), 4, stuck)
-		_, update := c.Update(4, func(int, bool) (int, bool) { return 1, true })
-		for i, err := range []error{(<-running).err, (<-queued).err, (<-waiting).err, late, update, c.Set(4, 4), c.SetMaxEntries(5)} {
-			assert.ErrorIs(t, err, ErrClosed, i)
-		}
-		assert.ErrorIs(t, (<-contexts).Err(), context.Canceled)
-
-		close(release)
-		require.NoError(t, (<-saving).err)
-		synctest.Wait()
-		assert.Equal(t, []int{0}, removed)
-		assert.Empty(t, contexts)
-		assert.Zero(t, c.Len())
-		require.NoError(t, c.checkInvariants())
-	})
-}
-
-func TestS7AllYieldsEachStayingKeyOnce(t *testing.T) {
-	for _, policy := range []Policy{Adaptive, LRU} {
-		const staying = 3000
-		c := mustNew(t, Config[int, int]{MaxEntries: Unlimited, Shards: 1, Policy: policy})
-		fill(t, c, 0, staying, Options{})
-		met, steps := make([]int, staying), 0
-		for key := range c.All() {
-			if key >= staying {
-				continue
-			}
-			met[key]++
-			fill(t, c, staying-1-key, staying-key, Options{})
-			switch steps++; steps % 1000 {
-			case 100:
-				fill(t, c, staying, 5*staying, Options{})
-			case 600:
-				assert.Equal(t, 4*staying, c.DeleteFunc(func(key, _ int) bool { return key >= staying }))
-			}
-		}
-		assert.Equal(t, slices.Repeat([]int{1}, staying), met)
-	}
-}
-
 func TestS3ALoadedValueIsFreedWithItsEntry(t *testing.T) {
 	for range 1000 { // among many live timers, the runtime is slow to drop a stopped one
 		defer time.AfterFunc(time.Second, func() {}).Stop()
@@ -453,4 +230,129 @@ func TestS3ALoadedValueIsFreedWithItsEntry(t *testing.T) {
 	}
 	assert.Less(t, liveHeap()-before, int64(5<<19))
 	runtime.KeepAlive(c)
+}
+
+// raceFor calls each function over and over on a goroutine of its own, until the time is up or one
+// returns an error. It takes the real clock, since the faults that it looks for need a thread to be
+// stopped in the middle of a call.
+func raceFor(t *testing.T, d time.Duration, racers ...func(round int) error) {
+	end := time.Now().Add(d)
+	var failed atomic.Bool
+	together(len(racers), func(i int) {
+		for round := 0; !failed.Load() && time.Now().Before(end); round++ {
+			if err := racers[i](round); err != nil && !failed.Swap(true) {
+				t.Errorf("in round %d: %v", round, err)
+			}
+		}
+	})
+}
+
+func TestS2TheLastPlaceIsFreeWhileOthersOverwrite(t *testing.T) {
+	const places = 4096
+	oversubscribe(t)
+	for name, tc := range map[string]struct {
+		policy Policy
+		opts   Options
+	}{
+		"NoEviction":  {NoEviction, Options{TTL: time.Hour, Sliding: true}},
+		"tagged":      {NoEviction, Options{Tags: []string{"t"}}},
+		"pinned":      {Adaptive, Options{Pinned: true}},
+		"VolatileLRU": {VolatileLRU, Options{}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := mustNew(t, Config[int, int]{MaxEntries: places, Policy: tc.policy, Shards: 8})
+			fill(t, c, 0, places-1, tc.opts)
+			overwrite := func(round int) error { return c.SetWith(round%(places-1), round, tc.opts) }
+			update := func(round int) error {
+				_, err := c.Update(round%(places-1), func(old int, _ bool) (int, bool) { return old + 1, true })
+				return err
+			}
+			raceFor(t, 150*time.Millisecond, overwrite, update, func(round int) error {
+				defer c.Delete(places + round)
+				return c.SetWith(places+round, round, tc.opts)
+			})
+			require.NoError(t, c.checkInvariants())
+		})
+	}
+}
+
+// weightIsValue is a Size by which each value is its own weight.
+func weightIsValue(_, value int) int64 { return int64(value) }
+
+func TestS2ALargeValueFitsWhileOthersWrite(t *testing.T) {
+	const maxBytes = 2 << 20
+	oversubscribe(t)
+	eachPolicy(t, func(t *testing.T, policy Policy) {
+		c := mustNew(t, Config[int, int]{MaxBytes: maxBytes, Size: weightIsValue, Policy: policy, Shards: 4, TTL: time.Hour})
+		small := func(int) error { return c.Set(rand.IntN(1<<30), 0) }
+		// A large value has to evict a cache of small ones, whose tables then shrink, beside the others.
+		large := func(round int) error {
+			if c.Stats().Entries < maxBytes/400 {
+				runtime.Gosched()
+				return nil
+			}
+			return c.Set(-1-round%8, maxBytes*(97-round%8)/100)
+		}
+		raceFor(t, 600*time.Millisecond, slices.Repeat([]func(int) error{small, small, small, large}, 8)...)
+		require.NoError(t, c.checkInvariants())
+	})
+}
+
+func manyTags(prefix string) (tags []string) {
+	for i := range 100 {
+		tags = append(tags, prefix+strconv.Itoa(i))
+	}
+	return tags
+}
+
+// Whatever the cache's overhead is, some of these sizes fall on either side of what it can hold.
+func TestS4ARefusalNearTheCapEvictsNothing(t *testing.T) {
+	const maxBytes, others = 1 << 20, 2000
+	for name, tc := range map[string]struct{ others, old, next Options }{
+		"over an entry with tags": {old: Options{Tags: manyTags("a")}},
+		"over a pin with tags":    {old: Options{Tags: manyTags("a"), Pinned: true}},
+		"with the same tags":      {old: Options{Tags: manyTags("a")}, next: Options{Tags: manyTags("a")}},
+		"with other tags":         {old: Options{Tags: manyTags("a")}, next: Options{Tags: manyTags("b")}},
+		"with the others' tag":    {others: Options{Tags: []string{"a"}}, next: Options{Tags: []string{"a"}}},
+		"with no tags":            {},
+	} {
+		for _, shards := range []int{1, 4} {
+			t.Run(fmt.Sprint(name, "/shards=", shards), func(t *testing.T) {
+				c := mustNew(t, Config[int, int]{MaxBytes: maxBytes, Size: weightIsValue, Shards: shards})
+				for key := range others {
+					require.NoError(t, c.SetWith(key, 0, tc.others))
+				}
+				// Each refusal leaves the others as they were, for a smaller size to try.
+				for size := maxBytes; ; size -= 16 + (maxBytes-size)/16 {
+					require.Greater(t, size, maxBytes*9/10, "nothing fits")
+					require.NoError(t, c.SetWith(-1, 0, tc.old))
+					err := c.SetWith(-1, size, tc.next)
+					if err == nil {
+						break
+					}
+					require.True(t, errors.Is(err, ErrTooLarge) || errors.Is(err, ErrFull), err)
+					require.Zero(t, c.Stats().Evictions, "evicted for %d bytes under the cap, and then: %v", maxBytes-size, err)
+				}
+				require.NoError(t, c.checkInvariants())
+			})
+		}
+	}
+}
+
+// The estimates are tested in internal/forecast.
+func TestS4TheForecastsRoomIsNotForEntries(t *testing.T) {
+	const limit = 1 << 20
+	c := mustNew(t, Config[int, int]{MaxBytes: limit, Forecast: true, Size: func(_, value int) int64 { return int64(value) }})
+	charge := c.Stats().Bytes
+	require.Positive(t, charge)
+
+	require.NoError(t, c.Set(1, 1))
+	assert.ErrorIs(t, c.Set(2, limit-int(charge)), ErrTooLarge)
+	assert.ErrorIs(t, c.SetMaxBytes(charge-1), ErrFull)
+	assert.True(t, has(c, 1))
+	assert.NoError(t, c.Set(2, limit-int(charge)-1000))
+	assert.NoError(t, c.checkInvariants())
+
+	c.Clear()
+	assert.Equal(t, charge, c.Stats().Bytes)
 }

@@ -3,6 +3,7 @@ package defter
 import (
 	"context"
 	"fmt"
+	"io/fs"
 	"slices"
 	"testing"
 	"testing/synctest"
@@ -11,6 +12,144 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
+
+func TestL5AbsentKeysCannotFlushRealOnes(t *testing.T) {
+	eachPolicy(t, func(t *testing.T, policy Policy) {
+		c := mustNew(t, Config[int, int]{MaxEntries: 2000, Policy: policy, TTL: time.Hour, NegativeTTL: time.Hour, ErrorBackoff: time.Hour})
+		fill(t, c, -1000, 0, Options{})
+		flood := scaled(50_000)
+		if policy == Adaptive {
+			flood = scaled(1_000_000)
+		}
+		together(4, func(worker int) {
+			failure := []error{nil, errDown}[worker%2]
+			keys := make([]int, 100)
+			for first := worker * len(keys); first < flood; first += 4 * len(keys) {
+				for i := range keys {
+					keys[i] = first + i
+				}
+				_, _ = c.GetOrLoadMany(t.Context(), keys, func(context.Context, []int) (map[int]int, error) { return nil, failure })
+				assert.LessOrEqual(t, c.Stats().Negatives, 200)
+			}
+		})
+		assert.Equal(t, 1000, c.Len())
+		assert.InDelta(t, 200, c.Stats().Negatives, 4)
+		require.NoError(t, c.checkInvariants())
+	})
+}
+
+func TestL5ANegativeEntry(t *testing.T) {
+	eachWay(t, func(t *testing.T, get way) {
+		c := mustNew(t, Config[int, int]{MaxEntries: 20, NegativeTTL: time.Minute})
+		db := &database{err: fmt.Errorf("no row: %w", ErrNotFound)}
+		fill(t, c, 1, 21, Options{})
+		for _, wait := range []time.Duration{0, time.Minute - 1, 1} {
+			time.Sleep(wait)
+			_, err := get(c, t.Context(), 0, db.load)
+			require.ErrorIs(t, err, ErrNotFound)
+		}
+		assert.Equal(t, Stats{Misses: 2, NegativeHits: 1, Loads: 2, Evictions: 1, Entries: 19, Negatives: 1}, c.Stats())
+
+		require.NoError(t, c.Set(0, 5))
+		value, err := get(c, t.Context(), 0, db.load)
+		assert.Equal(t, reply{value: 5}, reply{value, err})
+		assert.Zero(t, c.Stats().Negatives)
+	})
+}
+
+func TestL5ATinyCacheLendsOnlyFreeRoom(t *testing.T) {
+	c, db := mustNew(t, Config[int, int]{MaxEntries: 9, NegativeTTL: time.Hour}), &database{err: ErrNotFound}
+	for values := range 10 {
+		fill(t, c, 0, values, Options{})
+		for key := 100; key < 120; key++ {
+			_, _ = c.GetOrLoad(t.Context(), key, db.load)
+		}
+		s := c.Stats()
+		assert.Equal(t, []int{values, 9 - values, 0}, []int{s.Entries, s.Negatives, int(s.Evictions)})
+	}
+}
+
+func TestL6ErrorBackoff(t *testing.T) {
+	eachWay(t, func(t *testing.T, get way) {
+		c := mustNew(t, Config[int, int]{
+			MaxEntries: 100, ErrorBackoff: 2 * time.Second,
+			RefreshBefore: time.Minute, StaleWhileRevalidate: time.Minute, StaleIfError: time.Hour,
+		})
+		const cold, due, revalidating, fallback = 0, 1, 2, 3
+		fill(t, c, due, due+1, Options{TTL: 90 * time.Second})
+		time.Sleep(time.Minute)
+		fill(t, c, revalidating, revalidating+1, Options{ExpiresAt: time.Now()})
+		fill(t, c, fallback, fallback+1, Options{ExpiresAt: time.Now().Add(-10 * time.Minute)})
+		for key, want := range []reply{cold: {err: errDown}, {value: due}, {value: revalidating}, {value: fallback}} {
+			db := &database{err: errDown}
+			for range 1001 {
+				require.LessOrEqual(t, db.queries.Load(), int64(1))
+				value, err := get(c, t.Context(), key, db.load)
+				require.Equal(t, want, reply{value, err})
+				pass(2 * time.Millisecond)
+			}
+			assert.EqualValues(t, 2, db.queries.Load(), "key %d is tried again afterwards", key)
+		}
+	})
+}
+
+func TestGuardTurnsAwayKeysThatCannotExist(t *testing.T) {
+	eachLoad(t, func(t *testing.T, get way) {
+		c := mustNew(t, Config[int, int]{MaxEntries: 100, NegativeTTL: time.Hour, Guard: func(key int) bool { return key > 0 }})
+		db := new(database)
+		_, err := get(c, t.Context(), 0, db.load)
+		require.ErrorIs(t, err, ErrNotFound)
+		_, err = get(c, t.Context(), 1, db.load)
+		require.NoError(t, err)
+		assert.EqualValues(t, 1, db.queries.Load())
+		assert.Zero(t, c.Stats().Negatives)
+	})
+}
+
+func TestL5ANegativeHitKeepsTheLoadersError(t *testing.T) {
+	missing := fmt.Errorf("%w: %w", ErrNotFound, fs.ErrNotExist)
+	load := func(context.Context, int) (int, Options, error) { return 0, Options{}, missing }
+	plain := (&database{err: missing}).load
+	for name, first := range map[string]func(context.Context, *Cache[int, int]){
+		"GetOrLoad":     func(ctx context.Context, c *Cache[int, int]) { _, _ = c.GetOrLoad(ctx, 0, plain) },
+		"GetOrLoadWith": func(ctx context.Context, c *Cache[int, int]) { _, _ = c.GetOrLoadWith(ctx, 0, load) },
+		"GetOrLoadVia":  func(ctx context.Context, c *Cache[int, int]) { _, _ = c.GetOrLoadVia(ctx, 0, load, passing) },
+		"Refresh":       func(ctx context.Context, c *Cache[int, int]) { _, _ = c.Refresh(ctx, 0, plain) },
+		"GetOrLoadManyWith": func(ctx context.Context, c *Cache[int, int]) {
+			_, _ = c.GetOrLoadManyWith(ctx, []int{0}, func(context.Context, []int) (map[int]Loaded[int], error) {
+				return map[int]Loaded[int]{0: {Err: missing}}, nil
+			})
+		},
+	} {
+		inBubble(t, name, func(t *testing.T) {
+			c := mustNew(t, Config[int, int]{MaxEntries: 100, NegativeTTL: time.Minute})
+			first(t.Context(), c)
+			_, err := c.GetOrLoad(t.Context(), 0, seven)
+			assert.Same(t, missing, err)
+			_, err = c.GetOrLoadVia(t.Context(), 0, passing, giving(seven, Options{}))
+			assert.Same(t, missing, err)
+
+			// It is still a negative entry, and no remembered failure.
+			values, err := c.GetOrLoadMany(t.Context(), []int{0}, bulkOf(seven))
+			assert.NoError(t, err)
+			assert.Empty(t, values)
+			require.NoError(t, c.Restore(snapshotOf(t, 1, Options{})))
+			assert.False(t, has(c, 0))
+		})
+	}
+}
+
+func TestL5ANegativeEntryIsChargedForItsError(t *testing.T) {
+	const maxBytes = 1 << 20
+	c := mustNew(t, Config[int, int]{MaxBytes: maxBytes, NegativeTTL: time.Hour})
+	before := liveHeap()
+	for key := range 1000 {
+		_, err := c.GetOrLoad(t.Context(), key, (&database{err: fmt.Errorf("%10000d: %w", key, ErrNotFound)}).load)
+		require.ErrorIs(t, err, ErrNotFound)
+	}
+	assert.Less(t, liveHeap()-before, int64(maxBytes/2))
+	assert.Positive(t, c.Stats().Negatives)
+}
 
 // The tests of promise L8: an error that Config.NotFound recognizes is "not found".
 
