@@ -2,9 +2,11 @@ package memcachetier
 
 import (
 	"bufio"
+	"context"
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"os"
 	"os/exec"
 	"testing"
@@ -14,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/defter/defter"
+	"github.com/defter/defter/internal/fleet/fleettest"
 	"github.com/defter/defter/memcachetier/internal/memcachetest"
 )
 
@@ -51,7 +54,13 @@ func TestR3PausedProcessKeepsWhatNoOneWrote(t *testing.T) {
 func bePaused(t *testing.T, addr string) {
 	local, err := defter.New(defter.Config[string, string]{MaxEntries: 10})
 	require.NoError(t, err)
-	shared, err := New(local, memcache.New(addr), Config{Namespace: "paused", TTL: time.Hour})
+	client := memcache.New(addr)
+	client.DialContext = func(ctx context.Context, network, addr string) (net.Conn, error) {
+		conn, err := new(net.Dialer).DialContext(ctx, network, addr)
+		distance := func(string) { time.Sleep(10 * time.Millisecond) } // so that no check wins by luck
+		return tapped{conn, new(fleettest.Instance), distance}, err
+	}
+	shared, err := New(local, client, Config{Namespace: "paused", TTL: time.Hour})
 	require.NoError(t, errors.Join(err, local.Set("written", "old"), local.Set("other", "value")))
 	fmt.Println("ready")
 	_, _ = io.Copy(io.Discard, os.Stdin)
