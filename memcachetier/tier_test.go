@@ -32,7 +32,7 @@ func TestNewNamesWhatIsWrong(t *testing.T) {
 		_, err := New(local, f.client, cfg)
 		require.ErrorContains(t, err, "memcachetier: Config."+want)
 	}
-	_, err = New[string](nil, f.client, f.config(f.Config))
+	_, err = New[string, string](nil, f.client, f.config(f.Config))
 	require.ErrorContains(t, err, "local is nil")
 	_, err = New(local, nil, f.config(f.Config))
 	require.ErrorContains(t, err, "client is nil")

@@ -24,12 +24,11 @@ type direct struct {
 	client  redis.UniversalClient
 	timeout time.Duration // negative if there are to be no direct reads
 
-	near     atomic.Bool // the link's last call was fast
-	paused   spell
-	askTwice spell // a record did not state its whole life
-	reading  atomic.Int32
-	limit    atomic.Pointer[limit]
-	clones   atomic.Pointer[clones]
+	near    atomic.Bool // the link's last call was fast
+	paused  spell
+	reading atomic.Int32
+	limit   atomic.Pointer[limit]
+	clones  atomic.Pointer[clones]
 }
 
 // observe takes the time of one of the link's calls. A new connection's handshake must fit in the
@@ -79,18 +78,13 @@ func (d *direct) read(ctx context.Context, record, guard string) (found fleet.Re
 //
 // A pipeline is not atomic, so the life that it reads first may be that of a record which has been
 // replaced. But then the new record was stored after it was asked for, and had its whole life left. So
-// the lesser of the two is safe. Where records do not state their whole life, a second PTTL stands in.
+// the lesser of the two is safe. A record that does not state its whole life is left to the script.
 func (d *direct) exchange(t *trip, pipe redis.Pipeliner, asked time.Time) (found fleet.Reading, ok bool) {
 	ctx := &t.ctx
 	t.life = *redis.NewIntCmd(ctx, t.pttl[:]...)
 	t.values = *redis.NewStringSliceCmd(ctx, t.mget[:]...)
 	t.cmds = [...]redis.Cmder{&t.life, &t.values}
 	_ = pipe.BatchProcess(ctx, t.cmds[:]...) // it only queues them
-	var again *redis.IntCmd
-	if d.askTwice.Load() {
-		again = redis.NewIntCmd(ctx, t.pttl[:]...)
-		_ = pipe.Process(ctx, again)
-	}
 	_, err := pipe.Exec(ctx)
 	values := t.values.Val()
 	if err != nil || len(values) != 2 {
@@ -102,10 +96,7 @@ func (d *direct) exchange(t *trip, pipe redis.Pipeliner, asked time.Time) (found
 	switch whole, stated := fleet.WholeLifeOf(found.Data); {
 	case stated:
 		found.Life = min(found.Life, whole)
-	case again != nil:
-		found.Life = min(found.Life, again.Val())
 	case found.Life != fleet.Missing:
-		d.askTwice.raise()
 		return found, false
 	}
 	return found, true

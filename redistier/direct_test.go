@@ -3,7 +3,6 @@ package redistier
 import (
 	"context"
 	"errors"
-	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -178,16 +177,15 @@ func TestFewReadsAreDirectAtOnce(t *testing.T) {
 	require.True(t, a.readsDirectly(bg, keys[0]))
 }
 
-// misread makes some PTTLs of each direct read, counted from 0, find another life, as if another record
+// misread makes the PTTL of each direct read find another life, as if another record
 // had been there at the moment.
-func (in *instance) misread(key string, life time.Duration, which ...int) {
+func (in *instance) misread(key string, life time.Duration) {
 	f := in.rig
 	other := f.keys.record(key) + ", replaced"
 	require.NoError(f, f.redis.Set(bg, other, "", life).Err())
 	in.tap.set(func(ctx context.Context, trip []redis.Cmder) error {
-		lives := slices.DeleteFunc(slices.Clone(trip), func(cmd redis.Cmder) bool { return cmd.Name() != "pttl" })
-		for i, cmd := range lives {
-			if slices.Contains(which, i) {
+		for _, cmd := range trip {
+			if cmd.Name() == "pttl" {
 				*cmd.(*redis.IntCmd) = *redis.NewIntCmd(ctx, "pttl", other)
 			}
 		}
@@ -210,18 +208,15 @@ func TestRecordReplacedDuringADirectReadGetsTheLesserLife(t *testing.T) {
 	f.share("stated", "unstated")
 	f.unstate("unstated")
 	a := f.join()
-	read := func(key string, misread ...int) {
-		a.misread(key, 100*f.Config.TTL, misread...)
+	read := func(key string) {
+		a.misread(key, 100*f.Config.TTL)
 		a.Local.Delete(key)
 		e, err := a.GetOrLoadWith(bg, key, f.DB.Load)
 		require.NoError(t, err)
-		require.WithinDuration(t, time.Now().Add(f.Config.TTL), e.ExpiresAt, f.Config.TTL/10, "%s, %v", key, misread)
+		require.WithinDuration(t, time.Now().Add(f.Config.TTL), e.ExpiresAt, f.Config.TTL/10, key)
 	}
-	read("stated", 0)
-	read("unstated", 0) // which makes the rest ask twice
-	read("unstated", 0)
-	read("unstated", 1)
-	read("stated", 0, 1)
+	read("stated")
+	read("unstated")
 }
 
 func TestRecordReloadedDuringADirectReadIsNotLoadedAgain(t *testing.T) {
@@ -229,7 +224,7 @@ func TestRecordReloadedDuringADirectReadIsNotLoadedAgain(t *testing.T) {
 	f.LocalConfig.StaleIfError = time.Hour
 	f.share("k")
 	a := f.join()
-	a.misread("k", time.Minute, 0) // the old record was in its grace
+	a.misread("k", time.Minute) // the old record was in its grace
 	require.Equal(t, "shared", a.Get("k"))
 	require.Zero(t, f.DB.Queries.Load())
 }
@@ -237,28 +232,10 @@ func TestRecordReloadedDuringADirectReadIsNotLoadedAgain(t *testing.T) {
 func TestRecordDeletedDuringADirectReadIsAPlainMiss(t *testing.T) {
 	f := newFleet(t)
 	a := f.join()
-	a.misread("k", time.Hour, 0)
+	a.misread("k", time.Hour)
 	f.DB.Put("k", "loaded")
 	require.Equal(t, "loaded", a.Get("k"))
 	require.Zero(t, a.Stats().Unreadable)
-}
-
-func TestOnlyRecordsOfEarlierReleasesCostASecondPTTL(t *testing.T) {
-	f := newFleet(t)
-	f.share("k")
-	a := f.join()
-	require.Equal(t, "shared", a.Get("k"))
-	require.Empty(t, a.Get("absent"))
-	require.False(t, a.store.direct.askTwice.Load())
-
-	f.unstate("k")
-	trips := a.tap.count()
-	f.Until("such a record takes one round trip", func() bool {
-		trips.Store(0)
-		a.Local.Delete("k")
-		require.Equal(t, "shared", a.Get("k"))
-		return trips.Load() == 1
-	})
 }
 
 func TestDirectReadsFindAHookThatWasAddedLater(t *testing.T) {

@@ -40,7 +40,7 @@ func TestNewNamesWhatIsWrong(t *testing.T) {
 		require.ErrorContains(t, err, want)
 	}
 
-	_, err = New[string](nil, f.redis, f.config(f.Config))
+	_, err = New[string, string](nil, f.redis, f.config(f.Config))
 	require.ErrorContains(t, err, "local is nil")
 	for _, client := range []redis.UniversalClient{nil, (*redis.Client)(nil)} {
 		_, err = New(local, client, f.config(f.Config))

@@ -1,13 +1,10 @@
 // Package tier holds what the shared tiers have in common. It depends on no client, so a package that
 // exports metrics can take any tier's [Source]:
 //
-//	prom.RegisterTier(nil, "products", products.StatsSource())
-//
-// A redistier.Tier is not itself a Source, because its Stats method returns redistier.Stats. That type has
-// the same fields, but was released first, and to make it an alias would change the module's API.
+//	prom.RegisterTier(nil, "products", products)
 package tier
 
-// A Source reports on a tier. Each tier's StatsSource method returns one.
+// A Source is a tier of any kind and types.
 type Source interface{ Stats() Stats }
 
 // Stats describes one instance's dealings with the shared server. The local cache has its own, in which

@@ -88,8 +88,7 @@ func TestProtobufIsShared(t *testing.T) {
 			require.True(t, proto.Equal(want, got), key)
 		}
 	}
-	require.Equal(t, redistier.Stats{SharedHits: 2}, b.Stats())
-	require.Equal(t, tier.Stats{SharedHits: 2}, b.StatsSource().Stats())
+	require.Equal(t, tier.Stats{SharedHits: 2}, b.Stats())
 	require.ErrorContains(t, a.Set(t.Context(), "nil", nil, defter.Options{}), "is nil")
 }
 

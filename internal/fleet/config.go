@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/defter/defter"
-	"github.com/defter/defter/tier"
 )
 
 // Config is the part of a tier's configuration that both tiers have. They describe its fields.
@@ -25,6 +24,16 @@ type Config struct {
 	Timeout        time.Duration
 	Lease          time.Duration
 	MaxPending     int
+}
+
+// localConfig is what a tier needs of the local cache's configuration.
+type localConfig struct {
+	TTL, NegativeTTL, RefreshBefore, LoadTimeout time.Duration
+
+	StaleWindow time.Duration // how long past its deadline L1 may serve a value, and so reload it
+	Jitter      float64
+	NotFound    func(error) bool
+	Codec       defter.Codec
 }
 
 const (
@@ -86,11 +95,11 @@ func (cfg *Config) checkNames(what string, names ...string) error {
 }
 
 // withDefaults leaves MaxRecordBytes to the tier, since it depends on the server.
-func withDefaults[V any](cfg Config, local defter.Config[string, V]) Config {
+func withDefaults(cfg Config, local localConfig, shape string) Config {
 	if cfg.Codec == nil {
 		cfg.Codec = local.Codec
 	}
-	cfg.Shape = cmp.Or(cfg.Shape, tier.ShapeOf[V]())
+	cfg.Shape = cmp.Or(cfg.Shape, shape)
 	cfg.NegativeTTL = cmp.Or(cfg.NegativeTTL, local.NegativeTTL)
 	cfg.Timeout = cmp.Or(cfg.Timeout, 500*time.Millisecond)
 	cfg.Lease = cmp.Or(cfg.Lease, time.Second)

@@ -1,6 +1,10 @@
 // Package fleet is what redistier and memcachetier share: the way of a load and of a write, records,
 // outages, the backlog and statistics. It needs no client. Each tier supplies a [Store].
 //
+// Other modules build on it, and a user may upgrade the root module without them. So whatever a released
+// module uses of this package must go on compiling and working: add to it, and add no method to Store or
+// Driver. .ci/consume tests each release's modules on the present root.
+//
 // The words that it uses:
 //
 //   - L1 is an instance's local cache, and the server is the level that the instances share.

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -9,11 +10,12 @@ import (
 	"time"
 
 	"github.com/defter/defter"
+	"github.com/defter/defter/internal/erased"
 )
 
 // An entry is what the fleet knows of a key: a value, or that there is none.
-type entry[V any] struct {
-	value    V
+type entry struct {
+	value    erased.Ptr
 	absence  error // nil if there is a value
 	pinned   bool
 	tags     []string
@@ -23,12 +25,12 @@ type entry[V any] struct {
 	oneOff   bool          // it answers those who waited for it, and no L1 keeps it, even as stale
 }
 
-func (e *entry[V]) ended() bool { return !e.notAfter.IsZero() && !time.Now().Before(e.notAfter) }
+func (e *entry) ended() bool { return !e.notAfter.IsZero() && !time.Now().Before(e.notAfter) }
 
 // newEntry settles the options of a Set or a loader.
-func (t *Tier[V]) newEntry(value V, absence error, opts defter.Options) entry[V] {
+func (m *Member) newEntry(value erased.Ptr, absence error, opts defter.Options) entry {
 	now := time.Now()
-	life := t.jittered(cmp.Or(opts.TTL, t.Config.TTL))
+	life := m.jittered(cmp.Or(opts.TTL, m.Config.TTL))
 	if !opts.ExpiresAt.IsZero() {
 		life = opts.ExpiresAt.Sub(now)
 	}
@@ -37,9 +39,9 @@ func (t *Tier[V]) newEntry(value V, absence error, opts defter.Options) entry[V]
 		if opts.TTL == 0 && opts.ExpiresAt.IsZero() {
 			life = MaxLife
 		}
-		life = min(life, t.jittered(t.Config.NegativeTTL))
+		life = min(life, m.jittered(m.Config.NegativeTTL))
 	}
-	e := entry[V]{value: value, absence: absence, pinned: opts.Pinned, tags: slices.Clone(opts.Tags)}
+	e := entry{value: value, absence: absence, pinned: opts.Pinned, tags: slices.Clone(opts.Tags)}
 	e.oneOff = opts.TTL < 0 && opts.ExpiresAt.IsZero()
 	// A time so distant that the difference saturates is no limit, and might not fit in a record.
 	if left := opts.NotAfter.Sub(now); !opts.NotAfter.IsZero() && left < defter.Forever {
@@ -49,25 +51,20 @@ func (t *Tier[V]) newEntry(value V, absence error, opts defter.Options) entry[V]
 	return e
 }
 
-func (t *Tier[V]) jittered(ttl time.Duration) time.Duration {
+func (m *Member) jittered(ttl time.Duration) time.Duration {
 	ttl = min(max(ttl, 0), MaxLife)
-	return ttl + time.Duration(float64(ttl)*t.localCfg.Jitter*rand.Float64())
-}
-
-// staleWindow is how long past its deadline L1 may serve a value, and so reload it.
-func (t *Tier[V]) staleWindow() time.Duration {
-	return min(max(t.localCfg.StaleWhileRevalidate, t.localCfg.StaleIfError), MaxLife)
+	return ttl + time.Duration(float64(ttl)*m.localCfg.Jitter*rand.Float64())
 }
 
 // localOptions gives L1 an exact deadline, so that neither jitter nor sliding carries an entry past
 // its record's.
-func (t *Tier[V]) localOptions(e *entry[V]) defter.Options {
+func (m *Member) localOptions(e *entry) defter.Options {
 	if e.oneOff {
 		return notKept(e.tags)
 	}
 	opts := defter.Options{ExpiresAt: e.deadline, NotAfter: e.notAfter, Pinned: e.pinned, Tags: e.tags}
-	if ttl := t.localCfg.TTL; ttl > 0 && e.absence == nil {
-		if own := time.Now().Add(t.jittered(ttl)); own.Before(e.deadline) {
+	if ttl := m.localCfg.TTL; ttl > 0 && e.absence == nil {
+		if own := time.Now().Add(m.jittered(ttl)); own.Before(e.deadline) {
 			opts.ExpiresAt = own
 		}
 	}
@@ -79,47 +76,47 @@ func (t *Tier[V]) localOptions(e *entry[V]) defter.Options {
 func notKept(tags []string) defter.Options { return defter.Options{TTL: -1, Tags: tags} }
 
 // newDraft encodes the entry, or says why it cannot be shared.
-func (t *Tier[V]) newDraft(e *entry[V]) (*Draft, error) {
+func (m *Member) newDraft(e *entry) (*Draft, error) {
 	d := &Draft{deadline: e.deadline}
-	d.Record = Record{Absent: e.absence != nil, Pinned: e.pinned, Shape: []byte(t.Config.Shape), NotAfter: e.notAfter, Tags: e.tags}
+	d.Record = Record{Absent: e.absence != nil, Pinned: e.pinned, Shape: []byte(m.shape), NotAfter: e.notAfter, Tags: e.tags}
 	if d.Absent {
 		d.Value = encodeAbsence(e.absence)
 	} else {
 		var err error
-		d.Value, err = t.Config.Codec.Marshal(e.value)
+		d.Value, err = m.Config.Codec.Marshal(m.values.Value(e.value).Interface())
 		if err != nil {
-			return nil, t.Config.Errorf("encoding the value: %w", err)
+			return nil, m.Config.Errorf("encoding the value: %w", err)
 		}
 		if !e.oneOff {
-			d.window = t.staleWindow()
+			d.window = min(m.localCfg.StaleWindow, MaxLife)
 		}
 	}
 	if !e.notAfter.IsZero() {
 		d.window = min(d.window, max(e.notAfter.Sub(e.deadline), 0))
 	}
-	if size := d.maxSize(); size > t.Config.MaxRecordBytes {
-		return nil, t.Config.Errorf("a record of %d bytes exceeds MaxRecordBytes, %d: %w", size, t.Config.MaxRecordBytes, defter.ErrTooLarge)
+	if size := d.maxSize(); size > m.Config.MaxRecordBytes {
+		return nil, m.Config.Errorf("a record of %d bytes exceeds MaxRecordBytes, %d: %w", size, m.Config.MaxRecordBytes, defter.ErrTooLarge)
 	}
 	return d, nil
 }
 
 // decode reads what the server holds for a key.
-func (t *Tier[V]) decode(found Reading) (*entry[V], Record, error) {
-	if len(found.Data) > t.Config.MaxRecordBytes {
+func (m *Member) decode(found Reading) (*entry, Record, error) {
+	if len(found.Data) > m.Config.MaxRecordBytes {
 		return nil, Record{}, fmt.Errorf("its %d bytes exceed MaxRecordBytes", len(found.Data))
 	}
 	r, err := DecodeRecord([]byte(found.Data))
 	if err != nil {
 		return nil, r, err
 	}
-	if err := t.checkShape(&r); err != nil {
+	if err := m.checkShape(&r); err != nil {
 		return nil, r, err
 	}
 	if found.Life == Persistent {
 		return nil, r, errors.New("it has no expiry")
 	}
 
-	e := &entry[V]{pinned: r.Pinned, tags: r.Tags, notAfter: r.NotAfter}
+	e := &entry{pinned: r.Pinned, tags: r.Tags, notAfter: r.NotAfter}
 	whole, stated := WholeLifeOf(found.Data)
 	if stated {
 		e.life = duration(whole) - r.Grace
@@ -134,7 +131,8 @@ func (t *Tier[V]) decode(found Reading) (*entry[V], Record, error) {
 		e.absence = decodeAbsence(r.Value)
 		return e, r, nil
 	}
-	return e, r, unmarshal(t.Config.Codec, r.Value, &e.value)
+	e.value = m.values.New()
+	return e, r, unmarshal(m.Config.Codec, r.Value, m.values.Value(e.value).Addr().Interface())
 }
 
 // duration converts milliseconds that came from the server, and so may be any number.
@@ -143,13 +141,16 @@ func duration(ms int64) time.Duration {
 }
 
 // checkShape finds what a Codec such as JSON would not notice.
-func (t *Tier[V]) checkShape(r *Record) error {
+func (m *Member) checkShape(r *Record) error {
 	switch {
-	case r.Version > 1 && string(r.Shape) != t.Config.Shape:
-		return fmt.Errorf("its shape is %q, not %q", r.Shape, t.Config.Shape)
-	case r.Version == 1 && !t.ownShape:
-		return fmt.Errorf("it has format version 1, and so lacks the shape %q", t.Config.Shape)
-	case r.Version == 1 && r.typeHash != t.typeHash:
+	case r.Version > 1 && string(r.Shape) != m.shape:
+		if shape, ok := bytes.CutSuffix(r.Shape, []byte(m.shape[len(m.Config.Shape):])); ok {
+			return fmt.Errorf("its shape is %q, not %q", shape, m.Config.Shape)
+		}
+		return errors.New("its key has another type")
+	case r.Version == 1 && !m.ownShape:
+		return fmt.Errorf("it has format version 1, and so lacks the shape %q", m.shape)
+	case r.Version == 1 && r.typeHash != m.typeHash:
 		return errors.New("it holds another type")
 	}
 	return nil

@@ -7,6 +7,9 @@ import (
 	"time"
 
 	"github.com/defter/defter"
+	"github.com/defter/defter/internal/access"
+	"github.com/defter/defter/internal/erased"
+	"github.com/defter/defter/internal/flight"
 )
 
 const (
@@ -18,100 +21,129 @@ const (
 )
 
 // A request is one key's way through a fetch.
-type request[V any] struct {
-	key              string
-	defter.Loaded[V]      // the loader's answer, and in the end the one for L1
-	absent           bool // Err means "not found"
-	done             bool
+type request struct {
+	key  erased.Ptr
+	name string
 
-	asked     time.Time // when the last read that the server answered was sent
-	head      string    // of the record last read, or empty if there was none
-	firstHead string    // of the first
-	previous  *entry[V] // a record that is valid but due for a reload
-	tokens    []string  // of its tags, when it was stored
-	holder    string    // the lease that it last waited for
+	// The loader's answer, and in the end the one for L1.
+	value  erased.Ptr
+	opts   defter.Options
+	err    error
+	absent bool // err means "not found"
+	done   bool
+	stored bool // on the server
+
+	held      *access.Held // L1's entry before the first read, or nil
+	asked     time.Time    // when the last read that the server answered was sent
+	head      string       // of the record last read, or empty if there was none
+	firstHead string       // of the first
+	previous  *entry       // a record that is valid but due for a reload
+	tokens    []string     // of its tags, when it was stored
+	holder    string       // the lease that it last waited for
 	turns     int
 }
 
-func keysOf[V any](requests []*request[V]) []string {
-	keys := make([]string, len(requests))
+func namesOf(requests []*request) []string {
+	names := make([]string, len(requests))
 	for i, r := range requests {
-		keys[i] = r.key
+		names[i] = r.name
 	}
-	return keys
+	return names
 }
 
 // failed reports whether the request has an error other than "not found".
-func (r *request[V]) failed() bool { return r.Err != nil && !r.absent }
+func (r *request) failed() bool { return r.err != nil && !r.absent }
 
 // isNotFound judges a loader's error as the local cache will.
-func (t *Tier[V]) isNotFound(err error) bool {
+func (m *Member) isNotFound(err error) bool {
 	if _, panicked := errors.AsType[*defter.PanicError](err); panicked || err == nil {
 		return false
 	}
-	return errors.Is(err, defter.ErrNotFound) || t.localCfg.NotFound != nil && t.localCfg.NotFound(err)
+	return errors.Is(err, defter.ErrNotFound) || m.localCfg.NotFound != nil && m.localCfg.NotFound(err)
 }
 
 // A source is any kind of loader. It puts its answers in the requests.
-type source[V any] func(ctx context.Context, requests []*request[V])
+type source func(ctx context.Context, requests []*request)
 
 // A fetch is the loader that the local cache runs. So the cache's flights, limits and timeouts cover
 // the work on the server too, and an announcement supersedes it like any load.
-type fetch[V any] struct {
-	*Tier[V]
-	source source[V]
-	plain  bool // the loader gives no Options, so a reload keeps the entry's tags, pin and NotAfter
-	primed bool // a direct read has examined the records, so the next read need not
+type fetch struct {
+	*Member
+	source   source
+	deadline time.Time     // of the first caller, who may have none
+	patience time.Duration // for each call to the server
+	plain    bool          // the loader gives no Options, so a reload keeps the entry's
+	primed   bool          // a direct read has examined the records, so the next read need not
+}
+
+func (m *Member) newFetch(caller context.Context, plain bool, source source) fetch {
+	deadline, _ := caller.Deadline()
+	return fetch{Member: m, source: source, deadline: deadline, plain: plain}
+}
+
+// begin comes before the first call to the server.
+func (f *fetch) begin(requests ...*request) {
+	f.patience = min(f.localCfg.LoadTimeout/2, f.callerTime(3))
+	for _, r := range requests {
+		if held, ok := f.l1.Held(r.key); ok {
+			r.held = new(held)
+		}
+	}
 }
 
 // run answers the requests, and reorders the slice. It never waits while it holds a lease, so
 // overlapping batches on different instances cannot deadlock.
-func (f *fetch[V]) run(ctx context.Context, open []*request[V]) {
-	isDone := func(r *request[V]) bool { return r.done }
+func (f *fetch) run(ctx context.Context, open []*request) {
+	f.begin(open...)
 	for pause := firstPause; f.readable(); pause = min(2*pause, longestPause) {
-		if err := f.read(f.impatient(ctx), open); err != nil {
-			break
-		}
-		open = slices.DeleteFunc(open, isDone)
+		var err error
+		open, err = f.attempt(ctx, open)
 		if len(open) == 0 {
 			return
 		}
-		if err := f.contend(ctx, open); err != nil {
+		if err != nil && !f.hurriedInVain() {
 			break
 		}
-		open = slices.DeleteFunc(open, isDone)
-		if len(open) == 0 {
-			return
+		if err != nil {
+			f.patience = f.localCfg.LoadTimeout / 2
 		}
 		Sleep(ctx, pause)
 	}
 	if err := ctx.Err(); err != nil {
 		for _, r := range open {
-			r.Err = err
+			r.err = err
 		}
 		return
 	}
 	f.load(ctx, open, nil)
 }
 
-// impatient gives each call half of LoadTimeout. Half of what is left would cut short the last reads of those
-// who wait for another instance, or whose deadline is near, and send them all to the source.
-func (f *fetch[V]) impatient(ctx context.Context) context.Context {
-	return context.WithValue(ctx, patienceKey{}, f.localCfg.LoadTimeout/2)
+// attempt reads, and then bids. It returns the requests that are still open.
+func (f *fetch) attempt(ctx context.Context, open []*request) ([]*request, error) {
+	isDone := func(r *request) bool { return r.done }
+	if err := f.read(f.impatient(ctx), open); err != nil {
+		return open, err
+	}
+	open = slices.DeleteFunc(open, isDone)
+	if len(open) == 0 {
+		return nil, nil
+	}
+	err := f.contend(ctx, open)
+	return slices.DeleteFunc(open, isDone), err
 }
 
 // contend bids for the requests' leases, and loads the keys that it wins or has waited too long for.
-func (f *fetch[V]) contend(ctx context.Context, open []*request[V]) error {
+func (f *fetch) contend(ctx context.Context, open []*request) error {
 	bids := make([]Bid, len(open))
 	for i, r := range open {
-		bids[i] = Bid{Key: r.key, Head: r.head, Tagged: !f.plain || r.previous != nil && len(r.previous.tags) > 0}
+		bids[i] = Bid{Key: r.name, Head: r.head, Tagged: f.mayHaveTags(r)}
 	}
 	leases, err := f.store.Claim(f.impatient(ctx), bids)
 	if err != nil {
 		return err
 	}
 
-	var won, starved []*request[V]
+	var won, starved []*request
 	var held []Lease
 	for i, r := range open {
 		switch l := leases[i]; {
@@ -138,86 +170,120 @@ func (f *fetch[V]) contend(ctx context.Context, open []*request[V]) error {
 }
 
 // load asks the source, and shares the answers of the first requests, one for each lease.
-func (f *fetch[V]) load(ctx context.Context, requests []*request[V], leases []Lease) {
+func (f *fetch) load(ctx context.Context, requests []*request, leases []Lease) {
 	drafts := make([]*Draft, len(leases))
 	if len(leases) > 0 {
 		stop := f.hold(ctx, leases)
-		defer f.releaseUnused(ctx, leases, drafts) // also if the loader panics
-		defer stop()
+		defer f.share(ctx, requests, leases, drafts, stop) // also if the loader panics
 	}
 	f.stats.loads.Add(uint64(len(requests)))
 	f.source(ctx, requests)
 
-	var shared []*Draft
 	for i, r := range requests {
-		r.absent = f.isNotFound(r.Err)
-		if err := f.Config.checkNames("a tag", r.Options.Tags...); err != nil {
-			r.Err, r.absent = err, false
-		}
-		r.done = true
+		f.judge(ctx, r)
 		if r.failed() {
 			continue
 		}
-		e := f.newEntry(r.Value, r.Err, f.optionsOf(r))
+		e := f.newEntry(r.value, r.err, f.optionsOf(r))
 		f.answer(r, &e)
-		if i >= len(leases) {
-			continue
-		}
-		d, err := f.newDraft(&e)
-		if err != nil {
-			f.stats.note(&f.stats.unshared, err)
-			continue
-		}
-		// A loader that finds no row seldom knows the tags that the row would have had.
-		d.Lease, d.AnyTag = leases[i], e.absence != nil && !f.plain && len(e.tags) == 0
-		drafts[i], shared = d, append(shared, d)
-	}
-	brief, cancel := f.halfOfRest(ctx)
-	defer cancel()
-	_ = f.commit(brief, shared...) // L1 may keep what the server did not get: announcements still reach it
-
-	for i, d := range drafts {
-		if d != nil && d.Refused != nil {
-			f.stats.note(&f.stats.unshared, d.Refused)
-		}
-		if d != nil && d.Outdated {
-			requests[i].Options = notKept(d.Tags)
+		if i < len(leases) {
+			drafts[i] = f.draftFor(&e, leases[i])
 		}
 	}
 }
 
-// releaseUnused gives up the leases under which nothing was stored. A stall cannot hold it for long.
-func (f *fetch[V]) releaseUnused(ctx context.Context, leases []Lease, drafts []*Draft) {
-	var unused []Lease
-	for i, d := range drafts {
-		if d == nil || !d.Stored {
-			unused = append(unused, leases[i])
-		}
+// judge settles what the loader's answer means.
+func (f *fetch) judge(ctx context.Context, r *request) {
+	r.done, r.absent = true, f.isNotFound(r.err)
+	if n := flight.NodeOf(ctx); r.absent && n != nil && n.IsBulkError(r.err) { // as from a Batcher
+		r.err, r.absent = flight.Inconclusive(r.err), false
 	}
-	if len(unused) == 0 {
-		return
+	if err := f.Config.checkNames("a tag", r.opts.Tags...); err != nil {
+		r.err, r.absent = err, false
 	}
-	brief, released := f.halfOfRest(ctx)
+}
+
+// draftFor returns nil for an entry that cannot be shared.
+func (f *fetch) draftFor(e *entry, lease Lease) *Draft {
+	d, err := f.newDraft(e)
+	if err != nil {
+		f.stats.note(&f.stats.unshared, err)
+		return nil
+	}
+	// A loader that finds no row seldom knows the tags that the row would have had.
+	d.Lease, d.AnyTag = lease, e.absence != nil && !f.plain && len(e.tags) == 0
+	return d
+}
+
+// share stores the drafts, some of which may be nil, and gives up the leases under which nothing was stored.
+// If the server is slow, that goes on behind the load. L1 may keep what the server did not get, since
+// announcements still reach it.
+func (f *fetch) share(ctx context.Context, requests []*request, leases []Lease, drafts []*Draft, stopRenewing func()) {
+	committed := make(chan struct{})
+	wait, finished := context.WithTimeout(context.Background(), f.timeToShare(ctx))
 	go func() {
-		f.release(ctx, unused)
-		released()
+		defer finished()
+		if ctx.Err() == nil {
+			_ = f.commit(context.WithoutCancel(ctx), slices.DeleteFunc(slices.Clone(drafts), func(d *Draft) bool { return d == nil })...)
+		}
+		stopRenewing()
+		close(committed)
+		var unused []Lease
+		for i, d := range drafts {
+			if d == nil || !d.Stored {
+				unused = append(unused, leases[i])
+			}
+		}
+		if len(unused) > 0 {
+			f.release(ctx, unused)
+		}
 	}()
-	<-brief.Done()
-}
+	<-wait.Done()
 
-func (f *fetch[V]) optionsOf(r *request[V]) defter.Options {
-	switch {
-	case !f.plain:
-		return r.Options
-	case r.previous != nil:
-		return defter.Options{Tags: r.previous.tags, Pinned: r.previous.pinned, NotAfter: r.previous.notAfter}
-	case r.asked.IsZero():
-		return defter.Options{Tags: []string{unknownTags}}
+	select {
+	case <-committed:
+		for i, d := range drafts {
+			if d != nil {
+				f.noteOutcome(requests[i], d)
+			}
+		}
+	default:
 	}
-	return defter.Options{}
 }
 
-func (t *Tier[V]) answer(r *request[V], e *entry[V]) {
-	r.Value, r.Options, r.done = e.value, t.localOptions(e), true
-	r.Err, r.absent = e.absence, e.absence != nil
+func (m *Member) noteOutcome(r *request, d *Draft) {
+	r.stored = d.Stored
+	if d.Refused != nil {
+		m.stats.note(&m.stats.unshared, d.Refused)
+	}
+	if d.Outdated {
+		r.opts = notKept(d.Tags)
+	}
+}
+
+func (f *fetch) mayHaveTags(r *request) bool { return !f.plain || len(f.optionsOf(r).Tags) > 0 }
+
+// optionsOf returns the loader's options. For a plain loader they are those of the entry that it replaces: the
+// record's or, if the server has lost that, L1's.
+func (f *fetch) optionsOf(r *request) defter.Options {
+	if !f.plain {
+		return r.opts
+	}
+	if e := r.previous; e != nil {
+		return defter.Options{Tags: e.tags, Pinned: e.pinned, NotAfter: e.notAfter}
+	}
+	var opts defter.Options
+	if h := r.held; h != nil {
+		opts = defter.Options{Pinned: h.Pinned, NotAfter: h.NotAfter}
+		opts.Tags = slices.DeleteFunc(slices.Clone(h.Tags), func(tag string) bool { return tag == unknownTags })
+	}
+	if r.asked.IsZero() {
+		opts.Tags = append(opts.Tags, unknownTags)
+	}
+	return opts
+}
+
+func (m *Member) answer(r *request, e *entry) {
+	r.value, r.opts, r.done = e.value, m.localOptions(e), true
+	r.err, r.absent = e.absence, e.absence != nil
 }

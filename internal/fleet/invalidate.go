@@ -3,11 +3,10 @@ package fleet
 import (
 	"context"
 	"fmt"
-	"log/slog"
-	"runtime/debug"
 	"slices"
 
 	"github.com/defter/defter"
+	"github.com/defter/defter/internal/erased"
 )
 
 // An Invalidation names what must be forgotten.
@@ -26,22 +25,14 @@ const (
 	OfAll  Kind = 'a'
 )
 
-// unknownTags marks an L1 entry whose tags could not be read from the server. It goes with any tag.
-const unknownTags = "\x00defter: unknown tags"
+func ofKey(name string) Invalidation { return Invalidation{Kind: OfKeys, Names: []string{name}} }
 
-// An invalidator is a local cache, whatever its values.
-type invalidator interface {
-	Delete(key string) bool
-	InvalidateTag(tags ...string)
-	Clear()
-}
-
-// Delete invalidates a key.
-func (m *Member) Delete(ctx context.Context, key string) error {
-	if err := m.Config.checkNames("the key", key); err != nil {
+func (m *Member) delete(ctx context.Context, key erased.Ptr) error {
+	r := request{key: key}
+	if err := m.name(&r); err != nil {
 		return err
 	}
-	return m.Invalidate(ctx, Invalidation{OfKeys, []string{key}})
+	return m.Invalidate(ctx, ofKey(r.name))
 }
 
 // InvalidateTag invalidates the entries that carry one of the tags.
@@ -67,7 +58,7 @@ func (m *Member) Invalidate(ctx context.Context, inv Invalidation) error {
 	if err != nil {
 		err = m.postpone(inv, err)
 	}
-	m.apply(inv)
+	m.Apply(inv)
 	return err
 }
 
@@ -91,37 +82,22 @@ func (m *Member) spread(ctx context.Context, inv Invalidation) error {
 	if err := m.store.Forget(ctx, inv); err != nil {
 		return err
 	}
-	return m.store.Announce(ctx, m.Announcements(inv))
+	return m.announce(ctx, inv)
 }
 
-// DropL1 empties L1, and supersedes its loads.
-func (m *Member) DropL1() { m.applyUnattended(Invalidation{Kind: OfAll}) }
-
-func (m *Member) apply(inv Invalidation) {
-	switch inv.Kind {
-	case OfKeys:
-		for _, key := range inv.Names {
-			m.l1.Delete(key)
-		}
-	case OfTags:
-		m.l1.InvalidateTag(append(slices.Clip(inv.Names), unknownTags)...)
-	case OfAll:
-		m.l1.Clear()
+func (m *Member) announce(ctx context.Context, inv Invalidation) error {
+	if err := m.store.Announce(ctx, m.Announcements(inv)); err != nil {
+		return err
 	}
+	if inv.Kind == OfKeys && m.Mixed.Load() {
+		return m.spread(ctx, Invalidation{Kind: OfAll})
+	}
+	return nil
 }
 
-// applyUnattended is apply where there is no caller for a panic in OnRemove to reach.
-func (m *Member) applyUnattended(inv Invalidation) {
-	if inv.Kind == OfKeys && len(inv.Names) > 1 {
-		for key := range slices.Chunk(inv.Names, 1) { // so that one panic spares no other key
-			m.applyUnattended(Invalidation{OfKeys, key})
-		}
-		return
-	}
-	defer func() {
-		if r := recover(); r != nil {
-			slog.Error(m.Config.Package+": OnRemove panicked", "panic", r, "stack", string(debug.Stack()))
-		}
-	}()
-	m.apply(inv)
+// Distrust clears the namespace in the background. Until that is done, the instance reads no record.
+func (m *Member) Distrust() {
+	m.Backlog.Add(Invalidation{Kind: OfAll})
+	m.AskRepair()
+	m.DropL1()
 }

@@ -30,6 +30,8 @@ type Link struct {
 	outage atomic.Pointer[outage]
 	// doubt is set by a call that ran out of time before it could prove an outage.
 	doubt atomic.Pointer[probe]
+	// silentSince is when such a call began, or nil once a later one has run its course.
+	silentSince atomic.Pointer[time.Time]
 }
 
 // An outage lasts from a failed call until the nodes that it went to answer again.
@@ -79,6 +81,10 @@ func (c Conn[C, R]) Call(ctx context.Context, commands ...C) ([]R, error) {
 		defer func() { <-l.Calls }()
 	}
 	if patience, ok := ctx.Value(patienceKey{}).(time.Duration); ok {
+		// Or each call in the queue would find that out for itself, one turn after another.
+		if since := l.silentSince.Load(); since != nil && time.Since(*since) >= patience {
+			return nil, context.DeadlineExceeded
+		}
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, patience)
 		defer cancel()
@@ -96,14 +102,17 @@ func (c Conn[C, R]) send(ctx context.Context, commands []C) ([]R, error) {
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
+		began := time.Now()
 		got, err := c.bounded(ctx, batch)
 		if ended := ctx.Err(); ended != nil {
 			if errors.Is(ended, context.DeadlineExceeded) {
+				l.silentSince.CompareAndSwap(nil, new(began))
 				l.doubt.Store(new(c.probeFor(batch)))
 				l.Broke()
 			}
 			return nil, ended
 		}
+		l.silentSince.Store(nil)
 		if err != nil {
 			l.member.CountError(err)
 			// A full server still answers at once, and can still be read.

@@ -1,152 +1,126 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"slices"
+	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/defter/defter"
+	"github.com/defter/defter/internal/erased"
+	"github.com/defter/defter/internal/flight"
 )
 
 // errIndirect passes a load on from a direct read. It never reaches a caller.
 var errIndirect = errors.New("no direct answer")
 
-// GetOrLoad returns the key's value from L1, or else from the server, or else from one instance's loader.
-func (t *Tier[V]) GetOrLoad(ctx context.Context, key string, load defter.Loader[string, V]) (value V, err error) {
-	if load == nil {
-		return value, t.errNilLoader()
-	}
-	if !t.closed.Load() {
-		if value, ok := t.local.Cached(key); ok { // before any closure is made
-			return value, nil
-		}
-	}
-	e, err := t.loadOne(ctx, key, true, func(ctx context.Context, key string) (V, defter.Options, error) {
-		value, err := load(ctx, key)
-		return value, defter.Options{}, err
-	})
-	return e.Value, err
+// A single is a caller's wish for one key. Its methods are the loaders that the local cache may run for it.
+type single struct {
+	fetch   fetch
+	blank   request
+	primed  *request              // what a direct read leaves for load
+	pending atomic.Pointer[error] // of a refresh that the fleet has yet to hear of
 }
 
-// GetOrLoadWith is GetOrLoad with a loader that chooses the entry's options.
-func (t *Tier[V]) GetOrLoadWith(ctx context.Context, key string, load defter.LoaderWith[string, V]) (defter.Entry[string, V], error) {
-	if load == nil {
-		return defter.Entry[string, V]{}, t.errNilLoader()
-	}
-	if e, ok := t.local.Peek(key); ok && !t.closed.Load() {
-		if _, ok := t.local.Cached(key); ok { // which counts the hit, or finds a refresh due
-			return e, nil
-		}
-	}
-	return t.loadOne(ctx, key, false, load)
+func (m *Member) newSingle(caller context.Context, key erased.Ptr, plain bool, source source) (*single, error) {
+	s := &single{fetch: m.newFetch(caller, plain, source), blank: request{key: key}}
+	return s, m.name(&s.blank)
 }
 
-func (t *Tier[V]) loadOne(ctx context.Context, key string, plain bool, load defter.LoaderWith[string, V]) (defter.Entry[string, V], error) {
-	if err := t.admit(key); err != nil {
-		return defter.Entry[string, V]{}, err
+// name gives the request its key's name, or says why it cannot go ahead.
+func (m *Member) name(r *request) error {
+	if m.closed.Load() {
+		return defter.ErrClosed
 	}
-	var primed *request[V] // what a direct read leaves for the rest
-	fetchOne := func(ctx context.Context, key string) (V, defter.Options, error) {
-		r := primed
-		if r == nil || time.Since(r.asked) > t.DirectTimeout { // or the load had to queue
-			r = &request[V]{key: key}
-		}
-		f := fetch[V]{Tier: t, plain: plain, primed: r == primed, source: func(ctx context.Context, _ []*request[V]) {
-			r.Value, r.Options, r.Err = load(ctx, key)
-		}}
-		f.run(ctx, []*request[V]{r})
-		return r.Value, r.Options, r.Err
-	}
-	if t.Direct == nil {
-		return t.local.GetOrLoadWith(ctx, key, fetchOne)
-	}
-	return t.local.GetOrLoadVia(ctx, key, func(ctx context.Context, key string) (V, defter.Options, error) {
-		r := request[V]{key: key}
-		conclusive := t.readDirect(ctx, &r)
-		if r.done {
-			return r.Value, r.Options, r.Err
-		}
-		if conclusive {
-			primed = new(r)
-		}
-		return r.Value, r.Options, errIndirect
-	}, fetchOne)
+	r.name = m.Keys.Name(r.key)
+	return m.Config.checkNames("a key", r.name)
 }
 
-// GetOrLoadMany is GetOrLoad for many keys.
-func (t *Tier[V]) GetOrLoadMany(ctx context.Context, keys []string, load defter.BulkLoader[string, V]) (map[string]V, error) {
-	if load == nil {
-		return nil, t.errNilLoader()
+func (s *single) direct(ctx context.Context) *request {
+	r := new(s.blank)
+	conclusive := s.fetch.readDirect(ctx, r)
+	if r.done {
+		return r
 	}
-	entries, err := t.loadMany(ctx, keys, true, func(ctx context.Context, keys []string) (map[string]defter.Loaded[V], error) {
-		values, err := load(ctx, keys)
-		loaded := make(map[string]defter.Loaded[V], len(values))
-		for key, value := range values {
-			loaded[key] = defter.Loaded[V]{Value: value}
-		}
-		return loaded, err
-	})
-	values := make(map[string]V, len(entries))
-	for key, e := range entries {
-		values[key] = e.Value
+	if conclusive {
+		s.primed = new(*r)
 	}
-	return values, err
+	r.err = errIndirect
+	return r
 }
 
-// GetOrLoadManyWith is GetOrLoadMany with a loader that chooses each entry's options.
-func (t *Tier[V]) GetOrLoadManyWith(ctx context.Context, keys []string, load defter.BulkLoader[string, defter.Loaded[V]]) (map[string]defter.Entry[string, V], error) {
-	if load == nil {
-		return nil, t.errNilLoader()
+func (s *single) load(ctx context.Context) *request {
+	f, r := s.fetch, s.primed
+	f.primed = r != nil && time.Since(r.asked) <= f.DirectTimeout // unless the load had to queue
+	if !f.primed {
+		r = new(s.blank)
 	}
-	return t.loadMany(ctx, keys, false, load)
+	f.run(ctx, []*request{r})
+	return r
 }
 
-func (t *Tier[V]) loadMany(ctx context.Context, keys []string, plain bool, load defter.BulkLoader[string, defter.Loaded[V]]) (map[string]defter.Entry[string, V], error) {
-	if err := t.admit(keys...); err != nil {
-		return nil, err
+func (s *single) refresh(ctx context.Context) *request {
+	f, r := s.fetch, new(s.blank)
+	f.begin(r)
+	f.load(ctx, []*request{r}, f.seize(ctx, r, f.recall(ctx, r)))
+	if !r.failed() {
+		s.pending.Store(new(f.publish(ctx, r)))
 	}
-	return t.local.GetOrLoadManyWith(ctx, keys, func(ctx context.Context, keys []string) (map[string]defter.Loaded[V], error) {
-		requests := make([]*request[V], len(keys))
-		for i, key := range keys {
-			requests[i] = &request[V]{key: key}
-		}
-		f := fetch[V]{Tier: t, plain: plain, source: bulkSource(load)}
-		f.run(ctx, slices.Clone(requests))
-
-		var failure error // for the local cache's Stats
-		answers := make(map[string]defter.Loaded[V], len(keys))
-		for _, r := range requests {
-			answers[r.key] = r.Loaded
-			if r.failed() {
-				failure = r.Err
-			}
-		}
-		return answers, failure
-	})
+	return r
 }
 
-func bulkSource[V any](load defter.BulkLoader[string, defter.Loaded[V]]) source[V] {
-	return func(ctx context.Context, requests []*request[V]) {
-		loaded, err := load(ctx, keysOf(requests))
-		if err == nil {
-			err = defter.ErrNotFound
+// withPending adds to the local cache's error that of telling the fleet.
+func (s *single) withPending(err error) error {
+	pending := s.pending.Load()
+	if pending == nil || *pending == nil {
+		return err
+	}
+	if err == nil {
+		return *pending
+	}
+	return fmt.Errorf("%w; %w", err, *pending)
+}
+
+// loadMany answers the requests, and returns a failure among them for the local cache's Stats.
+func (f fetch) loadMany(ctx context.Context, requests []*request) (failure error) {
+	var open []*request
+	for _, r := range requests {
+		r.err = f.name(r)
+		if r.err == nil {
+			open = append(open, r)
 		}
-		for _, r := range requests {
-			var ok bool
-			r.Loaded, ok = loaded[r.key]
-			if !ok {
-				r.Err = err
-			}
+	}
+	if len(open) > 0 {
+		f.run(ctx, open)
+	}
+	for _, r := range requests {
+		if r.failed() {
+			failure = r.err
 		}
+	}
+	return failure
+}
+
+// leaveOut answers for the keys that a bulk loader left out, given its error.
+func (m *Member) leaveOut(unanswered []*request, err error) {
+	if len(unanswered) > 1 && m.isNotFound(err) {
+		err = flight.Inconclusive(err)
+	}
+	for _, r := range unanswered {
+		r.err = cmp.Or(err, defter.ErrNotFound)
 	}
 }
 
 func (m *Member) errNilLoader() error { return m.Config.Errorf("the loader is nil") }
 
-func (m *Member) admit(keys ...string) error {
+func (m *Member) admit(hasLoader bool) error {
+	if !hasLoader {
+		return m.errNilLoader()
+	}
 	if m.closed.Load() {
 		return defter.ErrClosed
 	}
-	return m.Config.checkNames("a key", keys...)
+	return nil
 }

@@ -7,7 +7,7 @@ import (
 )
 
 // read answers the requests whose records will do.
-func (f *fetch[V]) read(ctx context.Context, open []*request[V]) error {
+func (f *fetch) read(ctx context.Context, open []*request) error {
 	if f.primed {
 		f.primed = false
 	} else if err := f.readRecords(ctx, open); err != nil {
@@ -23,8 +23,8 @@ func (f *fetch[V]) read(ctx context.Context, open []*request[V]) error {
 	return nil
 }
 
-func (f *fetch[V]) readRecords(ctx context.Context, open []*request[V]) error {
-	readings, err := f.store.Read(ctx, keysOf(open))
+func (f *fetch) readRecords(ctx context.Context, open []*request) error {
+	readings, err := f.store.Read(ctx, namesOf(open))
 	for i, found := range readings {
 		f.examine(open[i], found)
 	}
@@ -32,7 +32,7 @@ func (f *fetch[V]) readRecords(ctx context.Context, open []*request[V]) error {
 }
 
 // readTokens returns the present tokens of the tags that the requests' records carry.
-func (f *fetch[V]) readTokens(ctx context.Context, open []*request[V]) (map[string]string, error) {
+func (f *fetch) readTokens(ctx context.Context, open []*request) (map[string]string, error) {
 	var tags []string
 	for _, r := range open {
 		if r.previous != nil {
@@ -54,24 +54,24 @@ func (f *fetch[V]) readTokens(ctx context.Context, open []*request[V]) (map[stri
 
 // readDirect tries the first read of one key on its caller's goroutine, and reports whether a fetch
 // can go on from it. A record with tags needs a second round trip, which it leaves to read.
-func (t *Tier[V]) readDirect(ctx context.Context, r *request[V]) (conclusive bool) {
-	if !t.readable() {
+func (m *Member) readDirect(ctx context.Context, r *request) (conclusive bool) {
+	if !m.readable() {
 		return false
 	}
-	found, ok := t.Direct(ctx, r.key)
+	found, ok := m.Direct(ctx, r.name)
 	if !ok {
 		return false
 	}
-	t.examine(r, found)
+	m.examine(r, found)
 	if len(r.tokens) == 0 {
-		t.accept(r, nil)
+		m.accept(r, nil)
 	}
 	// A record that seems due may have just been reloaded, and been given the life of the old one.
-	return r.done || r.previous == nil || t.suffices(r)
+	return r.done || r.previous == nil || m.suffices(r)
 }
 
 // examine gives the request the entry that was found, unless it is unreadable, has ended, or its guard is gone.
-func (t *Tier[V]) examine(r *request[V], found Reading) {
+func (m *Member) examine(r *request, found Reading) {
 	var head string
 	if found.Life != Missing {
 		head = Head(found.Data)
@@ -85,9 +85,9 @@ func (t *Tier[V]) examine(r *request[V], found Reading) {
 	if found.Life == Missing {
 		return
 	}
-	e, rec, err := t.decode(found)
+	e, rec, err := m.decode(found)
 	if err != nil && !seen {
-		t.stats.note(&t.stats.unreadable, t.Config.Errorf("a record cannot be read: %w", err))
+		m.stats.note(&m.stats.unreadable, m.Config.Errorf("a record cannot be read: %w", err))
 	}
 	if err == nil && string(rec.Guard[:]) == found.Guard && !e.ended() {
 		r.previous, r.tokens = e, rec.Tokens
@@ -96,25 +96,25 @@ func (t *Tier[V]) examine(r *request[V], found Reading) {
 
 // accept answers the request with the entry that it has, if its tags still have these tokens and it is
 // fresh enough.
-func (t *Tier[V]) accept(r *request[V], tokens map[string]string) {
+func (m *Member) accept(r *request, tokens map[string]string) {
 	switch {
 	case r.previous == nil:
 	case !slices.EqualFunc(r.previous.tags, r.tokens, func(tag, token string) bool { return tokens[tag] == token }):
 		r.previous = nil
-	case t.suffices(r):
-		t.stats.sharedHits.Add(1)
-		t.answer(r, r.previous)
+	case m.suffices(r):
+		m.stats.sharedHits.Add(1)
+		m.answer(r, r.previous)
 	}
 }
 
 // suffices reports whether a valid record is fresh enough for the request.
-func (t *Tier[V]) suffices(r *request[V]) bool {
+func (m *Member) suffices(r *request) bool {
 	left := time.Until(r.previous.deadline)
 	if r.head != r.firstHead { // it is the load that was waited for
 		return true
 	}
 	// As in the local cache, a value that is born inside the window lives half its time first.
-	window := t.localCfg.RefreshBefore
+	window := m.localCfg.RefreshBefore
 	if life := r.previous.life; life > 0 && life <= window {
 		window = life / 2
 	}
@@ -122,6 +122,6 @@ func (t *Tier[V]) suffices(r *request[V]) bool {
 		return true
 	}
 	// If L1 holds the key, this is a refresh, and the same record again would be no use.
-	_, refreshing := t.local.Peek(r.key)
+	refreshing := r.held != nil && r.held.Left > 0
 	return left > 0 && !refreshing
 }

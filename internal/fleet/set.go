@@ -11,28 +11,27 @@ import (
 // errOvertaken keeps out of L1 the value of a Set that another write came after.
 var errOvertaken = errors.New("overtaken")
 
-// Set stores the value on the server and in L1, and removes the old one from the other instances.
-func (t *Tier[V]) Set(ctx context.Context, key string, value V, opts defter.Options) error {
-	if t.closed.Load() {
-		return defter.ErrClosed
-	}
-	if err := t.Config.checkNames("the key", key); err != nil {
+// A writer is the local cache's WriteThroughWith, for a request's key and value.
+type writer func(opts defter.Options, first func() error) error
+
+func (m *Member) set(ctx context.Context, r *request, write writer) error {
+	if err := m.name(r); err != nil {
 		return err
 	}
-	inv := Invalidation{OfKeys, []string{key}}
-	e := t.newEntry(value, nil, opts)
-	d, err := t.newDraft(&e)
-	err = cmp.Or(t.Config.checkNames("a tag", e.tags...), err)
+	key, inv := r.name, ofKey(r.name)
+	e := m.newEntry(r.value, nil, r.opts)
+	d, err := m.newDraft(&e)
+	err = cmp.Or(m.Config.checkNames("a tag", e.tags...), err)
 	if err != nil {
-		return errors.Join(err, t.Invalidate(ctx, inv))
+		return errors.Join(err, m.Invalidate(ctx, inv))
 	}
 
 	// As a write-through, the value stays out of L1 if an announcement overtakes it.
 	var pending error
-	err = t.local.WriteThroughWith(ctx, key, value, t.localOptions(&e), func(ctx context.Context, _ string, _ V) error {
+	err = write(m.localOptions(&e), func() error {
 		// Its lease is not renewed, and so might not outlast the queue.
-		if err := t.Link.inOneTurn(ctx, func(ctx context.Context) error { return t.replace(ctx, key, d) }); err != nil {
-			pending = t.postpone(inv, err)
+		if err := m.Link.inOneTurn(ctx, func(ctx context.Context) error { return m.replace(ctx, key, d) }); err != nil {
+			pending = m.postpone(inv, err)
 		}
 		if d.Refused != nil {
 			return d.Refused
@@ -48,9 +47,9 @@ func (t *Tier[V]) Set(ctx context.Context, key string, value V, opts defter.Opti
 	case d.Refused != nil:
 		return errors.Join(err, pending)
 	case errors.Is(err, defter.ErrClosed):
-		return errors.Join(err, t.Invalidate(ctx, inv))
+		return errors.Join(err, m.Invalidate(ctx, inv))
 	}
-	return t.Invalidate(ctx, inv) // ctx ended before its turn came
+	return m.Invalidate(ctx, inv) // ctx ended before its turn came
 }
 
 // replace stores under a lease, as a load does. A plain store that was given up for lost could still
@@ -70,5 +69,5 @@ func (m *Member) replace(ctx context.Context, key string, d *Draft) error {
 	if !d.Stored {
 		m.release(ctx, leases)
 	}
-	return m.store.Announce(ctx, m.Announcements(Invalidation{OfKeys, []string{key}}))
+	return m.announce(ctx, ofKey(key))
 }

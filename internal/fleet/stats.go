@@ -18,26 +18,33 @@ func (c *counters) note(counter *atomic.Uint64, err error) {
 }
 
 // CountError adds to Stats.Errors.
-func (m *Member) CountError(err error) { m.stats.note(&m.stats.errors, err) }
+func (f *Follower) CountError(err error) { f.stats.note(&f.stats.errors, err) }
 
 // CountResync adds to Stats.Resyncs.
-func (m *Member) CountResync() { m.stats.resyncs.Add(1) }
+func (f *Follower) CountResync() { f.stats.resyncs.Add(1) }
 
-// Stats returns the counters, and whether the tier is degraded.
-func (m *Member) Stats() tier.Stats {
+// Stats returns the counters, and whether announcements go unheard.
+func (f *Follower) Stats() tier.Stats {
 	s := tier.Stats{
-		SharedHits: m.stats.sharedHits.Load(),
-		Loads:      m.stats.loads.Load(),
-		LeaseWaits: m.stats.leaseWaits.Load(),
-		Unreadable: m.stats.unreadable.Load(),
-		Unshared:   m.stats.unshared.Load(),
-		Errors:     m.stats.errors.Load(),
-		Resyncs:    m.stats.resyncs.Load(),
-		Pending:    m.Backlog.Len(),
+		SharedHits: f.stats.sharedHits.Load(),
+		Loads:      f.stats.loads.Load(),
+		LeaseWaits: f.stats.leaseWaits.Load(),
+		Unreadable: f.stats.unreadable.Load(),
+		Unshared:   f.stats.unshared.Load(),
+		Errors:     f.stats.errors.Load(),
+		Resyncs:    f.stats.resyncs.Load(),
+		Degraded:   !f.Following.Load(),
 	}
-	s.Degraded = s.Pending > 0 || !m.readable() || !m.Following.Load()
-	if err := m.stats.lastError.Load(); err != nil {
+	if err := f.stats.lastError.Load(); err != nil {
 		s.LastError = *err
 	}
+	return s
+}
+
+// Stats adds the state of the link and the backlog.
+func (m *Member) Stats() tier.Stats {
+	s := m.Follower.Stats()
+	s.Pending = m.Backlog.Len()
+	s.Degraded = s.Degraded || s.Pending > 0 || !m.readable()
 	return s
 }

@@ -65,6 +65,7 @@ type Bid struct {
 	Key    string
 	Head   string // of the record that was found wanting; the bid lapses if that has changed
 	Force  bool   // take the lease from its holder, and invalidate the record
+	Keep   bool   // with Force, leave the record valid if the server can
 	Tagged bool   // the record may turn out to have tags
 }
 

@@ -40,11 +40,35 @@ func (l *Link) Insist(ctx context.Context) context.Context {
 // leaves a load time to answer when the server stalls.
 type patienceKey struct{}
 
-// halfOfRest ends when half of the load's remaining time has passed, in the queue or not.
-func (t *Tier[V]) halfOfRest(ctx context.Context) (context.Context, context.CancelFunc) {
-	rest := t.localCfg.LoadTimeout
-	if deadline, ok := ctx.Deadline(); ok { // an inline load may have none
+// leastPatience keeps a caller with hardly any time from sending a load past a healthy server.
+const leastPatience = 10 * time.Millisecond
+
+// callerTime returns one of so many parts of the time that the first caller has left. It is no limit if
+// that caller has no deadline, or has missed it.
+func (f *fetch) callerTime(parts time.Duration) time.Duration {
+	left := time.Until(f.deadline)
+	if f.deadline.IsZero() || left <= 0 {
+		return MaxLife
+	}
+	return max(left/parts, leastPatience)
+}
+
+// hurriedInVain reports whether the calls are cut short for a caller who has missed its deadline anyway.
+func (f *fetch) hurriedInVain() bool {
+	return f.patience < f.localCfg.LoadTimeout/2 && time.Now().After(f.deadline)
+}
+
+// impatient gives each call the same time. A part of what is left by then would cut short the last reads of
+// those who wait for another instance, and send them all to the source.
+func (f *fetch) impatient(ctx context.Context) context.Context {
+	return context.WithValue(ctx, patienceKey{}, f.patience)
+}
+
+// timeToShare is how long a load that has its answers waits for the server to take them.
+func (f *fetch) timeToShare(ctx context.Context) time.Duration {
+	rest := f.localCfg.LoadTimeout
+	if deadline, ok := ctx.Deadline(); ok {
 		rest = min(rest, time.Until(deadline))
 	}
-	return context.WithTimeout(ctx, rest/2)
+	return min(rest/2, f.callerTime(2))
 }

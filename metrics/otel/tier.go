@@ -13,7 +13,7 @@ import (
 
 // RegisterTier exports a shared tier, such as a *redistier.Tier, as [Register] exports a cache.
 // Give it the name of its local cache, which is registered on its own.
-func RegisterTier(provider metric.MeterProvider, name string, shared interface{ Stats() tier.Stats }) (unregister func() error, err error) {
+func RegisterTier(provider metric.MeterProvider, name string, shared tier.Source) (unregister func() error, err error) {
 	meter, err := meterFor(provider, name)
 	if err != nil {
 		return nil, err

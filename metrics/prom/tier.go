@@ -12,7 +12,7 @@ import (
 
 // RegisterTier exports a shared tier, such as a *redistier.Tier, as [Register] exports a cache.
 // Give it the name of its local cache, which is registered on its own.
-func RegisterTier(registerer prometheus.Registerer, name string, shared interface{ Stats() tier.Stats }) (unregister func(), err error) {
+func RegisterTier(registerer prometheus.Registerer, name string, shared tier.Source) (unregister func(), err error) {
 	if name == "" {
 		return nil, errors.New("prom: the tier's name is empty")
 	}

@@ -22,6 +22,12 @@ func API(t *testing.T, newFleet Maker) {
 		anyBytesWorkAsKeyTagAndNamespace,
 		namespacesStayApart,
 		batchOfManyCalls,
+		localCacheTakesOneTier,
+		notFoundOfSeveralKeysIsNoAbsence,
+		warmingIsShared,
+		rewriteReachesTheFleetAndKeepsItsTags,
+		rewriteDuringAnOutageIsPending,
+		failedRewrites,
 	)
 }
 
@@ -34,7 +40,8 @@ func badArguments(t *testing.T, newFleet Maker) {
 	_, e2 := a.GetOrLoadWith(bg, "k", nil)
 	_, e3 := a.GetOrLoadMany(bg, nil, nil)
 	_, e4 := a.GetOrLoadManyWith(bg, nil, nil)
-	for _, err := range []error{e1, e2, e3, e4} {
+	_, e5 := a.Refresh(bg, "k", nil)
+	for _, err := range []error{e1, e2, e3, e4, e5, a.Warm(bg, nil, nil, defter.WarmConfig{})} {
 		require.ErrorContains(t, err, "the loader is nil")
 	}
 
@@ -109,8 +116,10 @@ func (in *Instance) calls(name string) []error {
 	_, one := in.GetOrLoad(bg, name, Plain(in.Fleet.DB.Load))
 	_, many := in.GetOrLoadManyWith(bg, []string{name}, InBulk(in.Fleet.DB.Load))
 	_, tag := in.GetOrLoadWith(bg, "other", Returning("value", defter.Options{Tags: []string{name}}, nil))
+	_, refresh := in.RefreshWith(bg, name, in.Fleet.DB.Load)
 	return []error{
-		one, many, tag,
+		one, many, tag, refresh,
+		in.WriteThrough(bg, name, "value", func(context.Context, string, string) error { return nil }),
 		in.Set(bg, name, "value", defter.Options{}),
 		in.Set(bg, "other", "value", defter.Options{Tags: []string{name}}),
 		in.Delete(bg, name),

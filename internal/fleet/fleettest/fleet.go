@@ -5,6 +5,7 @@ package fleettest
 import (
 	"context"
 	"errors"
+	"iter"
 	"path"
 	"reflect"
 	"runtime"
@@ -91,7 +92,13 @@ type Tier interface {
 	Delete(ctx context.Context, key string) error
 	InvalidateTag(ctx context.Context, tags ...string) error
 	Clear(ctx context.Context) error
-	StatsSource() tier.Source
+	Refresh(ctx context.Context, key string, load defter.Loader[string, string]) (string, error)
+	RefreshWith(ctx context.Context, key string, load defter.LoaderWith[string, string]) (defter.Entry[string, string], error)
+	Warm(ctx context.Context, keys iter.Seq[string], load defter.BulkLoader[string, string], cfg defter.WarmConfig) error
+	WarmWith(ctx context.Context, keys iter.Seq[string], load defter.BulkLoader[string, defter.Loaded[string]], cfg defter.WarmConfig) error
+	WriteThrough(ctx context.Context, key, value string, save func(context.Context, string, string) error) error
+	WriteThroughWith(ctx context.Context, key, value string, opts defter.Options, save func(context.Context, string, string) error) error
+	Stats() tier.Stats
 	Close() error
 }
 
@@ -105,9 +112,6 @@ type Instance struct {
 
 	tap atomic.Pointer[func() error]
 }
-
-// Stats returns the statistics of either tier as one type.
-func (in *Instance) Stats() tier.Stats { return in.StatsSource().Stats() }
 
 func (f *Fleet) newInstance(fault Fault) *Instance {
 	local, err := defter.New(f.LocalConfig)

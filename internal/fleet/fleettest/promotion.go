@@ -20,6 +20,7 @@ func R5(t *testing.T, newFleet Maker) {
 		oneRefreshServesTheFleet,
 		promotionKeepsAnyLife,
 		shortLifeEndsOnTime,
+		reloadKeepsItsOptionsIfTheRecordIsLost,
 	)
 }
 

@@ -15,6 +15,9 @@ import (
 // R2 tests that a slow load on one instance never undoes a write on another.
 func R2(t *testing.T, newFleet Maker) {
 	run(t, newFleet,
+		rewriteSupersedesAnEarlierLoad,
+		rewriteUndoesNoLaterWrite,
+		overlappingWriteThroughsLeaveNoOldValue,
 		writeReachesEveryInstance,
 		writeSparesOtherKeys,
 		slowLoadIsTurnedAway,

@@ -19,7 +19,7 @@ func main() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	names, err := memcachetier.New(local, memcache.New(), memcachetier.Config{Namespace: "names", TTL: time.Hour})
+	names, err := memcachetier.New(local, memcache.New("./no-such-socket"), memcachetier.Config{Namespace: "names", TTL: time.Hour})
 	if err != nil {
 		log.Fatal(err)
 	}
