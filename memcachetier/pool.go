@@ -51,7 +51,7 @@ func (p *pool) exchange(ctx context.Context, server address, steps []step) error
 
 	if c := p.takeIdle(server); c != nil {
 		err := p.use(server, c, steps)
-		if !c.wasClosed(err) {
+		if err == nil || !c.wasClosed(err) { // without an error, c may be another's by now
 			return err
 		}
 		steps = repeatable(steps)

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/bradfitz/gomemcache/memcache"
 	"github.com/stretchr/testify/require"
 
 	"github.com/defter/defter"
@@ -36,6 +37,8 @@ func TestNewNamesWhatIsWrong(t *testing.T) {
 	require.ErrorContains(t, err, "local is nil")
 	_, err = New(local, nil, f.config(f.Config))
 	require.ErrorContains(t, err, "client is nil")
+	_, err = New(local, memcache.New(), f.config(f.Config))
+	require.ErrorContains(t, err, "memcachetier: client has no servers")
 }
 
 func TestItemNamesAreLegalAndNeverCollide(t *testing.T) {
