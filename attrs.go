@@ -15,16 +15,18 @@ import (
 // lies beside the value, the flags in the slot's label, the other numbers in columns, and the tags in
 // the shard's index.
 type attrs struct {
-	deadline int64
-	ttl      time.Duration // its own, or the period by which it slides; 0 stands for Config.TTL
-	notAfter int64         // 0: none
-	reloadAt int64         // when a background reload is due; 0: RefreshBefore ahead of the deadline
-	bytes    int64         // that its key and value point to, in a cache that counts them
-	cost     time.Duration // of a miss; 0: typical
-	ownLife  bool          // its TTL or deadline was chosen for it, and is not from Config.TTL
-	sliding  bool
-	pinned   bool
-	tags     []string // normalized
+	deadline     int64
+	ttl          time.Duration // its own, or the period by which it slides; 0 stands for Config.TTL
+	notAfter     int64         // 0: none
+	reloadAt     int64         // see reloadTime
+	refreshAfter time.Duration // its own, or 0
+	weight       int64         // from Options, or 0
+	bytes        int64         // that its key and value point to, in a cache that counts them; or its weight
+	cost         time.Duration // of a miss; 0: typical
+	ownLife      bool          // its TTL or deadline was chosen for it, and is not from Config.TTL
+	sliding      bool
+	pinned       bool
+	tags         []string // normalized
 }
 
 // The columns, after table.Order.
@@ -34,6 +36,8 @@ const (
 	notAfterColumn
 	reloadColumn
 	costColumn
+	refreshColumn
+	weightColumn
 )
 
 // A label holds a reuse.Penalty, and these.
@@ -47,7 +51,7 @@ func (st *storage) fixedColumns() (columns table.Columns) {
 	if st.byRecency || st.cfg.policy == VolatileTTL {
 		columns |= table.Order.Set()
 	}
-	if st.sizer != nil {
+	if st.countsHeap() {
 		// Touch and a failed reload have no way to say that there was no room for a column.
 		columns |= bytesColumn.Set() | ttlColumn.Set()
 		if st.reloadsInBackground() {
@@ -65,12 +69,18 @@ func (a *attrs) optionalColumns() (columns table.Columns) {
 	if a.cost != 0 {
 		columns |= costColumn.Set()
 	}
+	if a.refreshAfter != 0 {
+		columns |= refreshColumn.Set() | reloadColumn.Set()
+	}
+	if a.weight != 0 {
+		columns |= weightColumn.Set()
+	}
 	return columns
 }
 
 // isBare reports whether the entry has nothing for its label or the columns.
 func (a *attrs) isBare() bool {
-	return int64(a.ttl|a.cost)|a.bytes|a.notAfter|a.reloadAt == 0 && !a.pinned && !a.ownLife && len(a.tags) == 0
+	return int64(a.ttl|a.cost|a.refreshAfter)|a.bytes|a.weight|a.notAfter|a.reloadAt == 0 && !a.pinned && !a.ownLife && len(a.tags) == 0
 }
 
 func (a *attrs) flags() (label table.Label) {

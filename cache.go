@@ -45,15 +45,26 @@ func (c *Cache[K, V]) Get(key K) (V, bool) {
 	if l.Progress == table.Counted {
 		return v.V, true
 	}
-	hash, _, found := c.engine.probe(l, erased.ToLookup(&k), erased.To(&v), false)
-	if found == fresh {
-		return v.V, true
+	found, observed := c.engine.get(l, erased.To(&k), erased.To(&v))
+	if observed {
+		c.observeMiss(&k)
 	}
-	if c.engine.missed(hash) {
-		c.engine.observers.Miss(erased.To(&erased.Var[K]{V: erased.Keep[K](c.engine.keys, erased.To(&k))}))
+	return v.V, found
+}
+
+// observeMiss copies the key's strings, which may be on the stack.
+func (c *Cache[K, V]) observeMiss(k *erased.Var[K]) {
+	c.engine.observers.Miss(erased.To(&erased.Var[K]{V: erased.Keep[K](c.engine.keys, erased.ToLookup(k))}))
+}
+
+// GetEntry is Get, and also says when the value expires.
+func (c *Cache[K, V]) GetEntry(key K) (Entry[K, V], bool) {
+	var v erased.Var[V]
+	expiresAt, ok := c.engine.getEntry(erased.To(&erased.Var[K]{V: key}), erased.To(&v))
+	if !ok {
+		return Entry[K, V]{}, false
 	}
-	var zero V
-	return zero, false
+	return Entry[K, V]{Key: key, Value: v.V, ExpiresAt: expiresAt}, true
 }
 
 // Peek returns the key's entry, never a stale one. It has no effect on the policy, on a sliding
@@ -102,7 +113,7 @@ func (c *Cache[K, V]) All() iter.Seq2[K, V] {
 // If the value is refused, with ErrTooLarge, ErrFull or ErrCannotWeigh, no other key is harmed. The
 // key's outdated value is removed, unless a pin or the policy protects it.
 func (c *Cache[K, V]) Set(key K, value V) error {
-	return c.engine.set(erased.To(&erased.Var[K]{V: key}), erased.To(&erased.Var[V]{V: value}), nil)
+	return c.engine.setPlain(erased.To(&erased.Var[K]{V: key}), erased.To(&erased.Var[V]{V: value}))
 }
 
 // SetWith is Set with options.
@@ -212,7 +223,7 @@ func (c *Cache[K, V]) SaveFile(path string) error { return c.engine.saveFile(pat
 // Pinned entries come first. Entries that the cache could evict take only free room, and the rest of
 // them are left out. If others do not fit, Restore goes on, and returns ErrFull or ErrTooLarge.
 //
-// A snapshot that is cut, corrupt, newer or of other types is an error. The entries restored before
+// A snapshot that is cut, corrupt, newer or of other types is an error, as is a value that cannot be weighed. The entries restored before
 // the fault stay: each has passed a checksum.
 func (c *Cache[K, V]) Restore(r io.Reader) error {
 	return during("restoring a snapshot", c.engine.restore(r))
@@ -228,6 +239,13 @@ func (c *Cache[K, V]) Len() int { return int(c.engine.capacity.values()) }
 // Stats returns the current figures. It takes each shard's lock in turn.
 func (c *Cache[K, V]) Stats() Stats { return c.engine.stats() }
 
+// RunningLoads yields the keys whose loaders are under way, with how long each has run. It is for finding loads that are stuck.
+func (c *Cache[K, V]) RunningLoads() iter.Seq2[K, time.Duration] {
+	return func(yield func(K, time.Duration) bool) {
+		c.engine.loads.Running(func(key erased.Ptr, took time.Duration) bool { return yield(*erased.At[K](key), took) })
+	}
+}
+
 // Observe adds an observer, until stop is called.
 func (c *Cache[K, V]) Observe(o Observer[K]) (stop func()) {
 	return observe.Add(&c.engine.observers, o.Miss, o.Load)
@@ -241,14 +259,14 @@ func (c *Cache[K, V]) Forecast() []Estimate { return c.engine.estimates() }
 // Config returns the cache's configuration, with its current caps and with defaults filled in.
 func (c *Cache[K, V]) Config() Config[K, V] {
 	cfg := c.cfg
-	cfg.MaxEntries, cfg.MaxBytes = c.engine.caps()
+	cfg.MaxEntries, cfg.MaxBytes, cfg.MaxWeight = c.engine.caps()
 	return cfg
 }
 
 // MaxBytes returns the present cap in bytes, which package autosize may be changing. It is 0 for a cache
 // that was made without one.
 func (c *Cache[K, V]) MaxBytes() int64 {
-	_, maxBytes := c.engine.caps()
+	_, maxBytes, _ := c.engine.caps()
 	return maxBytes
 }
 
@@ -258,4 +276,11 @@ func (c *Cache[K, V]) SetMaxEntries(n int) error { return c.engine.setMaxEntries
 
 // SetMaxBytes changes the MaxBytes that New was given, and evicts down to it. If more than n bytes
 // may not be evicted, it returns ErrFull and leaves everything as it was.
-func (c *Cache[K, V]) SetMaxBytes(n int64) error { return c.engine.setMaxBytes(n) }
+func (c *Cache[K, V]) SetMaxBytes(n int64) error {
+	return c.engine.setMaxSize("MaxBytes", c.cfg.MaxBytes, n)
+}
+
+// SetMaxWeight is SetMaxBytes for MaxWeight.
+func (c *Cache[K, V]) SetMaxWeight(n int64) error {
+	return c.engine.setMaxSize("MaxWeight", c.cfg.MaxWeight, n)
+}

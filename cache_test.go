@@ -189,7 +189,7 @@ func TestS6CloseWaitsForNoLoaderOrSave(t *testing.T) {
 		close(release)
 		require.NoError(t, (<-saving).err)
 		synctest.Wait()
-		assert.Equal(t, []int{0}, removed)
+		assert.Equal(t, []int{0, 1}, removed, "with the value that came late")
 		assert.Empty(t, contexts)
 		assert.Zero(t, c.Len())
 		require.NoError(t, c.checkInvariants())

@@ -15,7 +15,7 @@ import (
 // capacity is the caps of a whole cache, and what counts toward them. Writers change it with no lock.
 type capacity struct {
 	room      budget.Budget // everything
-	negatives budget.Budget // negative entries, which are in room too
+	negatives budget.Budget // negative entries, which are in room too; beyond its limit they only borrow free room
 
 	// The parts of room that decide whether evicting could help.
 	protected         budget.Tally // the entries that may not be evicted
@@ -23,7 +23,7 @@ type capacity struct {
 	overhead          atomic.Int64 // the tables and tag indexes of values
 
 	awaited      atomic.Bool // a writer keeps its reservation while it waits for that of others
-	shardBits    int         // fixed by New
+	shardBits    uint        // fixed by New
 	aside        int64       // bytes of room that the forecast takes; fixed by New
 	counterBytes int64       // what the lookup counters take; fixed by New
 	resizing     sync.Mutex  // held while a cap changes
@@ -35,7 +35,7 @@ type capacity struct {
 
 func (c *capacity) init(limit budget.Usage, shards int) {
 	c.setLimit(limit)
-	c.shardBits = bits.TrailingZeros(uint(shards))
+	c.shardBits = uint(bits.TrailingZeros(uint(shards)))
 }
 
 // setAside takes bytes out of the room for good.
@@ -78,21 +78,17 @@ func (st *storage) weighShards() int64 {
 // fixedBytes returns the part of room that is not for entries.
 func (c *capacity) fixedBytes() int64 { return c.aside + c.shardCharge.Load() }
 
-// tinyCap is the entry cap below which a tenth is nothing, so negative entries use only free room.
-const tinyCap = 10
-
-func (c *capacity) tiny() bool { return c.room.Limit.Entries.Load() < tinyCap }
-
 func (c *capacity) setLimit(limit budget.Usage) {
 	c.room.Limit.Store(limit)
 	charge := c.shardChargeAt(limit.Bytes)
 	c.room.Used.Bytes.Add(charge - c.shardCharge.Load())
 	c.shardCharge.Store(charge)
-	if limit.Entries >= tinyCap {
-		limit.Entries /= 10
-	}
-	limit.Bytes /= 10
-	c.negatives.Limit.Store(limit)
+	c.negatives.Limit.Store(budget.Usage{Entries: limit.Entries / 10, Bytes: limit.Bytes / 10})
+}
+
+// meanWeight returns that of the values, and at least 1.
+func (c *capacity) meanWeight() int64 {
+	return max(1, (c.room.Used.Bytes.Load()-c.negatives.Used.Bytes.Load())/max(1, c.values()))
 }
 
 func (c *capacity) values() int64 {
@@ -100,17 +96,23 @@ func (c *capacity) values() int64 {
 }
 
 // fairShare returns the evictable entries of an average shard.
-func (c *capacity) fairShare() int64 { return (c.values() - c.protected.Entries.Load()) >> c.shardBits }
+func (c *capacity) fairShare() int64 {
+	return (c.values() - c.protected.Entries.Load()) >> (c.shardBits % 64)
+}
 
 // perShard estimates how many entries a shard holds when the cache is full.
 func (c *capacity) perShard() int {
-	const most = 1 << 30
 	limit := c.room.Limit.Load()
 	if limit.Bytes != budget.NoLimit {
 		used, fixed := c.room.Used.Load(), c.fixedBytes()
 		limit.Entries = min(limit.Entries, (limit.Bytes-fixed)/max(1, (used.Bytes-fixed)/max(1, used.Entries)))
 	}
-	return int(max(1, min(limit.Entries>>c.shardBits, most)))
+	return c.shareOf(limit.Entries)
+}
+
+func (c *capacity) shareOf(entries int64) int {
+	const most = 1 << 30
+	return int(max(1, min(entries>>(c.shardBits%64), most)))
 }
 
 // weightOf returns how many average entries would fit in the room of one that points to so many bytes.
@@ -159,14 +161,14 @@ func (s *shard) protectionLocked(slot table.Slot) (p protection) {
 		return p
 	}
 	p.Usage = usageOf(slot)
-	if s.st.sizer != nil {
+	if s.st.countsHeap() {
 		p.tagBytes = s.st.maxTagBytes(s.tagsLocked(slot))
 	}
 	return p
 }
 
 func (st *storage) maxTagBytes(names []string) int64 {
-	if st.sizer == nil {
+	if !st.countsHeap() {
 		return 0
 	}
 	return st.tagConfig.MaxBytes(names)
@@ -190,6 +192,9 @@ func (m *mutation) bookLocked(s *shard, added budget.Usage) {
 		return
 	}
 	s.bytes += added.Bytes
+	if !s.st.countsHeap() {
+		return
+	}
 	if grown := s.values.Bytes() + s.tags.Bytes() - s.overhead; grown != 0 {
 		s.overhead += grown
 		m.room.Fill(budget.Usage{Bytes: grown})
@@ -224,7 +229,7 @@ func (m *mutation) reserveLocked(s *shard, ch *change, key erased.Key, old table
 		need = need.Minus(n.usageLocked(key))
 	}
 	var growth table.Growth
-	if s.st.sizer != nil {
+	if s.st.countsHeap() {
 		growth = s.values.Growth(key.Hash, !old.Found(), ch.optionalColumns())
 		if len(ch.tags) > 0 || old.Found() && isTagged(old) {
 			growth.Bytes += s.st.tagConfig.Growth(s.tags, key, ch.tags)
@@ -260,7 +265,7 @@ func (m *mutation) fitsLocked(s *shard, ch *change, old table.Slot, growth int64
 func (st *storage) couldFit(added protection, growth int64, limit budget.Usage) bool {
 	c := &st.capacity
 	stays := c.protected.Load().Plus(added.Usage)
-	if st.sizer != nil {
+	if st.countsHeap() {
 		// The tables shrink as they empty, so only part of today's overhead need stay.
 		shrunk := stays.Entries*st.shards[0].values.MaxEntryBytes() + c.protectedTagBytes.Load() + added.tagBytes
 		stays.Bytes += c.aside + c.shardChargeAt(limit.Bytes) + min(shrunk, c.overhead.Load()+growth)
@@ -270,7 +275,10 @@ func (st *storage) couldFit(added protection, growth int64, limit budget.Usage) 
 
 // tooLarge reports whether the value would not fit in an empty cache.
 func (st *storage) tooLarge(a *attrs) bool {
-	alone := st.capacity.fixedBytes() + a.bytes + st.shards[0].values.MaxEntryBytes() + st.maxTagBytes(a.tags)
+	alone := a.bytes
+	if st.countsHeap() {
+		alone += st.capacity.fixedBytes() + st.shards[0].values.MaxEntryBytes() + st.maxTagBytes(a.tags)
+	}
 	return st.sizer != nil && alone > st.capacity.room.Limit.Bytes.Load()
 }
 
@@ -312,7 +320,7 @@ func (st *storage) resize(edit func(limit *budget.Usage)) error {
 	limit := before
 	edit(&limit)
 	m.sweepAll()
-	if st.sizer != nil {
+	if st.countsHeap() {
 		c.shardBytes.Store(st.weighShards())
 	}
 	if !st.couldFit(protection{}, 0, limit) {
@@ -320,8 +328,8 @@ func (st *storage) resize(edit func(limit *budget.Usage)) error {
 	}
 
 	c.setLimit(limit)
-	for c.negatives.Overdrawn() || c.room.Overdrawn() {
-		evicted := m.evictAnywhere(erased.Key{}, !c.negatives.Overdrawn())
+	for c.room.Overdrawn() {
+		evicted := m.evictAnywhere(erased.Key{})
 		m.refund()
 		if evicted {
 			continue

@@ -17,11 +17,16 @@ import (
 
 // Config describes a cache. Only a cap is required.
 type Config[K comparable, V any] struct {
-	// MaxEntries caps the number of entries. Set it, MaxBytes or both; for no cap, ask for Unlimited.
+	// MaxEntries caps the number of entries. Set it, MaxBytes or MaxWeight; for no cap, ask for Unlimited.
 	MaxEntries int
 	// MaxBytes caps the heap that the cache keeps alive, its own bookkeeping included.
 	MaxBytes int64
-	// Size reports the heap that key and value point to. If it is nil, the cache weighs them itself,
+	// MaxWeight caps the sum of the entries' weights, in your own units, with nothing added for
+	// bookkeeping. An entry weighs its Options.Weight, or else what Size returns, or else 1. It takes the
+	// place of MaxBytes.
+	MaxWeight int64
+	// Size reports the heap that key and value point to, or under MaxWeight their weight.
+	// If it is nil, a cache with MaxBytes weighs them itself,
 	// and they must be plain data, which leads to no lock or channel; see ErrCannotWeigh. A field with the
 	// tag `defter:"-"` is neither read nor charged. docs/usage.md lists what weighing cannot see.
 	Size func(key K, value V) int64
@@ -67,18 +72,25 @@ type Config[K comparable, V any] struct {
 	// that is stored this near its deadline first lives half its time. It counts from the deadline
 	// that the value had when it was stored, so Sliding and Touch do not put it off.
 	RefreshBefore time.Duration
+	// RefreshAfter makes a loading hit start one background reload once the entry is this old. Age counts
+	// from the write, so it needs no TTL, and sliding does not put it off. Beside RefreshBefore, the sooner
+	// wins. Both apply to a remembered ErrNotFound too.
+	RefreshAfter time.Duration
 	// StaleWhileRevalidate is how long past its deadline a value is served while it reloads behind.
 	StaleWhileRevalidate time.Duration
 	// StaleIfError is how long past its deadline a value is served if the load fails, or if the
 	// caller's deadline passes first.
 	StaleIfError time.Duration
+	// SoftTimeout is the longest that a caller waits for a load while a stale value could answer, within
+	// StaleIfError. The load goes on, so even under InlineLoads it has a goroutine of its own.
+	SoftTimeout time.Duration
 	// Guard is asked before a key that is not cached is loaded. If it returns false, the caller gets
 	// ErrNotFound, with no load and no negative entry.
 	Guard func(key K) bool
 
 	// OnRemove runs once for each value that leaves, on the goroutine that caused the removal and
 	// before that call returns, so calls may overlap. A panic in a sweep or after a load is recovered
-	// and logged.
+	// and logged. It also runs for each value that a loader returns and the cache does not keep.
 	OnRemove func(key K, value V, cause Cause)
 	// Codec encodes keys and values for snapshots. The default round-trips exactly, or returns an
 	// error.
@@ -124,14 +136,15 @@ type Codec interface {
 // settings are a Config without its types.
 type settings struct {
 	maxEntries, shards, maxLoads int
-	maxBytes                     int64
+	maxBytes, maxWeight          int64
 	policy                       Policy
 	jitter                       float64
 	notFound                     func(error) bool
 	codec                        Codec
 
-	ttl, negativeTTL, loadTimeout, errorBackoff       time.Duration
-	refreshBefore, staleWhileRevalidate, staleIfError time.Duration
+	ttl, negativeTTL, loadTimeout, errorBackoff     time.Duration
+	refreshBefore, refreshAfter                     time.Duration
+	staleWhileRevalidate, staleIfError, softTimeout time.Duration
 
 	learnCosts, forecast, sliding, exactClock, inlineLoads, disableStats bool
 	hasSize, hasGuard, hasOnRemove                                       bool
@@ -140,10 +153,11 @@ type settings struct {
 func settingsOf[K comparable, V any](cfg *Config[K, V]) *settings {
 	return &settings{
 		maxEntries: cfg.MaxEntries, shards: cfg.Shards, maxLoads: cfg.MaxLoads, maxBytes: cfg.MaxBytes,
-		policy: cfg.Policy, jitter: cfg.Jitter, notFound: cfg.NotFound, codec: cfg.Codec,
+		maxWeight: cfg.MaxWeight, policy: cfg.Policy, jitter: cfg.Jitter, notFound: cfg.NotFound, codec: cfg.Codec,
 
 		ttl: cfg.TTL, negativeTTL: cfg.NegativeTTL, loadTimeout: cfg.LoadTimeout, errorBackoff: cfg.ErrorBackoff,
-		refreshBefore: cfg.RefreshBefore, staleWhileRevalidate: cfg.StaleWhileRevalidate, staleIfError: cfg.StaleIfError,
+		refreshBefore: cfg.RefreshBefore, refreshAfter: cfg.RefreshAfter, softTimeout: cfg.SoftTimeout,
+		staleWhileRevalidate: cfg.StaleWhileRevalidate, staleIfError: cfg.StaleIfError,
 
 		learnCosts: cfg.LearnCosts, forecast: cfg.Forecast, sliding: cfg.Sliding, exactClock: cfg.ExactClock,
 		inlineLoads: cfg.InlineLoads, disableStats: cfg.DisableStats,
@@ -159,9 +173,12 @@ func (cfg *settings) validate(keys *erased.Keys, values *erased.Type) error {
 			faults = append(faults, fmt.Errorf("defter: %s is %v; it must %s", field, value, want))
 		}
 	}
-	check(cfg.maxEntries != 0 || cfg.maxBytes != 0, "MaxEntries", 0, "be set unless MaxBytes is; for no cap, use Unlimited")
+	check(cfg.maxEntries != 0 || cfg.maxBytes != 0 || cfg.maxWeight != 0, "MaxEntries", 0, "be set unless MaxBytes or MaxWeight is; for no cap, use Unlimited")
 	check(cfg.maxEntries >= Unlimited, "MaxEntries", cfg.maxEntries, "be positive or Unlimited")
 	check(cfg.maxBytes >= 0, "MaxBytes", cfg.maxBytes, "not be negative")
+	check(cfg.maxWeight >= 0, "MaxWeight", cfg.maxWeight, "not be negative")
+	check(cfg.maxWeight == 0 || cfg.maxBytes == 0, "MaxWeight", cfg.maxWeight, "not be set beside MaxBytes")
+	check(cfg.softTimeout <= 0 || cfg.staleIfError != 0, "SoftTimeout", cfg.softTimeout, "come with StaleIfError, which keeps the values that it serves")
 	check(cfg.policy >= Adaptive && cfg.policy <= NoEviction, "Policy", int(cfg.policy), "be one of the package's constants")
 	check(cfg.shards >= 0, "Shards", cfg.shards, "not be negative")
 	check(cfg.jitter >= 0 && cfg.jitter <= 1, "Jitter", cfg.jitter, "be from 0 to 1")
@@ -172,6 +189,8 @@ func (cfg *settings) validate(keys *erased.Keys, values *erased.Type) error {
 	duration("LoadTimeout", cfg.loadTimeout)
 	duration("ErrorBackoff", cfg.errorBackoff)
 	duration("RefreshBefore", cfg.refreshBefore)
+	duration("RefreshAfter", cfg.refreshAfter)
+	duration("SoftTimeout", cfg.softTimeout)
 	duration("StaleWhileRevalidate", cfg.staleWhileRevalidate)
 	duration("StaleIfError", cfg.staleIfError)
 	if cfg.maxBytes != 0 && !cfg.hasSize {
@@ -189,8 +208,12 @@ func (cfg *settings) fillDefaults() {
 	}
 }
 
+// heapLimit returns MaxBytes, or budget.NoLimit.
+func (cfg *settings) heapLimit() int64 { return cmp.Or(cfg.maxBytes, budget.NoLimit) }
+
+// limit has a weight in the place of bytes, under MaxWeight. So has everything else that counts toward the caps.
 func (cfg *settings) limit() budget.Usage {
-	limit := budget.Usage{Entries: budget.NoLimit, Bytes: cmp.Or(cfg.maxBytes, budget.NoLimit)}
+	limit := budget.Usage{Entries: budget.NoLimit, Bytes: cmp.Or(cfg.maxWeight, cfg.heapLimit())}
 	if cfg.maxEntries > 0 {
 		limit.Entries = int64(cfg.maxEntries)
 	}
@@ -205,15 +228,16 @@ func (cfg *settings) shardCount() int {
 		wantEntries = 512
 		wantBytes   = 1 << 20
 		leastBytes  = 256 << 10
+		wantWeight  = 4096 // between what suits a count and what suits bytes
 	)
 	limit := cfg.limit()
-	n := min(int64(cfg.shards), limit.Entries, limit.Bytes/leastBytes)
+	n := min(int64(cfg.shards), limit.Entries, limit.Bytes, cfg.heapLimit()/leastBytes)
 	if cfg.shards == 0 && cfg.policy != VolatileTTL {
 		n = perProc * int64(runtime.GOMAXPROCS(0))
 		if cfg.policy == LRU || cfg.policy == VolatileLRU {
 			n *= 4 // their readers take the lock too
 		}
-		n = min(n, limit.Entries/wantEntries, limit.Bytes/wantBytes)
+		n = min(n, limit.Entries/wantEntries, limit.Bytes/wantWeight, cfg.heapLimit()/wantBytes)
 	}
 	return 1 << (bits.Len64(uint64(max(1, min(n, table.MaxShards)))) - 1)
 }

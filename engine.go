@@ -3,6 +3,7 @@ package defter
 import (
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/defter/defter/internal/budget"
@@ -22,6 +23,7 @@ type engine struct {
 	loads       *flight.Group
 	closing     chan struct{} // closed by Close
 
+	abandoned atomic.Uint64 // loads
 	observers observe.List
 	storage
 }
@@ -29,19 +31,27 @@ type engine struct {
 func (e *engine) init(cfg *settings, keys *erased.Keys, values *erased.Type, adapter adapter) {
 	e.storage.init(cfg, keys, values, adapter)
 	if !cfg.disableStats {
-		e.hits.Count = counter.New(cfg.limit().Bytes / 256) // so that it is negligible
+		e.hits.Count = counter.New(cfg.heapLimit() / 256) // so that it is negligible
 	}
 	e.capacity.counterBytes = SizeOf(e.hits.Count)
 	e.hits.Clock = e.clock
-	for i := range e.shards {
-		e.hits.Tables = append(e.hits.Tables, &e.shards[i].values)
+	for _, s := range e.shards {
+		e.hits.Tables = append(e.hits.Tables, &s.values)
+	}
+	if !e.byRecency {
+		e.hits.Keys = keys
 	}
 	if !e.byRecency && !values.IsBoxed() {
-		e.hits.Keys = keys.Hasher // without which it tries nothing
+		e.hits.Hasher = keys.Hasher
 	}
-	e.hits.Final = !cfg.forecast
 	e.loadingHits = e.hits
-	e.loadingHits.Final = e.hits.Final && cfg.refreshBefore == 0
+	if cfg.forecast {
+		e.hits.LeaveCounting()
+	}
+	if cfg.forecast || cfg.refreshBefore != 0 || cfg.refreshAfter != 0 {
+		e.loadingHits.LeaveCounting()
+	}
+	e.onOwnRefresh = e.loadingHits.LeaveCounting
 	e.loads = flight.New(e.clock, cfg.shards, cfg.maxLoads, cfg.loadTimeout)
 	e.closing = make(chan struct{})
 	if cfg.forecast {
@@ -79,7 +89,7 @@ func (e *engine) probe(l table.Lookup, p, value erased.Ptr, loading bool) (hash 
 	switch {
 	case !ok:
 		return l.Hash, 0, absent
-	case loading && e.cfg.refreshBefore != 0 && s.wantsReload(key, l.Deadline):
+	case loading && s.wantsReload(key, l.Deadline):
 		return l.Hash, 0, ageing
 	}
 	e.countLookup(l.Hash, hit)
@@ -91,20 +101,36 @@ func (e *engine) probeLoading(key, value erased.Ptr) (hash uint64, deadline int6
 	return e.probe(e.loadingHits.Find(key, value), key, value, true)
 }
 
-// missed counts a Get that found nothing, and reports whether an observer wants its key.
-func (e *engine) missed(hash uint64) (observed bool) {
+// get is probe for Get. After a miss it clears the variable, and reports whether an observer wants the key.
+func (e *engine) get(l table.Lookup, key, value erased.Ptr) (found, observed bool) {
+	hash, _, state := e.probe(l, key, value, false)
+	if state == fresh {
+		return true, false
+	}
+	if l.Progress != table.Absent {
+		e.valueConfig.Values.Clear(value)
+	}
 	e.countLookup(hash, miss)
-	return e.observers.WantsMisses()
+	return false, e.observers.WantsMisses()
+}
+
+func (e *engine) getEntry(key, value erased.Ptr) (expiresAt time.Time, ok bool) {
+	hash, deadline, found := e.probe(e.hits.Find(key, value), key, value, false)
+	if found == fresh {
+		return e.clock.Time(deadline), true
+	}
+	e.countLookup(hash, miss)
+	e.observers.Miss(key)
+	return time.Time{}, false
 }
 
 // peek finds a value that is less than the window past its deadline.
 func (e *engine) peek(p, value erased.Ptr, window time.Duration) (expiresAt time.Time, stale, ok bool) {
 	key := e.keys.Key(p)
 	deadline, ok := e.shardOf(key.Hash).peek(key, value, window)
-	if !ok || deadline == never {
-		return time.Time{}, false, ok
+	if !ok {
+		return time.Time{}, false, false
 	}
-	e.clock.Align()
 	return e.clock.Time(deadline), window != 0 && e.clock.Reached(deadline), true
 }
 
@@ -130,16 +156,6 @@ func (e *engine) set(p, value erased.Ptr, opts *Options) error {
 	if !e.keys.Valid(p) {
 		return ErrInvalidKey
 	}
-	if opts == nil && e.plainWrites {
-		done := e.setPlain(key, value)
-		if done {
-			return nil
-		}
-	}
-	return e.setAny(key, value, opts)
-}
-
-func (e *engine) setAny(key erased.Key, value erased.Ptr, opts *Options) error {
 	e.shardOf(key.Hash).prefetch(key.Hash) // so that those misses overlap the reading of the clock
 	var ch change
 	var m mutation // built in place: a copy of newMutation's would stall on its stores
@@ -212,8 +228,8 @@ func (e *engine) close() {
 	e.clear()
 }
 
-// caps returns MaxEntries and MaxBytes as they are now.
-func (e *engine) caps() (maxEntries int, maxBytes int64) {
+// caps returns MaxEntries, MaxBytes and MaxWeight as they are now.
+func (e *engine) caps() (maxEntries int, maxBytes, maxWeight int64) {
 	limit := e.capacity.room.Limit.Load()
 	if e.cfg.maxEntries != 0 {
 		maxEntries = Unlimited
@@ -224,7 +240,10 @@ func (e *engine) caps() (maxEntries int, maxBytes int64) {
 	if e.cfg.maxBytes != 0 {
 		maxBytes = limit.Bytes
 	}
-	return maxEntries, maxBytes
+	if e.cfg.maxWeight != 0 {
+		maxWeight = limit.Bytes
+	}
+	return maxEntries, maxBytes, maxWeight
 }
 
 func (e *engine) setMaxEntries(n int) error {
@@ -239,12 +258,13 @@ func (e *engine) setMaxEntries(n int) error {
 	return e.resize(func(limit *budget.Usage) { limit.Entries = int64(n) })
 }
 
-func (e *engine) setMaxBytes(n int64) error {
+// setMaxSize changes MaxBytes or MaxWeight, of which New was given the first value.
+func (e *engine) setMaxSize(field string, first, n int64) error {
 	switch {
-	case e.cfg.maxBytes == 0:
-		return errors.New("defter: SetMaxBytes needs a cache that was made with MaxBytes")
+	case first == 0:
+		return fmt.Errorf("defter: Set%[1]s needs a cache that was made with %[1]s", field)
 	case n <= 0:
-		return fmt.Errorf("defter: MaxBytes is %d; it must be positive", n)
+		return fmt.Errorf("defter: %s is %d; it must be positive", field, n)
 	}
 	return e.resize(func(limit *budget.Usage) { limit.Bytes = n })
 }

@@ -18,6 +18,12 @@ type Options struct {
 	Cost time.Duration
 	// NotAfter ends the entry, whatever its TTL. No slide, Touch or stale window reaches past it.
 	NotAfter time.Time
+	// RefreshAfter is the entry's own. 0 means Config.RefreshAfter.
+	RefreshAfter time.Duration
+	// Weight is the entry's weight under MaxWeight. Under MaxBytes it is the heap that the key and value point
+	// to, and they are not weighed. 0 means that none is given. After Update or a plain reload it stays only
+	// under MaxWeight without Size; any other cache weighs the new value.
+	Weight int64
 }
 
 // An Entry is a value with what the cache knows of it.
@@ -33,7 +39,7 @@ type Cause int
 
 // The causes. A value that is past its deadline leaves as Expired, whatever removes it.
 const (
-	Deleted Cause = iota + 1 // Delete, DeleteIf, DeleteFunc, InvalidateTag, Clear, Close, a refused Set
+	Deleted Cause = iota + 1 // Delete, DeleteIf, DeleteFunc, InvalidateTag, Clear, Close, a refusal, a late load
 	Replaced
 	Expired
 	Evicted

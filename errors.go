@@ -9,8 +9,8 @@ import (
 var (
 	// ErrNotFound is what a loader returns, wrapped or not, for a key that does not exist.
 	ErrNotFound = errors.New("defter: not found")
-	// ErrTooLarge means that an entry alone exceeds MaxBytes.
-	ErrTooLarge = errors.New("defter: entry is larger than MaxBytes")
+	// ErrTooLarge means that an entry alone exceeds MaxBytes or MaxWeight.
+	ErrTooLarge = errors.New("defter: entry is larger than MaxBytes or MaxWeight")
 	// ErrCannotWeigh means that a key or value leads to something that other goroutines may change, so that
 	// MaxBytes cannot read it. The error names the path to it, and the ways out.
 	ErrCannotWeigh = errors.New("defter: MaxBytes cannot weigh what other goroutines may change")

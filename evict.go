@@ -122,7 +122,7 @@ func (m *mutation) makeRoomLocked(s *shard, ch *change, key erased.Key, old tabl
 		if why != noRoom && why != noPlace || ch.freeRoomOnly {
 			return old, why
 		}
-		evicted := m.evictHereLocked(s, ch, key.Hash, old, why)
+		evicted := m.evictHereLocked(s, key.Hash, old, why)
 		if !evicted {
 			return old, why
 		}
@@ -134,7 +134,7 @@ func (m *mutation) makeRoomLocked(s *shard, ch *change, key erased.Key, old tabl
 }
 
 // evictHereLocked frees some room in the writer's own shard, unless the shard has less than its share.
-func (m *mutation) evictHereLocked(s *shard, ch *change, hash uint64, old table.Slot, why blocker) bool {
+func (m *mutation) evictHereLocked(s *shard, hash uint64, old table.Slot, why blocker) bool {
 	if due := s.due.Load(); due != never && due <= m.time() {
 		swept, _ := s.sweepLocked(m, hash, 1)
 		if swept {
@@ -142,7 +142,7 @@ func (m *mutation) evictHereLocked(s *shard, ch *change, hash uint64, old table.
 		}
 	}
 	c := &m.st.capacity
-	if c.tiny() && (ch.failure.err != nil || c.negatives.Used.Entries.Load() > 0) {
+	if c.negatives.Overdrawn() { // those beyond their share go first
 		return false
 	}
 	share := c.fairShare()
@@ -159,12 +159,12 @@ func (s *shard) hasShareLocked(share int64) bool { return s.evictableLocked() >=
 func (m *mutation) makeRoomElsewhere(ch *change, key erased.Key, why blocker) {
 	switch {
 	case ch.failure.err != nil: // it is only worth keeping if there is room to be had
-		evicted := why != noVictims && m.evictAnywhere(key, why == noRoom && !m.st.capacity.tiny())
+		evicted := why == noRoom && m.evictAnywhere(key) || why == noNegativeRoom && m.evictNegative(key.Hash)
 		if !evicted {
 			ch.failure = failure{}
 		}
 	case why != noVictims:
-		evicted := m.evictAnywhere(key, true)
+		evicted := m.evictAnywhere(key)
 		if !evicted {
 			m.awaitRoom()
 		}
@@ -178,17 +178,16 @@ func (m *mutation) makeRoomElsewhere(ch *change, key erased.Key, why blocker) {
 	}
 }
 
-// evictAnywhere evicts one entry other than the value of the key, which may be the zero Key. It takes a value if that
-// is allowed, and otherwise a negative entry.
-func (m *mutation) evictAnywhere(key erased.Key, values bool) bool {
-	switch {
-	case !values:
-		return m.evictNegative(key.Hash)
-	case m.st.capacity.tiny():
-		return m.evictNegative(key.Hash) || m.evictValue(key)
-	default:
+// evictAnywhere evicts one entry other than the value of the key, which may be the zero Key. Negative entries go first
+// while they exceed their share, and otherwise last.
+func (m *mutation) evictAnywhere(key erased.Key) bool {
+	negatives := &m.st.capacity.negatives
+	if !negatives.Overdrawn() {
 		return m.evictValue(key) || m.evictNegative(key.Hash)
 	}
+	evicted := m.evictNegative(key.Hash)
+	m.negativeRoom.Refund(negatives) // so that it stops at their share
+	return evicted || m.evictValue(key)
 }
 
 // evictValue prefers a shard that has its share.
@@ -219,8 +218,11 @@ type adaptive struct {
 }
 
 func (p *adaptive) admit(hash uint64, bytes int64) table.Word {
-	weight := float32(1)
-	if p.capacity.room.Limit.Bytes.Load() != budget.NoLimit && !p.capacity.fullOfEntries() {
+	limit, weight := &p.capacity.room.Limit, float32(1)
+	if limit.Bytes.Load() == budget.NoLimit {
+		return p.Admit(hash, p.capacity.shareOf(limit.Entries.Load()), weight)
+	}
+	if !p.capacity.fullOfEntries() {
 		weight = p.capacity.weightOf(bytes)
 		p.NoteSize(reuse.SizePenalty(bytes))
 	}

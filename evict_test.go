@@ -98,7 +98,7 @@ func TestTheFewEvictableAreFoundAmongThePinned(t *testing.T) {
 func TestShardsKeepEqualShares(t *testing.T) {
 	c := mustNew(t, Config[int, int]{MaxEntries: 4000, Shards: 4, Policy: LRU})
 	for key := 0; c.Len() < 4000; key++ {
-		if c.engine.shardOf(keyOf(c, key).Hash) == &c.engine.shards[0] {
+		if c.engine.shardOf(keyOf(c, key).Hash) == c.engine.shards[0] {
 			fill(t, c, key, key+1, Options{})
 		}
 	}

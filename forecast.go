@@ -45,19 +45,19 @@ func (e *engine) startForecast() {
 	e.forecast = &forecast{clock: e.clock, capacity: &e.capacity, stale: cfg.staleWhileRevalidate}
 	model := forecasting.Config{
 		Room: &e.capacity.room,
-		New:  func() forecasting.Miniature { return newMiniature(cfg.policy, cfg.maxBytes != 0) },
+		New:  func() forecasting.Miniature { return newMiniature(cfg.policy, cfg.maxBytes != 0 || cfg.maxWeight != 0) },
 	}
 	if !cfg.disableStats {
 		model.Traffic = e.traffic
 	}
-	model.Keys, model.Charge = forecasting.Plan(cfg.limit().Bytes)
+	model.Keys, model.Charge = forecasting.Plan(cfg.heapLimit())
 	e.capacity.setAside(model.Charge)
 	e.forecast.model.Init(model)
 }
 
 func (e *engine) traffic() forecasting.Traffic {
 	missed := e.hits.Count.Sum(miss) + e.hits.Count.Sum(errorHit)
-	answered := e.hits.Count.Sum(hit) + e.hits.Count.Sum(staleHit) + e.hits.Count.Sum(negativeHit)
+	answered := e.hits.Count.Sum(hit) + e.hits.Count.Sum(staleHit) + e.hits.Count.Sum(fallbackHit) + e.hits.Count.Sum(negativeHit)
 	return forecasting.Traffic{Lookups: answered + missed, Misses: missed}
 }
 

@@ -47,7 +47,6 @@ func (c *engine) checkInvariants() error {
 	a.agree("protected tags", a.protected.tagBytes, booked.protectedTagBytes.Load())
 	a.agree("overhead", a.overhead, booked.overhead.Load())
 	a.expect(!booked.room.Overdrawn(), "a cap is exceeded")
-	a.expect(!booked.negatives.Overdrawn(), "negative entries exceed their share")
 	a.expect(!booked.awaited.Load(), "a writer is still waiting for room")
 	return errors.Join(a.faults...)
 }
@@ -72,7 +71,7 @@ func (s *shard) auditValues(a *audit) (due int64) {
 	a.agree("the shard's protected entries", protected, s.protected)
 	a.agree("tagged", tagged, s.tags.Len())
 	a.values, a.protected = a.values.Plus(values), a.protected.plus(protected)
-	if s.st.sizer != nil {
+	if s.st.countsHeap() {
 		a.overhead += s.values.Bytes() + s.tags.Bytes()
 	}
 
@@ -100,7 +99,7 @@ func (s *shard) auditNegatives(a *audit) (due int64) {
 			tagged++
 		}
 	}
-	if s.st.sizer != nil {
+	if s.st.countsHeap() {
 		used.Bytes += n.tags.Bytes()
 	}
 	a.agree("the shard's negative entries", used, n.used)
@@ -133,5 +132,10 @@ func keyOf[K comparable, V any](c *Cache[K, V], key K) erased.Key {
 // setHashMask gives an empty cache a bad hash.
 func setHashMask[K comparable, V any](c *Cache[K, V], mask uint64) {
 	e := &c.engine
-	e.keys.HashMask, e.hits.Keys.HashMask, e.loadingHits.Keys.HashMask = mask, mask, mask
+	e.keys.HashMask, e.hits.Hasher.HashMask, e.loadingHits.Hasher.HashMask = mask, mask, mask
+}
+
+func remembersAbsence[K comparable, V any](c *Cache[K, V], key K) bool {
+	k := keyOf(c, key)
+	return c.engine.shardOf(k.Hash).remembered(k).notFound
 }

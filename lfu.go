@@ -77,7 +77,7 @@ func (p *lfu) victim(scope table.Scope) (victim table.Slot) {
 		}
 	}
 	// During a scan this finds a key used once, even in a sample of favourites.
-	if newest := p.values.Newest(scope); newest.Found() && worth(newest.Cell().Load(), now) < least {
+	if newest := p.values.Newest(); scope.Allows(newest) && worth(newest.Cell().Load(), now) < least {
 		victim = newest
 	}
 	if victim.Found() {

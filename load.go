@@ -30,7 +30,7 @@ type Loader[K comparable, V any] func(ctx context.Context, key K) (V, error)
 type LoaderWith[K comparable, V any] func(ctx context.Context, key K) (V, Options, error)
 
 // A BulkLoader fetches many keys at once. A key that it leaves out is not found, and one that it was
-// not asked for is ignored. If it returns values with an error, the values are cached and the other
+// not asked for is not cached. If it returns values with an error, the values are cached and the other
 // keys fail. ErrNotFound for several keys does not say which is absent, so it too is a failure, and
 // callers get an error that does not match it. Otherwise it is like a Loader.
 type BulkLoader[K comparable, V any] = func(ctx context.Context, keys []K) (map[K]V, error)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/defter/defter/internal/clock"
 	"github.com/defter/defter/internal/erased"
 	"github.com/defter/defter/internal/flight"
 	"github.com/defter/defter/internal/table"
@@ -46,6 +47,8 @@ func (l *lookup) serveSlot(p pair, slot table.Slot, kind int) {
 	l.serve(deadlineOf(slot), kind)
 }
 
+func (l *lookup) isStale() bool { return l.kind == staleHit || l.kind == fallbackHit }
+
 // reject answers with a failure that was remembered.
 func (l *lookup) reject(f failure) {
 	l.failure, l.kind = f, errorHit
@@ -56,7 +59,11 @@ func (l *lookup) reject(f failure) {
 
 // screen answers a lookup for an absent key that is not to be loaded. It may run user code.
 func (e *engine) screen(l *lookup, key erased.Key) {
-	f := e.shardOf(key.Hash).remembered(key)
+	remembered := e.shardOf(key.Hash).remembered(key)
+	if remembered.wantsReload(e.clock) {
+		return
+	}
+	f := remembered.failure
 	if !f.notFound {
 		f = e.unloadable(key.Ptr)
 	}
@@ -110,9 +117,10 @@ type request struct {
 	detached bool // even under InlineLoads
 
 	// Set by fetch.
-	e     *engine
-	ctx   context.Context
-	since uint64 // the tag log's position when it began
+	e            *engine
+	ctx          context.Context
+	since        uint64 // the tag log's position when it began
+	softDeadline int64
 
 	// Of the present attempt.
 	ended           error        // of ctx, when it began
@@ -127,7 +135,7 @@ func (e *engine) getOrLoad(ctx context.Context, r *request, p pair, found findin
 		e.screen(&l[0], p.key)
 	}
 	e.fetch(ctx, r, l[:], []pair{p})
-	return l[0].deadline, l[0].kind == staleHit, l[0].err
+	return l[0].deadline, l[0].isStale(), l[0].err
 }
 
 // getOrLoadMany takes distinct keys, without their hashes, and tells found of those that have a value. It returns the
@@ -147,7 +155,7 @@ func (e *engine) getOrLoadMany(ctx context.Context, loader any, pairs []pair, fo
 	for i := range lookups {
 		switch l := &lookups[i]; {
 		case l.err == nil:
-			found(i, e.clock.Time(l.deadline), l.kind == staleHit)
+			found(i, e.clock.Time(l.deadline), l.isStale())
 		case err == nil && !l.notFound:
 			err = l.err
 		}
@@ -158,6 +166,9 @@ func (e *engine) getOrLoadMany(ctx context.Context, loader any, pairs []pair, fo
 // fetch finishes and counts the lookups that are not done.
 func (e *engine) fetch(ctx context.Context, r *request, lookups []lookup, pairs []pair) {
 	r.e, r.ctx, r.since = e, ctx, e.tagLog.End()
+	if e.cfg.softTimeout != 0 {
+		r.softDeadline = clock.Add(e.clock.Now(), e.cfg.softTimeout)
+	}
 	for ended := ctx.Err(); !allDone(lookups); {
 		r.ended, r.parent, r.own, r.background = ended, flight.NodeOf(ctx), nil, nil
 		r.attempt(lookups, pairs)
@@ -207,16 +218,19 @@ func (r *request) attempt(lookups []lookup, pairs []pair) {
 	for i := range lookups {
 		r.e.observe(&lookups[i], pairs[i].key.Ptr) // only now, so that an Observer delays no load
 	}
-	if r.own != nil {
-		r.own.WaitOwn()
-	}
 
-	for i := range lookups {
-		if l := &lookups[i]; !l.done {
-			l.done = r.await(l, pairs[i])
+	// The impatient come last, since a load that ends while the caller has to wait anyway may as well answer.
+	for _, impatient := range [...]bool{false, true} {
+		for i := range lookups {
+			if l := &lookups[i]; !l.done && r.isImpatient(l) == impatient {
+				l.done = r.await(l, pairs[i])
+			}
 		}
 	}
 }
+
+// isImpatient reports whether SoftTimeout applies to the lookup.
+func (r *request) isImpatient(l *lookup) bool { return l.fallback && r.e.cfg.softTimeout != 0 }
 
 func (r *request) leave(lookups []lookup) {
 	for i := range lookups {
@@ -253,9 +267,13 @@ func (r *request) begin(l *lookup, p pair) {
 		l.fallback = l.fallback || !l.counted && s.withinLocked(slot, cfg.staleIfError)
 		r.boardLocked(s, l, p.key, slot)
 	case s.withinLocked(slot, cfg.staleIfError):
-		l.serveSlot(p, slot, staleHit)
+		l.serveSlot(p, slot, fallbackHit)
 	default:
-		l.reject(remembered)
+		l.reject(remembered.failure)
+		if remembered.wantsReload(r.e.clock) && s.loadLocked(p.key) == nil {
+			reload := r.addLoadLocked(&r.background, flight.Background, s, p.key, slot)
+			reload.kept, reload.ofAbsence = s.negatives.Load().attrsLocked(p.key), true
+		}
 	}
 }
 
@@ -280,7 +298,7 @@ func (r *request) boardLocked(s *shard, l *lookup, key erased.Key, slot table.Sl
 		return
 	}
 	mode := flight.Detached
-	if r.e.cfg.inlineLoads && !r.detached {
+	if r.e.cfg.inlineLoads && !r.detached && !r.isImpatient(l) {
 		mode = flight.Inline
 	}
 	l.load = r.addLoadLocked(&r.own, mode, s, key, slot)
@@ -306,7 +324,7 @@ func (r *request) addLoadLocked(c **call, mode flight.Mode, s *shard, key erased
 
 func (r *request) newCall(hash uint64, mode flight.Mode) *call {
 	c := r.e.adapter.newCall()
-	c.e, c.loader, c.bulk = r.e, r.loader, r.bulk
+	c.e, c.loader, c.bulk, c.background = r.e, r.loader, r.bulk, mode == flight.Background
 	c.Init(r.ctx, r.e.loads, c, hash, mode)
 	if r.quick != nil && mode != flight.Background {
 		c.BeginQuick()
@@ -317,8 +335,19 @@ func (r *request) newCall(hash uint64, mode flight.Mode) *call {
 // await waits for the lookup's load, if it has one. It returns false if the lookup must begin again:
 // the load was abandoned, or its result carries a tag that was invalidated before the request began.
 func (r *request) await(l *lookup, p pair) (done bool) {
+	if l.load != nil && r.isImpatient(l) {
+		l.load.call.WaitBriefly(r.ctx, time.Duration(r.softDeadline-r.e.clock.Now()))
+		if !l.load.call.Finished() && r.ctx.Err() == nil {
+			served := r.serveStale(l, p)
+			if served {
+				l.load = nil
+			}
+		}
+	}
 	if ld := l.load; ld != nil {
-		if ld.call != r.own {
+		if ld.call == r.own {
+			ld.call.WaitOwn()
+		} else {
 			ld.call.Wait(r.ctx)
 		}
 		switch {
@@ -346,19 +375,24 @@ func (r *request) await(l *lookup, p pair) (done bool) {
 	return true
 }
 
-// fallBack answers with the stale value if the load failed or the caller ran out of time. It looks
-// the value up afresh, since it may have been invalidated during the wait.
+// fallBack answers with the stale value if the load failed or the caller ran out of time.
 func (r *request) fallBack(l *lookup, p pair) {
 	canceled := errors.Is(l.err, context.Canceled) && errors.Is(r.ctx.Err(), context.Canceled)
 	if l.err == nil || canceled || l.notFound || errors.Is(l.err, ErrLoadCycle) {
 		return
 	}
+	r.serveStale(l, p)
+}
+
+// serveStale looks the value up afresh, since it may have been invalidated during the wait.
+func (r *request) serveStale(l *lookup, p pair) (served bool) {
 	deadline, ok := r.e.shardOf(p.key.Hash).peek(p.key, p.value, r.e.cfg.staleIfError)
 	if !ok {
-		return
+		return false
 	}
 	l.serve(deadline, hit)
 	if r.e.clock.Reached(deadline) {
-		l.kind = staleHit
+		l.kind = fallbackHit
 	}
+	return true
 }

@@ -61,7 +61,7 @@ func (st *storage) oldest(key, value erased.Ptr) (deadline int64, ok bool) {
 	if p == nil {
 		return 0, false
 	}
-	s := &st.shards[0]
+	s := st.shards[0]
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for slot := p.queue.Oldest(); slot.Found(); slot = p.queue.After(slot) {

@@ -46,10 +46,10 @@ func (s script[K]) quick(ctx context.Context, key K) (item, Options, error) {
 func (s script[K]) loadManyWith(_ context.Context, keys []K) (map[K]Loaded[item], error) {
 	s.pause(s.keys.numbers(keys)...)
 	answers := map[K]Loaded[item]{}
-	for number, a := range s.answers {
-		answers[s.keys[number]] = a
+	for _, number := range s.keys.numbers(keys) {
+		answers[s.keys[number]] = s.answers[number]
 	}
-	return answers, nil // what was not asked for must be ignored
+	return answers, nil
 }
 
 func (s script[K]) loadMany(_ context.Context, keys []K) (values map[K]item, err error) {
@@ -139,6 +139,7 @@ type loadedKey struct {
 	answer   Loaded[item] // of the source; for a plain loader, with the options that it inherits
 	asked    bool
 	waits    bool // for the answer
+	absence  bool // "not found" was remembered when the call began
 	fallback bool // a stale value could answer when the call began
 
 	want    *record // what the caller gets: a value or an error
@@ -200,13 +201,17 @@ func (m *machine[K]) drawAnswers(t *rapid.T, keys []int, method loadMethod[K]) (
 	failure := rapid.SampledFrom([]error{ErrNotFound, errDown}).Draw(t, "failure")
 	for _, key := range keys {
 		a := Loaded[item]{Value: m.newItem(t), Options: m.inherited(key)}
+		absence := !method.refresh && remembersAbsence(m.cache, m.keys[key])
+		if absence {
+			a.Options.Tags = m.failures[key].tags
+		}
 		if !method.plain {
 			a.Options = anyOptions.Draw(t, "options")
 		}
 		if rapid.IntRange(0, 2).Draw(t, "fails") == 2 {
 			a.Err = failure
 		}
-		model[key] = &loadedKey{answer: a}
+		model[key] = &loadedKey{answer: a, absence: absence}
 		if errors.Is(a.Err, ErrNotFound) && m.cfg.NotFound != nil {
 			a.Err = errNoRows // which must come to the same
 		}
@@ -222,6 +227,10 @@ func (m *machine[K]) lookUp(t *rapid.T, key int, k *loadedKey, method loadMethod
 	case method.refresh:
 		require.True(t, k.asked, "key %d was not refreshed", key)
 		k.waits = true
+	case k.absence:
+		k.want = failure
+		due := !failure.reloadAt.IsZero() && !time.Now().Before(failure.reloadAt)
+		require.Equal(t, due, k.asked, "whether the absence of key %d was reloaded", key)
 	case r.live():
 		m.use(r)
 		k.serve(r)
@@ -264,13 +273,23 @@ func (m *machine[K]) land(t *rapid.T, pause *userPause, model map[int]*loadedKey
 		untagged := errors.Is(r.err, ErrNotFound) && !method.plain && len(r.tags) == 0
 		switch {
 		case m.pending.outdated(key, k.answer.Options.Tags) || untagged && len(m.pending.invalidated) > 0:
+			if r.err == nil {
+				m.leaving[r.value] = superseded
+			}
 		case r.err == nil:
 			values[key] = r
+		case k.absence && errors.Is(r.err, errDown):
+			if absence := m.failures[key]; absence != nil {
+				absence.reloadAt = r.deadline
+			}
 		default:
 			failures[key] = r
 		}
 	}
-	m.storeQuietly(t, values, rejections) // first, since a value may be refused before a "not found" makes room
+	// First, since a value may be refused before a "not found" makes room.
+	for _, key := range m.storeQuietly(t, values, rejections) {
+		m.leaving[values[key].value] = Deleted
+	}
 	for key, failure := range failures {
 		m.remember(key, failure)
 	}
@@ -294,6 +313,7 @@ func (m *machine[K]) recordOf(a Loaded[item], method loadMethod[K]) *record {
 	if !method.plain {
 		negative.deadline = earlier(negative.deadline, r.notAfter)
 	}
+	m.planReload(negative)
 	return negative
 }
 
@@ -310,8 +330,7 @@ func (m *machine[K]) remember(key int, failure *record) {
 }
 
 // storeQuietly models writes whose refusal shows only in Stats, which had counted so many before.
-func (m *machine[K]) storeQuietly(t *rapid.T, values map[int]*record, rejections uint64) {
-	var refused []int
+func (m *machine[K]) storeQuietly(t *rapid.T, values map[int]*record, rejections uint64) (refused []int) {
 	if m.cache.Stats().Rejections > rejections {
 		stored := m.stored()
 		for key, r := range values {
@@ -333,6 +352,7 @@ func (m *machine[K]) storeQuietly(t *rapid.T, values map[int]*record, rejections
 			m.store(key, r)
 		}
 	}
+	return refused
 }
 
 func (m *machine[K]) checkReplies(t *rapid.T, keys []int, model map[int]*loadedKey, method loadMethod[K], got itemEntries[K], err error) {

@@ -68,6 +68,9 @@ func earlier(a, b time.Time) time.Time {
 	return a
 }
 
+// superseded stands for the cause of a loaded value that is not kept, which is that of the first write to come.
+const superseded Cause = 0
+
 type departure struct {
 	key   int
 	value item
@@ -381,7 +384,8 @@ func (m *machine[K]) checkDepartures(t *rapid.T) {
 		}
 		if cause, ok := m.leaving[d.value]; ok {
 			evictedFirst := m.several && m.mayEvict && d.cause == Evicted
-			require.True(t, d.cause == cause || evictedFirst, "%v should have left as %v", d, cause)
+			lost := cause == superseded && (d.cause == Deleted || d.cause == Replaced)
+			require.True(t, d.cause == cause || evictedFirst || lost, "%v should have left as %v", d, cause)
 			delete(m.leaving, d.value)
 			continue
 		}

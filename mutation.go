@@ -14,7 +14,7 @@ import (
 // The key and the value go beside it. Were they in it, the compiler would move them to the heap with the rest of
 // what it points to.
 type change struct {
-	attrs // for opStore; a negative entry takes its deadline, bytes and tags from here too
+	attrs // for opStore; a negative entry and a pause of reloads take theirs from here too
 	op    op
 	by    origin
 
@@ -201,7 +201,10 @@ func (m *mutation) inheritLocked(s *shard, ch *change, value erased.Ptr, old tab
 	case ch.keepAttrs:
 		bytes := ch.bytes
 		ch.attrs = s.attrsLocked(old)
-		ch.bytes = bytes
+		ch.weight = m.st.keptWeight(ch.weight)
+		if ch.weight == 0 {
+			ch.bytes = bytes
+		}
 	}
 }
 
@@ -223,9 +226,8 @@ func (m *mutation) commitLocked(s *shard, ch *change, key erased.Key, value eras
 	case opDelete:
 		m.deleteLocked(s, ch, key.Hash, old)
 	case opNone:
-		if old.Found() && ch.reloadAt != 0 {
-			due := m.st.reloadTime(deadlineOf(old), old.Attr(reloadColumn))
-			s.values.SetAttr(old, reloadColumn, max(due, ch.reloadAt)) // a pause never brings a reload forward
+		if ch.reloadAt != 0 {
+			s.pauseReloadsLocked(key, old, ch.reloadAt)
 		}
 	}
 	if ch.failure.err != nil {

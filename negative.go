@@ -37,7 +37,8 @@ func (st *storage) classify(err error) failure {
 
 // negatives are one shard's negative entries: the failures that answer for their keys, under NegativeTTL
 // or ErrorBackoff. They have a table of their own, so that an error can stand beside a stale value and
-// the policy ranks values alone. They share a tenth of the caps, first in, first out.
+// the policy ranks values alone. They leave first in, first out. Up to a tenth of the caps they may evict values, and
+// beyond that they use only free room.
 type negatives struct {
 	table table.Table
 	count atomic.Int64 // written under the shard's lock
@@ -49,10 +50,16 @@ type negatives struct {
 	weighed bool // bytes are counted; fixed
 }
 
-var failureType = erased.TypeOf[failure]()
+// A negative is the value of a negative entry.
+type negative struct {
+	failure
+	reloadAt int64 // when a loading hit asks again whether the key exists
+}
+
+var negativeType = erased.TypeOf[negative]()
 
 func negativeConfig(values *table.Config, weighed bool) *table.Config {
-	c := &table.Config{Keys: values.Keys, Values: failureType, Texts: values.Texts, Due: table.Slot.Deadline, Columns: table.Order.Set()}
+	c := &table.Config{Keys: values.Keys, Values: negativeType, Texts: values.Texts, Due: table.Slot.Deadline, Columns: table.Order.Set()}
 	if weighed {
 		c.Columns |= bytesColumn.Set()
 	}
@@ -61,18 +68,21 @@ func negativeConfig(values *table.Config, weighed bool) *table.Config {
 
 // remembered returns the failure that answers for the key. Without the lock it may miss one that is
 // being written.
-func (s *shard) remembered(key erased.Key) failure {
+func (s *shard) remembered(key erased.Key) negative {
 	n := s.negatives.Load()
 	if n == nil {
-		return failure{}
+		return negative{}
 	}
-	var f erased.Var[failure]
+	var f erased.Var[negative]
 	deadline, cell := n.table.Get(key, erased.To(&f))
 	if cell == nil || s.st.clock.Reached(deadline) {
-		return failure{}
+		return negative{}
 	}
 	return f.V
 }
+
+// wantsReload reports whether a loading hit on the negative entry should start a reload.
+func (n negative) wantsReload(c *clock.Clock) bool { return n.notFound && c.Reached(n.reloadAt) }
 
 // fail makes ch record a load's failure, as far as the configuration asks. Options can tag a key that
 // was not found, and shorten the time for which that is remembered.
@@ -86,15 +96,19 @@ func (m *moment) fail(ch *change, key erased.Ptr, f failure, opts *Options) {
 		if opts.TTL != 0 || !opts.ExpiresAt.IsZero() {
 			deadline = given.deadline
 		}
-		ch.op, ch.tags, ttl = opDelete, given.tags, st.jittered(st.cfg.negativeTTL)
-	} else if st.reloadsInBackground() {
+		ch.op, ch.tags, ch.refreshAfter, ttl = opDelete, given.tags, given.refreshAfter, st.jittered(st.cfg.negativeTTL)
+	} else {
 		ch.reloadAt = clock.Add(m.time(), st.reloadPause())
 	}
 
-	ch.deadline = min(deadline, clock.Add(m.time(), ttl))
-	if ch.deadline <= m.time() {
+	deadline = min(deadline, clock.Add(m.time(), ttl))
+	if deadline <= m.time() {
 		return
 	}
+	if f.notFound {
+		ch.reloadAt = st.reloadTime(deadline, m.planReload(&ch.attrs, deadline))
+	}
+	ch.deadline = deadline
 	ch.failure = f
 	if st.sizer != nil {
 		ch.bytes = st.weighNegative(key, f.err)
@@ -105,24 +119,25 @@ func (m *moment) fail(ch *change, key erased.Ptr, f failure, opts *Options) {
 func (m *mutation) reserveNegativeLocked(s *shard, ch *change, key erased.Key, old table.Slot) blocker {
 	c, n := &m.st.capacity, s.negatives.Load()
 	need := budget.Usage{Entries: 1, Bytes: ch.bytes + s.st.maxTagBytes(ch.tags)}
-	if !need.Within(c.negatives.Limit.Load()) {
-		return noVictims
-	}
+	tooLarge := need.Bytes > max(1, c.negatives.Limit.Bytes.Load())
 	if n != nil {
 		need = need.Minus(n.usageLocked(key))
 	}
-	covered := m.negativeRoom.Cover(&c.negatives, need)
-	if !covered {
-		return noNegativeRoom
-	}
+	withinShare := !tooLarge && m.negativeRoom.Cover(&c.negatives, need)
 	if old.Found() && ch.op == opDelete {
 		need = need.Minus(usageOf(old))
 	}
-	covered = m.room.Cover(&c.room, need)
-	if !covered {
+	hasRoom := m.room.Cover(&c.room, need)
+	switch {
+	case hasRoom:
+		return unblocked
+	case withinShare:
 		return noRoom
+	case tooLarge:
+		return noVictims
+	default:
+		return noNegativeRoom
 	}
-	return unblocked
 }
 
 // bookNegatives records what a step has added to a shard's negative entries, or taken from them.
@@ -135,12 +150,12 @@ func (m *mutation) bookNegatives(added budget.Usage) {
 func (s *shard) rememberLocked(m *mutation, ch *change, key erased.Key) {
 	n := s.negatives.Load()
 	if n == nil {
-		n = &negatives{weighed: s.st.sizer != nil}
+		n = &negatives{weighed: s.st.countsHeap()}
 		n.table.Init(s.st.negativeConfig)
 		n.queue = n.table.NewQueue()
 		s.negatives.Store(n)
 	}
-	slot := n.table.Insert(key, erased.To(&erased.Var[failure]{V: ch.failure}), ch.deadline, table.Unranked)
+	slot := n.table.Insert(key, erased.To(&erased.Var[negative]{V: negative{ch.failure, ch.reloadAt}}), ch.deadline, table.Unranked)
 	n.table.SetAttr(slot, bytesColumn, ch.bytes)
 	n.queue.Push(slot)
 	added := budget.Usage{Entries: 1, Bytes: ch.bytes - n.tagBytesLocked()}
@@ -174,6 +189,7 @@ func (m *mutation) evictNegative(first uint64) bool {
 			}
 			s.mu.Lock()
 			added := s.negatives.Load().forgetOldestLocked()
+			s.counts.negativeEvictions += uint64(-added.Entries)
 			s.mu.Unlock()
 			m.bookNegatives(added)
 			if added.Entries != 0 {
@@ -205,6 +221,27 @@ func (n *negatives) usageLocked(key erased.Key) budget.Usage {
 		return usageOf(slot)
 	}
 	return budget.Usage{}
+}
+
+// pauseReloadsLocked accepts nil.
+func (n *negatives) pauseReloadsLocked(key erased.Key, until int64) {
+	if n == nil {
+		return
+	}
+	if slot := n.table.Find(key); slot.Found() {
+		paused := erased.Var[negative]{V: *erased.At[negative](slot.Value())}
+		paused.V.reloadAt = max(paused.V.reloadAt, until)
+		slot.Overwrite(erased.To(&paused), slot.Deadline())
+	}
+}
+
+// attrsLocked returns what a reload of the key's negative entry keeps.
+func (n *negatives) attrsLocked(key erased.Key) *attrs {
+	a := new(attrs)
+	if slot := n.table.Find(key); slot.Found() && isTagged(slot) {
+		a.tags = n.tags.Names(slot)
+	}
+	return a
 }
 
 // earliestLocked accepts nil.

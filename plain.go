@@ -1,7 +1,6 @@
 package defter
 
 import (
-	"github.com/defter/defter/internal/budget"
 	"github.com/defter/defter/internal/clock"
 	"github.com/defter/defter/internal/erased"
 	"github.com/defter/defter/internal/table"
@@ -12,53 +11,57 @@ import (
 // instructions. They leave any other case to it, as package sync's fast paths do. TestEngine holds both ways to
 // one model.
 
-// setPlain reports whether it has stored the value. It needs st.plainWrites.
-func (st *storage) setPlain(key erased.Key, value erased.Ptr) (done bool) {
-	s := st.shardOf(key.Hash)
+// setPlain is set with no options.
+func (e *engine) setPlain(p, value erased.Ptr) error {
+	if !e.plainWrites {
+		return e.set(p, value, nil)
+	}
+	key := e.keys.Key(p)
+	s := e.shardOf(key.Hash)
 	if s.negatives.Load() != nil {
-		return false
+		return e.set(p, value, nil)
 	}
 	s.prefetch(key.Hash) // so that those misses overlap the reading of the clock
 	now, deadline := int64(0), int64(never)
-	if st.defaultTTL != Forever {
-		now = st.clock.Now()
-		deadline = clock.Add(now, st.jittered(st.defaultTTL))
+	if e.defaultTTL != Forever {
+		now = e.clock.Now()
+		deadline = clock.Add(now, e.jittered(e.defaultTTL))
 	}
 
-	s.mu.Lock()
-	if !s.isWatchedLocked() && s.negatives.Load() == nil && !st.closed.Load() {
-		if slot := s.values.Find(key); slot.Found() {
-			done = s.overwritePlainLocked(slot, value, now, deadline)
-		} else {
-			done = s.insertPlainLocked(key, value, now, deadline)
+	locked := s.mu.TryLock() // which unlike Lock is inlined
+	if !locked {
+		s.mu.Lock()
+	}
+	done := false
+	switch slot := s.values.Find(key); {
+	case s.isWatchedLocked() || s.negatives.Load() != nil || e.closed.Load():
+	case !slot.Found():
+		done = e.keys.Valid(p) && s.insertPlainLocked(key, value, now, deadline)
+	case slot.IsBare():
+		old := slot.Deadline()
+		if old != never && (now == 0 || old <= now) { // it may have expired, or it slides
+			break
 		}
+		if deadline < old {
+			s.sweepByLocked(slot, clock.Add(deadline, e.retention))
+		}
+		if s.order != nil || s.isNews(slot.Cell()) {
+			s.noteUseLocked(slot)
+		}
+		slot.Overwrite(value, deadline)
+		done = true
 	}
 	s.mu.Unlock()
-	return done
-}
-
-// overwritePlainLocked needs an entry that is as plain as the write, and known to be live.
-func (s *shard) overwritePlainLocked(slot table.Slot, value erased.Ptr, now, deadline int64) (done bool) {
-	old := slot.Deadline()
-	if slot.Label() != 0 || hasColumns(slot) || old != never && (now == 0 || old <= now) {
-		return false
+	if !done {
+		return e.set(p, value, nil)
 	}
-	slot.Overwrite(value, deadline)
-	s.noteUseLocked(slot)
-	if deadline < old {
-		s.sweepByLocked(slot, clock.Add(deadline, s.st.retention))
-	}
-	return true
+	return nil
 }
 
 // insertPlainLocked needs free room, or a victim in its own shard.
 func (s *shard) insertPlainLocked(key erased.Key, value erased.Ptr, now, deadline int64) (done bool) {
 	s.values.PrefetchInsert(key.Hash)
-	m := mutation{moment: moment{s.st, now}}
-	hasRoom := m.room.CoverEntries(&s.st.capacity.room, 1)
-	if !hasRoom {
-		hasRoom = s.hasPlainVictimLocked(&m) && s.evictLocked(&m, table.Scope{})
-	}
+	hasRoom := s.st.capacity.room.TakeEntry() || s.evictPlainLocked(now)
 	if !hasRoom {
 		return false
 	}
@@ -66,15 +69,39 @@ func (s *shard) insertPlainLocked(key erased.Key, value erased.Ptr, now, deadlin
 	if s.order != nil {
 		s.order.add(slot)
 	}
-	if deadline != never {
-		s.sweepByLocked(slot, clock.Add(deadline, s.st.retention))
+	due := clock.Add(deadline, s.st.retention)
+	slot.Hasten(due)
+	if due < s.due.Load() {
+		s.setDueLocked(due)
 	}
-	m.room.Fill(budget.Usage{Entries: 1})
 	return true
 }
 
-// hasPlainVictimLocked reports whether a mutation would evict in this shard, rather than sweep, refuse or look elsewhere.
-func (s *shard) hasPlainVictimLocked(m *mutation) bool {
-	c := &s.st.capacity
-	return !m.reached(s.due.Load()) && !c.tiny() && c.hasUnprotectedEntry() && s.hasShareLocked(c.fairShare())
+// evictPlainLocked evicts an entry and keeps its room, unless a mutation would sweep, refuse or look elsewhere. Now may be 0.
+func (s *shard) evictPlainLocked(now int64) (evicted bool) {
+	c, m := &s.st.capacity, moment{s.st, now}
+	if m.reached(s.due.Load()) || c.negatives.Used.Entries.Load() > c.negatives.Limit.Entries.Load() {
+		return false
+	}
+	if s.evictableLocked() == 0 || !c.hasUnprotectedEntry() || !s.hasShareLocked(c.fairShare()) {
+		return false
+	}
+	var victim table.Slot
+	if p, ok := s.policy.(*adaptive); ok {
+		victim = p.Victim(table.Scope{}, false)
+	} else {
+		victim = s.policy.victim(table.Scope{})
+	}
+	if s.st.retention != 0 && m.reached(deadlineOf(victim)) { // with no stale window it would have been due
+		s.counts.expirations++
+	} else {
+		s.counts.evictions++
+	}
+	if victim.IsBare() && s.order == nil {
+		s.values.Remove(victim)
+	} else {
+		s.unlinkLocked(victim)
+	}
+	s.values.Trim(victim)
+	return true
 }

@@ -23,8 +23,11 @@ const (
 // defaultReloadPause follows a failed load, where ErrorBackoff is not set.
 const defaultReloadPause = time.Second
 
+// refreshes reports whether entries that have no RefreshAfter of their own are reloaded while they are live.
+func (st *storage) refreshes() bool { return st.cfg.refreshBefore != 0 || st.cfg.refreshAfter != 0 }
+
 func (st *storage) reloadsInBackground() bool {
-	return st.cfg.refreshBefore != 0 || st.cfg.staleWhileRevalidate != 0
+	return st.refreshes() || st.cfg.staleWhileRevalidate != 0
 }
 
 // reloadPause returns how long after a failed load the key gets no reload in the background.
@@ -32,21 +35,25 @@ func (st *storage) reloadPause() time.Duration {
 	return cmp.Or(st.cfg.errorBackoff, defaultReloadPause)
 }
 
-// wantsReload is wantsReloadLocked for a caller who has found a live value with the deadline.
+// wantsReload reports whether a loading hit on the key, which was live, should look again under the lock.
 func (s *shard) wantsReload(key erased.Key, deadline int64) bool {
-	if !s.mayWantReload(deadline) {
-		return false
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	slot := s.values.Find(key)
-	return slot.Found() && s.wantsReloadLocked(slot)
+	return s.st.clock.Reached(s.st.reloadTime(deadline, s.values.SharedAttr(key)))
 }
 
 // wantsReloadLocked reports whether a loading hit on the entry should start a reload.
 func (s *shard) wantsReloadLocked(slot table.Slot) bool {
-	deadline := deadlineOf(slot)
-	return s.mayWantReload(deadline) && s.st.clock.Reached(s.st.reloadTime(deadline, slot.Attr(reloadColumn)))
+	return s.st.clock.Reached(s.st.reloadTime(deadlineOf(slot), slot.Attr(reloadColumn)))
+}
+
+// pauseReloadsLocked puts off the reloads of a value, or of a negative entry, until the time.
+func (s *shard) pauseReloadsLocked(key erased.Key, slot table.Slot, until int64) {
+	s.negatives.Load().pauseReloadsLocked(key, until)
+	if !slot.Found() || !s.st.reloadsInBackground() && slot.Attr(refreshColumn) == 0 {
+		return
+	}
+	if until > s.st.reloadTime(deadlineOf(slot), slot.Attr(reloadColumn)) {
+		s.values.SetAttr(slot, reloadColumn, -until)
+	}
 }
 
 // reload loads the key whatever the cache holds. That is no lookup in Stats.

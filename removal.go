@@ -22,6 +22,7 @@ func (m *mutation) reportLocked(s *shard, slot table.Slot, cause Cause) {
 		s.counts.expirations++
 	} else if cause == Evicted {
 		s.counts.evictions++
+		s.counts.weightEvicted += uint64(slot.Attr(bytesColumn))
 	}
 	if m.st.cfg.hasOnRemove {
 		m.queue(cause).add(slot)

@@ -10,7 +10,6 @@ import (
 	"github.com/defter/defter/internal/clock"
 	"github.com/defter/defter/internal/erased"
 	"github.com/defter/defter/internal/flight"
-	"github.com/defter/defter/internal/prefetch"
 	"github.com/defter/defter/internal/registry"
 	"github.com/defter/defter/internal/spin"
 	"github.com/defter/defter/internal/table"
@@ -42,7 +41,6 @@ type shard struct {
 	watches   registry.Registry
 	negatives atomic.Pointer[negatives]
 	due       atomic.Int64 // no later than the next value or negative entry should be swept
-	movedUpTo atomic.Int64 // the latest deadline that a slide or Touch has moved away from its entry's reload
 	_         cacheline.Pad
 }
 
@@ -81,10 +79,7 @@ func (s *shard) get(key erased.Key, value erased.Ptr) (deadline int64, ok bool) 
 }
 
 // prefetch is for a caller who is about to take the lock and find a key.
-func (s *shard) prefetch(hash uint64) {
-	prefetch.ForWrite(&s.mu)
-	s.values.PrefetchHome(hash)
-}
+func (s *shard) prefetch(hash uint64) { s.values.PrefetchHome(hash, &s.mu.Mutex) }
 
 // isNews reports whether the policy must be told of a hit. It needs no lock.
 func (s *shard) isNews(cell *table.Cell) bool { return cell.Load().Stamp() != s.values.Tick.Load() }
@@ -133,12 +128,8 @@ func (s *shard) withinLocked(slot table.Slot, window time.Duration) bool {
 // slideLocked returns the new deadline. That never moves earlier, as it might for an entry that was restored.
 func (s *shard) slideLocked(slot table.Slot) (deadline int64) {
 	ttl, _ := unpackTTL(slot.Attr(ttlColumn))
-	now, period := s.st.clock.Now(), s.st.periodOf(ttl)
-	deadline = max(deadlineOf(slot), bounded(clock.Add(now, period), slot.Attr(notAfterColumn)))
+	deadline = max(deadlineOf(slot), bounded(clock.Add(s.st.clock.Now(), s.st.periodOf(ttl)), slot.Attr(notAfterColumn)))
 	slot.SetDeadline(storedDeadline(deadline, true))
-	if s.st.cfg.refreshBefore != 0 && slot.Attr(reloadColumn) <= now {
-		s.noteMovedLocked(deadline)
-	}
 	return deadline
 }
 
@@ -162,16 +153,18 @@ func (s *shard) tagsLocked(slot table.Slot) []string {
 func (s *shard) attrsLocked(slot table.Slot) attrs {
 	ttl, ownLife := unpackTTL(slot.Attr(ttlColumn))
 	return attrs{
-		deadline: deadlineOf(slot),
-		ttl:      ttl,
-		notAfter: slot.Attr(notAfterColumn),
-		reloadAt: slot.Attr(reloadColumn),
-		bytes:    slot.Attr(bytesColumn),
-		cost:     time.Duration(slot.Attr(costColumn)),
-		ownLife:  ownLife,
-		sliding:  isSliding(slot),
-		pinned:   isPinned(slot),
-		tags:     s.tagsLocked(slot),
+		deadline:     deadlineOf(slot),
+		ttl:          ttl,
+		notAfter:     slot.Attr(notAfterColumn),
+		reloadAt:     slot.Attr(reloadColumn),
+		bytes:        slot.Attr(bytesColumn),
+		cost:         time.Duration(slot.Attr(costColumn)),
+		refreshAfter: time.Duration(slot.Attr(refreshColumn)),
+		weight:       slot.Attr(weightColumn),
+		ownLife:      ownLife,
+		sliding:      isSliding(slot),
+		pinned:       isPinned(slot),
+		tags:         s.tagsLocked(slot),
 	}
 }
 
@@ -253,9 +246,14 @@ func (s *shard) setAttrsLocked(slot table.Slot, ch *change, key erased.Key) {
 		s.values.SetAttr(slot, notAfterColumn, a.notAfter)
 		s.values.SetAttr(slot, reloadColumn, a.reloadAt)
 		s.values.SetAttr(slot, costColumn, int64(a.cost))
+		s.values.SetAttr(slot, refreshColumn, int64(a.refreshAfter))
+		s.values.SetAttr(slot, weightColumn, a.weight)
 	}
-	if ch.by != byWrite && !a.sliding && a.reloadAt != 0 && a.reloadAt < s.st.reloadTime(a.deadline, 0) {
-		s.noteMovedLocked(a.deadline) // by Touch, now or before a snapshot
+	if a.refreshAfter != 0 {
+		s.st.onOwnRefresh()
+	}
+	if ch.by != byTouch {
+		s.counts.weightAdded += uint64(a.bytes)
 	}
 }
 

@@ -12,9 +12,11 @@ import (
 // A load is the flight of one key, with its result. Package flight explains how writes supersede it.
 type load struct {
 	flight.Flight
-	call *call
-	kept *attrs // of the entry that it reloads, for a loader that gives no Options
-	tags tagCheck
+	call      *call
+	kept      *attrs // of the entry that it reloads, for a loader that gives no Options
+	tags      tagCheck
+	ofAbsence bool // it reloads a negative entry, which a failure leaves in place
+	replaced  bool // by the write that superseded it; guarded by the shard's lock
 
 	// Set before the call is finished. After flight.ErrAbandoned, callers must ask again. After any error they
 	// must not read the value, which a loader that has timed out may yet write.
@@ -40,12 +42,20 @@ func (l *load) leave() {
 	s.flights.Remove(&l.Flight)
 }
 
+// causeOfLoss is for a value that the change did not store. The load has left the registry, so no one else writes to it.
+func (l *load) causeOfLoss(ch *change) Cause {
+	if l.replaced && !ch.applied {
+		return Replaced
+	}
+	return Deleted
+}
+
 // A call is one call of a loader. Exactly one party ends it: its loader, the timeout, Close, or the last caller to leave.
 type call struct {
 	flight.Call
-	e      *engine
-	loader any
-	bulk   bool
+	e                *engine
+	loader           any
+	bulk, background bool
 
 	// Fixed once it is launched.
 	first load
@@ -106,6 +116,8 @@ func (c *call) Abort(reason error) {
 	// This is no fault of the source, and so is neither remembered nor counted.
 	if errors.Is(reason, flight.ErrClosed) {
 		reason = ErrClosed
+	} else if !c.background {
+		c.e.abandoned.Add(1)
 	}
 	for i := range c.len() {
 		l := c.load(i)
@@ -120,20 +132,22 @@ func (c *call) Abort(reason error) {
 // Until the call is ended, this changes only its values, since the timeout may end it meanwhile.
 func (c *call) ask(ctx context.Context, loader any) (answered bool) {
 	e, quick, returned := c.e, c.IsQuick(), false
+	var one [1]answer
+	var answers []answer
 	defer func() {
 		if !returned {
 			answered = true
 			c.endInPanic(newPanicError(recover()))
+			c.discard(answers)
 		}
 	}()
 
-	var one [1]answer
-	answers := one[:]
 	var err error
 	if c.bulk {
 		answers, err = e.adapter.loadMany(ctx, loader, c)
 	} else {
 		one[0].opts, one[0].hasOptions, err = e.adapter.load(ctx, loader, &c.first)
+		one[0].err, answers = err, one[:]
 	}
 	failed := e.classify(err)
 	if failed.notFound && (c.IsBulkError(err) || unanswered(answers) > 1) {
@@ -204,6 +218,9 @@ func (a *answer) prepare(m *moment, l *load) {
 		// A loader that finds no row seldom knows the tags that the row would have had.
 		a.carried, a.anyTags = a.opts.Tags, a.notFound && a.hasOptions && len(a.opts.Tags) == 0
 		m.fail(ch, l.Key.Ptr, a.failure, &a.opts)
+		if l.ofAbsence && !a.notFound {
+			ch.failure = failure{}
+		}
 	}
 }
 
@@ -230,13 +247,30 @@ func (c *call) endInPanic(panicked *PanicError) {
 // end completes the call, unless another party has ended it.
 func (c *call) end(at int64, outcome flight.Outcome, err error, answers []answer) {
 	if c.Overdue(at) {
+		defer c.discard(answers)
 		outcome, err = flight.TimedOut, context.DeadlineExceeded
 		answers = c.failAll(at, err)
 	}
 	first := c.End(at, outcome)
-	if first {
-		c.complete(at, outcome, err, answers)
+	if !first {
+		c.discard(answers)
+		return
 	}
+	if outcome == flight.Uncounted {
+		c.e.abandoned.Add(1)
+	}
+	c.complete(at, outcome, err, answers)
+}
+
+// discard tells OnRemove of the values that a loader returned to a call which has ended without them.
+func (c *call) discard(answers []answer) {
+	m := c.e.newMutation()
+	for i := range answers {
+		if answers[i].err == nil {
+			m.queueValue(c.load(i).Key.Ptr, c.load(i).value, Deleted)
+		}
+	}
+	m.finishUnattended()
 }
 
 // complete stores the results of a call that has ended, runs the callbacks, and answers the callers. Every
@@ -251,6 +285,9 @@ func (c *call) complete(at int64, outcome flight.Outcome, err error, answers []a
 		m.apply(&a.change, l.Key, l.value)
 		if !a.change.applied {
 			l.leave()
+		}
+		if a.err == nil && (!a.change.applied || a.change.err != nil) {
+			m.queueValue(l.Key.Ptr, l.value, l.causeOfLoss(&a.change))
 		}
 		l.tags.close()
 	}

@@ -165,7 +165,7 @@ func TestL7ACallerOutOfTimeGetsTheStaleValue(t *testing.T) {
 		fill(t, c, 7, 8, Options{ExpiresAt: time.Now()})
 		value, err := get(c, withTimeout(t, time.Second), 7, (&database{delay: time.Hour}).loadUntilDone)
 		assert.Equal(t, reply{value: 7}, reply{value, err})
-		assert.Equal(t, Stats{StaleHits: 1, Entries: 1}, c.Stats())
+		assert.Equal(t, Stats{StaleHits: 1, FallbackHits: 1, AbandonedLoads: 1, Entries: 1}, c.Stats())
 	})
 }
 
@@ -250,7 +250,7 @@ func TestL7ABatchWhoseCallerLeftKeepsWhatItLoaded(t *testing.T) {
 		})
 		require.ErrorIs(t, err, context.DeadlineExceeded)
 		assert.Equal(t, map[int]int{1: 1}, values)
-		assert.Equal(t, Stats{Misses: 2, Entries: 1}, c.Stats())
+		assert.Equal(t, Stats{Misses: 2, AbandonedLoads: 1, Entries: 1}, c.Stats())
 	})
 }
 

@@ -23,7 +23,7 @@ import (
 func SizeOf(v any) int64 { return heapsize.Unboxed(v) }
 
 // A sizer weighs what keys and values point to, in a cache that counts bytes: one with MaxBytes or Size.
-// The table weighs the rest.
+// The table weighs the rest. Under MaxWeight it gives the weights.
 type sizer struct {
 	key, value heapsize.Weigher
 
@@ -31,16 +31,28 @@ type sizer struct {
 	logged sync.Map // each reflect.Type whose refusal has been logged
 }
 
-// newSizer returns nil for a cache that does not count bytes.
+// newSizer returns nil for a cache that counts neither bytes nor weights.
 func newSizer(cfg *settings, keys *erased.Keys, values *erased.Type) *sizer {
-	if cfg.maxBytes == 0 && !cfg.hasSize {
+	if cfg.maxBytes == 0 && cfg.maxWeight == 0 && !cfg.hasSize {
 		return nil
 	}
 	s := &sizer{key: heapsize.For(keys.Reflect()), value: heapsize.For(values.Reflect())}
-	if cfg.policy == VolatileTTL {
+	if cfg.policy == VolatileTTL && cfg.maxWeight == 0 {
 		s.extra = table.HeapEntryBytes
 	}
 	return s
+}
+
+// countsHeap reports whether the tables, tags and shards count toward a cap too.
+func (st *storage) countsHeap() bool { return st.sizer != nil && st.cfg.maxWeight == 0 }
+
+// keptWeight returns the weight of a value that takes over from one with a weight. That was of the old value, so it
+// stays only where the cache has no way to weigh the new.
+func (st *storage) keptWeight(old int64) int64 {
+	if st.cfg.maxWeight == 0 || st.cfg.hasSize {
+		return 0
+	}
+	return old
 }
 
 // checkPlain returns ErrCannotWeigh for a type that needs Config.Size.
@@ -61,7 +73,7 @@ func (st *storage) store(ch *change, key, value erased.Ptr) {
 	if st.sizer == nil {
 		return
 	}
-	if !st.cfg.hasSize {
+	if !st.cfg.hasSize && ch.weight == 0 {
 		st.adoptKey(key)
 	}
 	st.weigh(ch, key, value)
@@ -70,7 +82,7 @@ func (st *storage) store(ch *change, key, value erased.Ptr) {
 // adoptKey gives a key strings of its own, if the table will keep them and bytes are counted. A string that was cut
 // from a longer one would keep all of that alive.
 func (st *storage) adoptKey(key erased.Ptr) {
-	if st.sizer != nil && !st.valueConfig.IsText(key) {
+	if st.countsHeap() && !st.valueConfig.IsText(key) {
 		st.sizer.key.CopyStrings(key.Unsafe())
 	}
 }
@@ -80,27 +92,39 @@ const maxSize = 1 << 50
 
 // weigh sets the bytes of a change that stores a value, or refuses it. It may run user code.
 func (st *storage) weigh(ch *change, key, value erased.Ptr) {
-	ch.bytes = st.sizer.extra
-	if !st.cfg.hasSize {
-		bytes, cause := st.weighKey(key)
-		if cause == nil {
-			ch.bytes += bytes
-			bytes, cause = st.sizer.value.Adopt(value.Unsafe())
-		}
-		ch.bytes += bytes
-		if cause != nil {
-			ch.refuse(st.sizer.refusal(cause, ch.by))
-		}
-		return
+	var size int64
+	var cause *heapsize.NotPlainError
+	switch {
+	case ch.weight != 0:
+		size = ch.weight
+	case st.cfg.hasSize:
+		size = st.adapter.size(key.Lend(), value.Lend())
+	case st.cfg.maxWeight != 0:
+		size = 1
+	default:
+		size, cause = st.weighPair(key, value)
 	}
-	switch size := st.adapter.size(key.Lend(), value.Lend()); {
+	switch {
+	case cause != nil:
+		ch.refuse(st.sizer.refusal(cause, ch.by))
+	case ch.weight < 0:
+		ch.refuse(fmt.Errorf("defter: Weight is %d; it must not be negative", size))
 	case size < 0:
 		ch.refuse(fmt.Errorf("defter: Size returned %d; it must not be negative", size))
 	case size > maxSize:
 		ch.refuse(ErrTooLarge)
 	default:
-		ch.bytes += size
+		ch.bytes = st.sizer.extra + size
 	}
+}
+
+func (st *storage) weighPair(key, value erased.Ptr) (int64, *heapsize.NotPlainError) {
+	keyBytes, cause := st.weighKey(key)
+	if cause != nil {
+		return 0, cause
+	}
+	valueBytes, cause := st.sizer.value.Adopt(value.Unsafe())
+	return keyBytes + valueBytes, cause
 }
 
 func (st *storage) weighKey(key erased.Ptr) (int64, *heapsize.NotPlainError) {
@@ -113,6 +137,9 @@ func (st *storage) weighKey(key erased.Ptr) (int64, *heapsize.NotPlainError) {
 // weighNegative weighs a negative entry, whose key has no value to go with it to Config.Size. A key that
 // may not be read in full is no reason to forget the failure.
 func (st *storage) weighNegative(key erased.Ptr, err error) int64 {
+	if !st.countsHeap() {
+		return st.capacity.meanWeight() // whatever the units, a flood of them is then as bounded as one of values
+	}
 	bytes := st.negativeConfig.EntryBytes()
 	if err != ErrNotFound { //nolint:errorlint // only the very sentinel is shared
 		bytes += heapsize.Error(err)

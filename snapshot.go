@@ -65,6 +65,7 @@ func (st *storage) save(w io.Writer) error {
 
 func (st *storage) recordOf(a *attrs) snapshot.Record {
 	record := snapshot.Record{Deadline: st.clock.Time(a.deadline), OwnLife: a.ownLife, Pinned: a.pinned, Tags: a.tags, Cost: a.cost}
+	record.RefreshAfter, record.Weight = a.refreshAfter, a.weight
 	if a.sliding {
 		record.Slide = st.periodOf(a.ttl)
 	} else {
@@ -73,14 +74,18 @@ func (st *storage) recordOf(a *attrs) snapshot.Record {
 	if a.notAfter != 0 {
 		record.NotAfter = st.clock.Time(a.notAfter)
 	}
-	if a.reloadAt != 0 && st.cfg.refreshBefore != 0 {
-		record.ReloadAt = st.clock.Time(a.reloadAt)
+	if a.reloadAt != 0 && (st.refreshes() || a.refreshAfter != 0) {
+		record.ReloadAt = st.clock.Time(max(a.reloadAt, -a.reloadAt))
 	}
 	return record
 }
 
 func (st *storage) attrsFrom(record *snapshot.Record) attrs {
 	a := attrs{deadline: never, ttl: record.TTL, ownLife: record.OwnLife, cost: record.Cost, pinned: record.Pinned, tags: tags.Normalize(record.Tags)}
+	a.refreshAfter = record.RefreshAfter
+	if st.sizer != nil {
+		a.weight = record.Weight
+	}
 	if record.Slide > 0 {
 		st.slideBy(&a, record.Slide)
 	}

@@ -19,11 +19,22 @@ type Stats struct {
 	LoadTime time.Duration
 	// Entries is Len. Negatives are the negative entries and remembered errors.
 	Entries, Negatives int
-	// Bytes is what counts toward MaxBytes. It is 0 unless MaxBytes or Size is set.
+	// Bytes is what counts toward MaxBytes. It is 0 unless MaxBytes or Size is set, and under MaxWeight.
 	Bytes int64
+	// Weight is what counts toward MaxWeight. WeightAdded is the sum over all the values that were stored, and
+	// WeightEvicted over those that were evicted. All are 0 without MaxWeight.
+	Weight                     int64
+	WeightAdded, WeightEvicted uint64
+	// NegativeEvictions are the negative entries and remembered errors that were evicted.
+	NegativeEvictions uint64
 
 	// ErrorHits are those of the NegativeHits that a remembered error answered.
 	ErrorHits uint64
+	// FallbackHits are those of the StaleHits that stood in for a load that failed or took too long.
+	FallbackHits uint64
+	// AbandonedLoads are those that ended because their callers gave up: inline loads, and loads that were
+	// still queued. They are not among Loads.
+	AbandonedLoads uint64
 	// Loading are the loader calls under way, and Queued those that wait because of MaxLoads.
 	Loading, Queued int
 	// OldestLoad is how long the oldest of the calls under way has been running.
@@ -31,41 +42,51 @@ type Stats struct {
 }
 
 // HitRatio returns the share of lookups that the cache answered, or 0 before the first. A remembered
-// error is no answer, so the ratio does not rise while the source is down.
+// error is no answer, nor is a stale value that stands in for a load, so the ratio does not rise while the source is down.
 func (s Stats) HitRatio() float64 {
 	lookups := s.Hits + s.NegativeHits + s.StaleHits + s.Misses
 	if lookups == 0 {
 		return 0
 	}
-	return float64(lookups-s.Misses-s.ErrorHits) / float64(lookups)
+	return float64(lookups-s.Misses-s.ErrorHits-s.FallbackHits) / float64(lookups)
 }
 
 func (e *engine) stats() Stats {
 	// Len and Negatives come from one reading, so that their sum is within the cap.
 	used := e.capacity.room.Used.Load()
 	negatives := min(used.Entries, e.capacity.negatives.Used.Entries.Load())
-	loads, errorHits := e.loads.Stats(), e.hits.Count.Sum(errorHit)
+	loads, errorHits, fallbackHits := e.loads.Stats(), e.hits.Count.Sum(errorHit), e.hits.Count.Sum(fallbackHit)
 	stats := Stats{
-		Hits:         e.hits.Count.Sum(hit),
-		Misses:       e.hits.Count.Sum(miss),
-		NegativeHits: e.hits.Count.Sum(negativeHit) + errorHits,
-		StaleHits:    e.hits.Count.Sum(staleHit),
-		ErrorHits:    errorHits,
-		Loads:        loads.Ended,
-		LoadErrors:   loads.Failed,
-		LoadTime:     loads.Time,
-		Loading:      loads.Running,
-		Queued:       loads.Queued,
-		OldestLoad:   loads.Oldest,
-		Entries:      int(used.Entries - negatives),
-		Negatives:    int(negatives),
-		Bytes:        used.Bytes,
+		Hits:           e.hits.Count.Sum(hit),
+		Misses:         e.hits.Count.Sum(miss),
+		NegativeHits:   e.hits.Count.Sum(negativeHit) + errorHits,
+		StaleHits:      e.hits.Count.Sum(staleHit) + fallbackHits,
+		FallbackHits:   fallbackHits,
+		AbandonedLoads: e.abandoned.Load(),
+		ErrorHits:      errorHits,
+		Loads:          loads.Ended,
+		LoadErrors:     loads.Failed,
+		LoadTime:       loads.Time,
+		Loading:        loads.Running,
+		Queued:         loads.Queued,
+		OldestLoad:     loads.Oldest,
+		Entries:        int(used.Entries - negatives),
+		Negatives:      int(negatives),
+		Bytes:          used.Bytes,
+	}
+	if e.cfg.maxWeight != 0 {
+		stats.Bytes, stats.Weight = 0, used.Bytes
 	}
 	e.eachShard(func(s *shard) {
 		stats.Coalesced += s.counts.coalesced
 		stats.Evictions += s.counts.evictions
 		stats.Expirations += s.counts.expirations
 		stats.Rejections += s.counts.rejections
+		stats.NegativeEvictions += s.counts.negativeEvictions
+		if e.cfg.maxWeight != 0 {
+			stats.WeightAdded += s.counts.weightAdded
+			stats.WeightEvicted += s.counts.weightEvicted
+		}
 	})
 	return stats
 }
@@ -77,6 +98,7 @@ const (
 	negativeHit
 	staleHit
 	errorHit
+	fallbackHit
 )
 
 func (e *engine) countLookup(hash uint64, kind int) {
@@ -86,7 +108,10 @@ func (e *engine) countLookup(hash uint64, kind int) {
 	}
 }
 
-type shardCounts struct{ evictions, expirations, rejections, coalesced uint64 }
+type shardCounts struct {
+	evictions, weightAdded, weightEvicted                 uint64
+	expirations, rejections, coalesced, negativeEvictions uint64
+}
 
 // An Observer is told of misses and loads, for metrics. Either function may be nil. They are never
 // called on a hit or under a lock, but callers wait for them, so they should be quick. A panic in

@@ -18,17 +18,18 @@ import (
 // load only that a write supersedes it.
 type storage struct {
 	// Fixed by New.
-	keys        *erased.Keys
-	shards      []shard
-	clock       *clock.Clock
-	byRecency   bool          // a hit must take the shard's lock, to move its entry
-	plainWrites bool          // no feature needs more of a Set than setPlain does
-	defaultTTL  time.Duration // Forever if there is none
-	retention   time.Duration // how long past its deadline a value may still be served
-	forecast    *forecast     // nil without Config.Forecast
-	sizer       *sizer        // nil unless bytes are counted
-	cfg         settings
-	adapter     adapter
+	keys         *erased.Keys
+	shards       []*shard
+	clock        *clock.Clock
+	byRecency    bool          // a hit must take the shard's lock, to move its entry
+	plainWrites  bool          // no feature needs more of a Set than setPlain does
+	defaultTTL   time.Duration // Forever if there is none
+	retention    time.Duration // how long past its deadline a value may still be served
+	forecast     *forecast     // nil without Config.Forecast
+	sizer        *sizer        // nil unless bytes or weights are counted
+	cfg          settings
+	adapter      adapter
+	onOwnRefresh func() // is told of each entry with a RefreshAfter of its own
 
 	valueConfig, negativeConfig, setConfig *table.Config
 	tagConfig                              *tags.Config
@@ -47,7 +48,7 @@ func (st *storage) init(cfg *settings, keys *erased.Keys, values *erased.Type, a
 	st.defaultTTL, st.retention = cmp.Or(cfg.ttl, Forever), max(cfg.staleWhileRevalidate, cfg.staleIfError)
 	st.byRecency = cfg.policy == LRU || cfg.policy == VolatileLRU
 	st.sizer = newSizer(cfg, keys, values)
-	st.plainWrites = cfg.policy <= LFU && st.sizer == nil && !cfg.hasOnRemove && !cfg.forecast && !cfg.sliding && cfg.refreshBefore == 0
+	st.plainWrites = cfg.policy <= LFU && st.sizer == nil && !cfg.hasOnRemove && !cfg.forecast && !cfg.sliding && !st.refreshes()
 	st.sweeper = clock.NewAlarm(st.clock, st, (*storage).sweep)
 	st.spareRemovals = new(sync.Pool) // apart, or the list of all pools would keep a dropped cache alive
 	st.capacity.init(cfg.limit(), cfg.shards)
@@ -58,18 +59,19 @@ func (st *storage) init(cfg *settings, keys *erased.Keys, values *erased.Type, a
 		Values:  values,
 		Texts:   st.texts(),
 		Due:     st.dueOf,
+		Shared:  reloadColumn.Set(),
 		Columns: st.fixedColumns(),
 		Ghosts:  cfg.policy == Adaptive || cfg.policy == LFU,
 	}).Init()
-	st.negativeConfig = negativeConfig(st.valueConfig, st.sizer != nil)
+	st.negativeConfig = negativeConfig(st.valueConfig, st.countsHeap())
 	st.setConfig = table.SetConfig(keys)
 	st.tagConfig = tags.NewConfig(st.valueConfig)
 
 	setPolicy := policySetter(cfg.policy, &st.capacity, cfg.shards)
-	st.shards = make([]shard, cfg.shards)
+	st.shards = make([]*shard, cfg.shards)
 	for i := range st.shards {
-		s := &st.shards[i]
-		s.st = st
+		s := &shard{st: st}
+		st.shards[i] = s
 		s.values.Init(st.valueConfig)
 		s.due.Store(never)
 		setPolicy(s, i)
@@ -79,16 +81,16 @@ func (st *storage) init(cfg *settings, keys *erased.Keys, values *erased.Type, a
 // texts says which string keys lie in the table's rows.
 func (st *storage) texts() table.Texts {
 	switch {
-	case st.cfg.hasOnRemove || st.cfg.hasSize:
+	case st.cfg.hasOnRemove || st.cfg.hasSize && st.countsHeap():
 		return table.NoTexts // OnRemove would need a string made for each key, and Size charges for the string
-	case st.sizer != nil:
+	case st.countsHeap():
 		return table.FixedTexts
 	default:
 		return table.FittedTexts
 	}
 }
 
-func (st *storage) shardOf(hash uint64) *shard { return &st.shards[hash&uint64(len(st.shards)-1)] }
+func (st *storage) shardOf(hash uint64) *shard { return st.shards[hash&uint64(len(st.shards)-1)] }
 
 // shardsFrom yields every shard, starting with that of the hash.
 func (st *storage) shardsFrom(hash uint64) iter.Seq[*shard] {

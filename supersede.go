@@ -168,7 +168,10 @@ func (s *shard) isWatchedLocked() bool { return s.flights.Len()+s.watches.Len()+
 
 // supersedeLocked tells the operations under way on the key of a change that is being made.
 func (s *shard) supersedeLocked(key erased.Key, by origin, op op) {
-	s.flights.Supersede(s.st.keys, key)
+	if l := s.loadLocked(key); l != nil {
+		l.replaced = op != opDelete
+		s.flights.Remove(&l.Flight)
+	}
 	if w := s.watchLocked(key); w != nil {
 		w.saveSuperseded = w.saveSuperseded || by == byWrite
 		if op == opStore {

@@ -93,6 +93,10 @@ func (m *moment) resolve(a *attrs, opts *Options) {
 		return
 	}
 	a.pinned, a.tags, a.cost = opts.Pinned, tags.Normalize(opts.Tags), max(0, opts.Cost)
+	a.refreshAfter = max(0, opts.RefreshAfter)
+	if m.st.sizer != nil {
+		a.weight = opts.Weight
+	}
 	if !opts.NotAfter.IsZero() {
 		a.notAfter = max(1, m.st.clock.At(opts.NotAfter))
 	}
@@ -112,6 +116,7 @@ func (m *moment) resolveOrRenew(a *attrs, opts *Options, old *attrs) {
 		return
 	}
 	*a = *old
+	a.weight = m.st.keptWeight(old.weight)
 	a.deadline = 0   // the new value owes no reload
 	if old.sliding { // its period has had its jitter
 		m.setDeadline(a, clock.Add(m.time(), m.st.periodOf(old.ttl)))
@@ -147,35 +152,47 @@ func (st *storage) slideBy(a *attrs, period time.Duration) {
 // setDeadline gives a new value its deadline, or moves that of a value that has one.
 func (m *moment) setDeadline(a *attrs, deadline int64) {
 	deadline = bounded(deadline, a.notAfter)
-	var reloadAt int64
-	if m.st.cfg.refreshBefore != 0 && deadline != never {
-		reloadAt = m.planReload(a, deadline)
-	}
-	a.deadline, a.reloadAt = deadline, reloadAt
+	a.deadline, a.reloadAt = deadline, m.planReload(a, deadline)
 }
 
 // planReload returns the reloadAt of an entry that is about to get the deadline.
 func (m *moment) planReload(a *attrs, deadline int64) int64 {
-	implied := m.st.reloadTime(deadline, 0)
-	at := implied
-	if life := deadline - m.time(); life > 0 && life <= int64(m.st.cfg.refreshBefore) {
-		at = m.time() + life/2 // or a value that is born inside the window would be reloaded by every hit
+	before, after := m.st.cfg.refreshBefore, cmp.Or(a.refreshAfter, m.st.cfg.refreshAfter)
+	isNew, at := a.deadline == 0, int64(never)
+	if before != 0 && deadline != never {
+		at = deadline - int64(before)
+		if life := deadline - m.time(); life > 0 && life <= int64(before) {
+			at = m.time() + life/2 // or a value that is born inside the window would be reloaded by every hit
+		}
+		if !isNew { // a later deadline makes the value no younger
+			at = min(at, m.st.reloadTime(a.deadline, a.reloadAt))
+		}
 	}
-	if a.deadline != 0 { // a later deadline makes the value no younger
-		at = min(at, m.st.reloadTime(a.deadline, a.reloadAt))
-	}
-	if at == implied && !a.sliding {
+	switch {
+	case after != 0 && isNew:
+		return max(1, min(at, clock.Add(m.time(), after)))
+	case after != 0: // a value from a snapshot with no reloadAt is of any age, and so is due
+		return max(1, min(at, clock.Add(m.time(), after), max(a.reloadAt, -a.reloadAt)))
+	case at == never || at == deadline-int64(before) && !a.sliding:
 		return 0
+	default:
+		return max(1, at)
 	}
-	return max(1, at)
 }
 
-// reloadTime returns from when a loading hit reloads an entry in the background.
+// reloadTime returns from when a loading hit reloads an entry in the background. A reloadAt of 0 stands for RefreshBefore
+// ahead of the deadline. A negative one is a pause after a failure, which holds even once the entry is stale.
 func (st *storage) reloadTime(deadline, reloadAt int64) int64 {
-	if deadline == never {
+	switch {
+	case reloadAt < 0:
+		return -reloadAt
+	case reloadAt > 0:
+		return min(reloadAt, deadline)
+	case deadline == never:
 		return never
+	default:
+		return deadline - int64(st.cfg.refreshBefore)
 	}
-	return cmp.Or(reloadAt, deadline-int64(st.cfg.refreshBefore))
 }
 
 // sweepByLocked notes when a value or a negative entry is due.
@@ -189,18 +206,6 @@ func (s *shard) sweepByLocked(slot table.Slot, due int64) {
 func (s *shard) setDueLocked(due int64) {
 	s.due.Store(due)
 	s.st.sweeper.RingBy(clock.SweepAfter(due))
-}
-
-// mayWantReload rules out most entries by their deadline alone. It needs no lock.
-func (s *shard) mayWantReload(deadline int64) bool {
-	return deadline != never && (deadline <= s.movedUpTo.Load() || s.st.clock.Reached(s.st.reloadTime(deadline, 0)))
-}
-
-// noteMovedLocked is told of a deadline that has left its entry's reload behind.
-func (s *shard) noteMovedLocked(deadline int64) {
-	if deadline > s.movedUpTo.Load() {
-		s.movedUpTo.Store(deadline)
-	}
 }
 
 // sweep removes all that is due. It sets the alarm again before it runs the callbacks, so that a slow

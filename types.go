@@ -67,7 +67,33 @@ func (t *typed[K, V]) loadMany(ctx context.Context, loader any, c *call) (answer
 		}
 		*erased.At[V](c.load(i).value), a.hasOptions = value, !isPlain
 	}
+	if t.cfg.OnRemove != nil {
+		t.discardUnasked(c, values, loaded)
+	}
 	return answers, err
+}
+
+// discardUnasked tells OnRemove of the values that a bulk loader returned for keys that are not the call's.
+func (t *typed[K, V]) discardUnasked(c *call, values map[K]V, loaded map[K]Loaded[V]) {
+	asked := make(map[K]bool, c.len())
+	for _, key := range t.keys(c).([]K) {
+		asked[key] = true
+	}
+	m := c.e.newMutation()
+	discard := func(key K, value V) {
+		if !asked[key] {
+			m.queueValue(erased.To(&erased.Var[K]{V: key}), erased.To(&erased.Var[V]{V: value}), Deleted)
+		}
+	}
+	for key, value := range values {
+		discard(key, value)
+	}
+	for key, with := range loaded {
+		if with.Err == nil {
+			discard(key, with.Value)
+		}
+	}
+	m.finishUnattended()
 }
 
 func (*typed[K, V]) keys(c *call) any {

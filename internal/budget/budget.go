@@ -58,6 +58,12 @@ type Budget struct {
 // Overdrawn reports whether more is used than the limit allows, as after the limit is lowered.
 func (b *Budget) Overdrawn() bool { return !b.Used.Load().Within(b.Limit.Load()) }
 
+// TakeEntry draws one entry, if there is room, for a writer that is sure to fill it.
+func (b *Budget) TakeEntry() bool {
+	var held int64
+	return draw(&held, 1, &b.Used.Entries, &b.Limit.Entries)
+}
+
 // A Reservation is the room that one writer has drawn or freed, and not yet filled. No other writer
 // can take it, so a large value cannot be starved by small ones. And a writer that evicts one entry
 // to store another leaves the budget untouched.

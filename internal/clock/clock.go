@@ -79,20 +79,26 @@ func (c *Clock) Now() int64 {
 	return awake + c.slept.Load()
 }
 
-// BeforeHorizon reports whether it is known, without a reading, that the time is before the deadline.
-func (c *Clock) BeforeHorizon(deadline int64) bool {
-	readAt := c.readAt.Load()
-	return deadline > c.horizon.Load() && ticks()-readAt < c.recent
+// Horizon returns a time that has not come, provided that IsRecent then accepts readAt.
+func (c *Clock) Horizon() (horizon int64, readAt uint64) {
+	readAt = c.readAt.Load()
+	return c.horizon.Load(), readAt
 }
 
-// Distant is BeforeHorizon, but quicker for Never.
-func (c *Clock) Distant(deadline int64) bool { return deadline == Never || c.BeforeHorizon(deadline) }
+// IsRecent reports whether a horizon still holds.
+func (c *Clock) IsRecent(readAt uint64) bool { return ticks()-readAt < c.recent }
+
+// Distant reports whether the deadline is known, without a reading, not to have passed.
+func (c *Clock) Distant(deadline int64) bool {
+	horizon, readAt := c.Horizon()
+	return deadline == Never || deadline > horizon && c.IsRecent(readAt)
+}
 
 // Reached reports whether the deadline is now or has passed.
 func (c *Clock) Reached(deadline int64) bool { return deadline != Never && c.check(deadline) }
 
 func (c *Clock) check(deadline int64) bool {
-	if c.BeforeHorizon(deadline) {
+	if horizon, readAt := c.Horizon(); deadline > horizon && c.IsRecent(readAt) {
 		return false
 	}
 	if deadline <= 0 {
@@ -126,12 +132,9 @@ func (c *Clock) withdraw() {
 	c.horizon.Store(withdrawn)
 }
 
-// Add returns t+d, held between zero and Never.
+// Add takes a t that is not negative. It returns t+d, held between zero and Never.
 func Add(t int64, d time.Duration) int64 {
-	if d > 0 && t > Never-int64(d) {
-		return Never
-	}
-	return max(0, t+int64(d))
+	return max(0, t+min(int64(d), Never-t))
 }
 
 // Jitter lengthens a positive duration by a uniform part of up to that share of it. It saturates.

@@ -2,7 +2,6 @@
 package counter
 
 import (
-	"math/bits"
 	"runtime"
 	"sync/atomic"
 	"unsafe"
@@ -14,7 +13,7 @@ const Kinds = 8
 const (
 	linesPerProc = 32
 	stackShift   = 11 // a goroutine's stack is at least 2 KiB
-	spread       = 0x9e3779b97f4a7c15
+	spread       = 0x9e3779b9
 )
 
 // A Set is a counter for each kind. The zero Set counts nothing.
@@ -29,14 +28,13 @@ func New(maxBytes int64) Set {
 
 // Add counts one event.
 func (s *Set) Add(kind int) {
-	if len(s.lines) == 0 {
-		return
-	}
 	// The address of a local variable tells goroutines apart for nothing, and is never turned back
 	// into a pointer. BenchmarkAdd compares it with the safe way, a token from a sync.Pool.
 	var local byte
-	line, _ := bits.Mul64(uint64(uintptr(unsafe.Pointer(&local)))>>stackShift*spread, uint64(len(s.lines)))
-	s.lines[line][kind].Add(1)
+	lines := s.lines
+	if line := uint64(uint32(uintptr(unsafe.Pointer(&local))>>stackShift)*spread) * uint64(len(lines)) >> 32; line < uint64(len(lines)) {
+		lines[line][kind].Add(1)
+	}
 }
 
 // Sum returns the count of a kind.

@@ -17,7 +17,7 @@ type Hasher struct {
 }
 
 func newHasher(kind kind, wordMask uintptr) Hasher {
-	return Hasher{kind, wordMask, [...]uint64{rand.Uint64(), rand.Uint64(), rand.Uint64()}, ^uint64(0)}
+	return Hasher{kind, wordMask, [...]uint64{rand.Uint64(), rand.Uint64() | 1, rand.Uint64() | 1}, ^uint64(0)}
 }
 
 // IsWord reports whether the keys are integers or pointers that fit in a word.
@@ -28,8 +28,7 @@ func (h *Hasher) IsString() bool { return h.kind == stringKind }
 
 // HashWord needs IsWord.
 func (h *Hasher) HashWord(p Ptr) uint64 {
-	word := uint64(*(*uintptr)(p.p) & h.wordMask)
-	high, low := bits.Mul64(word^h.seeds[0], word^h.seeds[1])
+	high, low := bits.Mul64(uint64(*(*uintptr)(p.p)&h.wordMask)^h.seeds[0], h.seeds[1])
 	high, low = bits.Mul64(high^low, h.seeds[2])
 	return (high ^ low) & h.HashMask
 }

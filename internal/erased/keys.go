@@ -88,15 +88,15 @@ func (k *Keys) Hash(p Ptr) uint64 {
 	if n <= PairBytes/2 {
 		return k.Finish(k.Mix(k.Seed(), ShortPair(p)), n)
 	}
-	hash := k.Mix(k.Seed(), PairAt(p, 0))
-	if n > PairBytes { // a loop would take twice the instructions
-		hash = k.Mix(hash, PairAt(p, 1))
+	if n <= PairBytes {
+		return k.Finish(k.Mix(k.Seed(), PairAt(p, 0)), n)
 	}
-	if n > 2*PairBytes {
-		hash = k.Mix(hash, PairAt(p, 2))
+	if n <= 2*PairBytes {
+		return k.Finish(k.Mix(k.Mix(k.Seed(), PairAt(p, 0)), PairAt(p, 1)), n)
 	}
-	if n > 3*PairBytes {
-		hash = k.Mix(hash, PairAt(p, 3))
+	hash := k.Seed()
+	for i := 0; PairBytes*i < n; i++ {
+		hash = k.Mix(hash, PairAt(p, i))
 	}
 	return k.Finish(hash, n)
 }

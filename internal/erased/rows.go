@@ -1,6 +1,7 @@
 package erased
 
 import (
+	"encoding/binary"
 	"math/bits"
 	"reflect"
 	"strconv"
@@ -22,7 +23,7 @@ type RowType struct {
 	// All that a hit needs.
 	stride    uint16
 	keyOffset uint16
-	value     layout
+	value     Layout
 	maxText   int16
 	kind      kind
 	wordMask  uintptr
@@ -30,18 +31,19 @@ type RowType struct {
 	keys     *Keys
 	values   *Type
 	array    reflect.Type // a slice of rows, which tells the collector where the pointers are
-	pointers bool
+	pointers []uintptr    // their offsets
 }
 
 // NewRowType takes the length of the longest text, from TextRoom. It means nothing unless the keys are strings.
 func NewRowType(keys *Keys, values *Type, maxText int) *RowType {
 	t := &RowType{keys: keys, values: values, value: values.layout, kind: keys.kind, wordMask: keys.wordMask}
 	var fields []reflect.StructField
-	add := func(l layout) {
+	add := func(l Layout) {
 		for ; l > noWords || len(fields)%int(8/wordSize) != 0; l >>= 1 {
 			field := reflect.StructField{Name: "W" + strconv.Itoa(len(fields)), Type: reflect.TypeFor[uintptr]()}
 			if l > noWords && l&1 != 0 {
-				field.Type, t.pointers = reflect.TypeFor[unsafe.Pointer](), true
+				field.Type = reflect.TypeFor[unsafe.Pointer]()
+				t.pointers = append(t.pointers, uintptr(len(fields))*wordSize)
 			}
 			fields = append(fields, field)
 		}
@@ -52,7 +54,7 @@ func NewRowType(keys *Keys, values *Type, maxText int) *RowType {
 	switch {
 	case keys.kind == stringKind:
 		t.keyOffset, t.maxText = uint16(uintptr(len(fields))*wordSize), int16(maxText)
-		add(onePointer)
+		add(OnePointer)
 		add(noWords << (uintptr(max(8, maxText)) / wordSize))
 	case keys.size > 0:
 		t.keyOffset = uint16(uintptr(len(fields)) * wordSize)
@@ -68,7 +70,7 @@ func NewRowType(keys *Keys, values *Type, maxText int) *RowType {
 func (t *RowType) Size() int64 { return int64(t.stride) }
 
 // HasPointers reports whether the collector must see the rows.
-func (t *RowType) HasPointers() bool { return t.pointers }
+func (t *RowType) HasPointers() bool { return len(t.pointers) > 0 }
 
 // MaxText returns the length of the longest text, or NoText.
 func (t *RowType) MaxText() int { return int(t.maxText) }
@@ -113,28 +115,21 @@ func (r Row) SetDeadline(deadline int64) {
 // Start returns the row's first byte, for a prefetch.
 func (r Row) Start() *byte { return (*byte)(r.p) }
 
-// LoadWord copies the i'th word of a value that is not boxed, if it has that many. It is for readers too. A run of calls
-// with constant indices compiles to a move for each word, which a loop does not.
-func (t *RowType) LoadWord(r Row, to Ptr, i uintptr) {
-	if t.value>>i > noWords {
-		if t.value>>i&1 != 0 {
-			*(*unsafe.Pointer)(unsafe.Add(to.p, i*wordSize)) = atomic.LoadPointer((*unsafe.Pointer)(unsafe.Add(r.p, valueOffset+i*wordSize)))
-		} else {
-			*(*uintptr)(unsafe.Add(to.p, i*wordSize)) = atomic.LoadUintptr((*uintptr)(unsafe.Add(r.p, valueOffset+i*wordSize)))
-		}
-	}
+// ValueLayout lets a reader copy the commonest values with a move for each word, which LoadValue's loop is not.
+func (t *RowType) ValueLayout() Layout { return t.value }
+
+// LoadWord copies the i'th word of the value, which is no pointer.
+func (r Row) LoadWord(to Ptr, i uintptr) {
+	*(*uintptr)(unsafe.Add(to.p, i*wordSize)) = atomic.LoadUintptr((*uintptr)(unsafe.Add(r.p, valueOffset+i*wordSize)))
 }
 
-// LoadFrom is LoadWord for the words from the i'th on.
-func (t *RowType) LoadFrom(r Row, to Ptr, i uintptr) {
-	if t.value>>i > noWords {
-		t.loadFrom(r, to, i)
-	}
+// LoadPointer copies the i'th word of the value, which is a pointer.
+func (r Row) LoadPointer(to Ptr, i uintptr) {
+	*(*unsafe.Pointer)(unsafe.Add(to.p, i*wordSize)) = atomic.LoadPointer((*unsafe.Pointer)(unsafe.Add(r.p, valueOffset+i*wordSize)))
 }
 
-func (t *RowType) loadFrom(r Row, to Ptr, i uintptr) {
-	(t.value >> i).load(unsafe.Add(to.p, i*wordSize), unsafe.Add(r.p, valueOffset+i*wordSize))
-}
+// LoadInline is LoadValue for a value that is not boxed, and is short enough to be inlined.
+func (t *RowType) LoadInline(r Row, to Ptr) { t.value.load(to.p, unsafe.Add(r.p, valueOffset)) }
 
 // LoadValue copies the value. It is for readers too.
 func (t *RowType) LoadValue(r Row, to Ptr) { t.values.load(to, unsafe.Add(r.p, valueOffset)) }
@@ -143,7 +138,9 @@ func (t *RowType) LoadValue(r Row, to Ptr) { t.values.load(to, unsafe.Add(r.p, v
 func (t *RowType) Value(r Row) Ptr { return t.values.at(unsafe.Add(r.p, valueOffset)) }
 
 // SetValue changes the value.
-func (t *RowType) SetValue(r Row, value Ptr) { t.values.store(unsafe.Add(r.p, valueOffset), value) }
+func (t *RowType) SetValue(r Row, value Ptr) {
+	t.values.store(unsafe.Add(r.p, valueOffset), value)
+}
 
 func (t *RowType) key(r Row) unsafe.Pointer { return unsafe.Add(r.p, t.keyOffset) }
 
@@ -163,25 +160,53 @@ func (t *RowType) Text(r Row) *Text { return (*Text)(unsafe.Add(r.p, t.keyOffset
 // Has reports whether the row has the key. It is for readers too, for whom the answer holds only if the row's
 // sequence number is still as they have seen it.
 func (t *RowType) Has(r Row, key Ptr, sequence *atomic.Uint32, seen uint32) bool {
-	switch {
-	case t.kind == wordKind:
+	if t.kind == wordKind {
 		return t.HasWord(r, key)
-	case t.kind == otherKind:
-		return t.keys.equalShared(hide(key.p), t.key(r), sequence, seen)
-	case t.FitsText(key):
-		return t.Text(r).has(key)
-	default:
-		return t.Text(r).hasString(*(*string)(key.p), sequence, seen)
 	}
+	if t.kind == otherKind {
+		return t.keys.equalShared(hide(key.p), t.key(r), sequence, seen)
+	}
+	text, n := t.Text(r), Len(key)
+	if n > int(t.maxText) {
+		return text.hasString(*(*string)(key.p), sequence, seen)
+	}
+	if !text.HasLen(n) {
+		return false
+	}
+	if n <= PairBytes/2 {
+		return text.HasShort(ShortPair(key))
+	}
+	return text.HasPair(0, PairAt(key, 0)) && // a loop would take twice the instructions
+		(n <= PairBytes || text.HasPair(1, PairAt(key, 1)) &&
+			(n <= 2*PairBytes || text.HasPair(2, PairAt(key, 2)) &&
+				(n <= 3*PairBytes || text.HasPair(3, PairAt(key, 3)))))
 }
 
 // SetKey changes the key.
 func (t *RowType) SetKey(r Row, key Ptr) {
-	if t.kind == stringKind {
-		t.Text(r).store(key, int(t.maxText))
+	if t.kind != stringKind {
+		t.keys.store(t.key(r), key)
 		return
 	}
-	t.keys.store(t.key(r), key)
+	k, n := t.Text(r), Len(key)
+	data := *(*unsafe.Pointer)(key.p)
+	if n > int(t.maxText) {
+		atomic.StorePointer(&k.data, data)
+		storeWord(k.word(0), uint64(n))
+		return
+	}
+	if length := unsafe.Pointer(&lengths[n]); k.data != length {
+		atomic.StorePointer(&k.data, length)
+	}
+	if n <= PairBytes/2 {
+		storeWord(k.word(0), ShortPair(key).first)
+		return
+	}
+	for at := 0; 2*at < n; at += 8 {
+		words := (*[2]uint64)(unsafe.Add(unsafe.Pointer(k), 8+2*at))
+		storeWord(&words[0], binary.LittleEndian.Uint64((*[8]byte)(unsafe.Add(data, at))[:]))
+		storeWord(&words[1], binary.LittleEndian.Uint64((*[8]byte)(unsafe.Add(data, n-8-at))[:]))
+	}
 }
 
 // CopyKey assigns the row's key to a variable. For a text it allocates.
@@ -211,11 +236,10 @@ func (t *RowType) Hash(r Row) uint64 {
 
 // Release lets go of what the row points to. What is left is not a valid row.
 func (t *RowType) Release(r Row) {
-	t.values.layout.release(unsafe.Add(r.p, valueOffset))
-	if t.kind == stringKind {
-		t.Text(r).release()
-	} else {
-		t.keys.layout.release(t.key(r))
+	for _, offset := range t.pointers {
+		if word := (*unsafe.Pointer)(unsafe.Add(r.p, offset)); textLength(*word) > MaxText { // the next text may be as long
+			atomic.StorePointer(word, nil)
+		}
 	}
 }
 
@@ -230,12 +254,12 @@ func (t *RowType) Copy(to Row, fromType *RowType, from Row) {
 		words := uintptr(t.stride-t.keyOffset) / wordSize
 		(noWords<<words | 1).copy(t.key(to), t.key(from))
 	default:
-		t.Text(to).store(To(&Var[string]{V: fromType.Text(from).string()}), int(t.maxText))
+		t.SetKey(to, To(&Var[string]{V: fromType.Text(from).string()}))
 	}
 }
 
 // copy is store without the cost of atomics.
-func (l layout) copy(to, from unsafe.Pointer) {
+func (l Layout) copy(to, from unsafe.Pointer) {
 	for i := range uintptr(bits.Len32(uint32(l)) - 1) {
 		if at := i * wordSize; l>>i&1 != 0 {
 			*(*unsafe.Pointer)(unsafe.Add(to, at)) = *(*unsafe.Pointer)(unsafe.Add(from, at))

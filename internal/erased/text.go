@@ -41,10 +41,9 @@ func Len(s Ptr) int { return len(*(*string)(s.p)) }
 
 // PairAt returns the i'th Pair of a string that is longer than half of one, and than those before it.
 func PairAt(s Ptr, i int) Pair {
-	return Pair{
-		binary.LittleEndian.Uint64((*[8]byte)(unsafe.Add(*(*unsafe.Pointer)(s.p), 8*i))[:]),
-		binary.LittleEndian.Uint64((*[8]byte)(unsafe.Add(*(*unsafe.Pointer)(s.p), len(*(*string)(s.p))-8-8*i))[:]),
-	}
+	data, n := *(*unsafe.Pointer)(s.p), len(*(*string)(s.p))
+	first, last := (*[8]byte)(unsafe.Add(data, 8*i)), (*[8]byte)(unsafe.Add(data, n-8-8*i))
+	return Pair{binary.LittleEndian.Uint64(first[:]), binary.LittleEndian.Uint64(last[:])}
 }
 
 // ShortPair returns a string of up to 8 bytes, with zeros after it, as both words.
@@ -78,30 +77,13 @@ func textLength(data unsafe.Pointer) uintptr {
 // HasLen reports whether the key is a text of a length up to MaxText. If so, the row has room for its pairs.
 func (k *Text) HasLen(n int) bool { return textLength(atomic.LoadPointer(&k.data)) == uintptr(n) }
 
-// HasFirst compares the first word of the first Pair.
-func (k *Text) HasFirst(p Pair) bool { return atomic.LoadUint64(k.word(0)) == p.first }
+// HasShort compares a text of up to 8 bytes.
+func (k *Text) HasShort(p Pair) bool { return atomic.LoadUint64(k.word(0)) == p.first }
 
-// HasLast compares its other word, which a text of up to 8 bytes lacks.
-func (k *Text) HasLast(p Pair) bool { return atomic.LoadUint64(k.word(1)) == p.last }
-
-// HasPair compares the i'th Pair.
+// HasPair compares the i'th Pair of a longer one.
 func (k *Text) HasPair(i int, p Pair) bool {
-	return atomic.LoadUint64(k.word(2*i)) == p.first && atomic.LoadUint64(k.word(2*i+1)) == p.last
-}
-
-// has needs a key that fits.
-func (k *Text) has(key Ptr) bool {
-	n := Len(key)
-	switch {
-	case !k.HasLen(n):
-		return false
-	case n <= PairBytes/2:
-		return k.HasFirst(ShortPair(key))
-	}
-	return k.HasPair(0, PairAt(key, 0)) &&
-		(n <= PairBytes || k.HasPair(1, PairAt(key, 1))) &&
-		(n <= 2*PairBytes || k.HasPair(2, PairAt(key, 2))) &&
-		(n <= 3*PairBytes || k.HasPair(3, PairAt(key, 3)))
+	words := (*[2]uint64)(unsafe.Add(unsafe.Pointer(k), 8+PairBytes*i))
+	return (atomic.LoadUint64(&words[0])^p.first)|(atomic.LoadUint64(&words[1])^p.last) == 0
 }
 
 // hasString needs a key that does not fit. It follows the row's pointer only if the sequence number shows that
@@ -114,37 +96,10 @@ func (k *Text) hasString(key string, sequence *atomic.Uint32, seen uint32) bool 
 	return unsafe.String((*byte)(data), n) == key
 }
 
-func (k *Text) store(key Ptr, maxText int) {
-	n := Len(key)
-	if n > maxText {
-		atomic.StorePointer(&k.data, *(*unsafe.Pointer)(key.p))
-		k.storeWord(0, uint64(n))
-		return
-	}
-	if length := unsafe.Pointer(&lengths[n]); k.data != length {
-		atomic.StorePointer(&k.data, length)
-	}
-	if n <= PairBytes/2 {
-		k.storeWord(0, ShortPair(key).first)
-		return
-	}
-	for i := 0; PairBytes*i < n; i++ {
-		p := PairAt(key, i)
-		k.storeWord(2*i, p.first)
-		k.storeWord(2*i+1, p.last)
-	}
-}
-
 // storeWord looks first, since keys often begin alike and an atomic store is dear.
-func (k *Text) storeWord(i int, word uint64) {
-	if *k.word(i) != word {
-		atomic.StoreUint64(k.word(i), word)
-	}
-}
-
-func (k *Text) release() {
-	if !k.isText() {
-		atomic.StorePointer(&k.data, nil)
+func storeWord(to *uint64, word uint64) {
+	if *to != word {
+		atomic.StoreUint64(to, word)
 	}
 }
 

@@ -12,7 +12,7 @@ const maxInline = 120
 
 // A Type describes the variables of one type.
 type Type struct {
-	layout layout // of what a row has for it: the variable, or a pointer to its box
+	layout Layout // of what a row has for it: the variable, or a pointer to its box
 	boxed  bool
 	size   uintptr      // of a Var
 	holder reflect.Type // the Var
@@ -40,7 +40,7 @@ func (t *Type) measure() {
 	t.size = t.holder.Size()
 	t.boxed = t.size > maxInline
 	if t.boxed {
-		t.layout = onePointer
+		t.layout = OnePointer
 		return
 	}
 	t.layout = 1 << (t.size / wordSize)
@@ -105,45 +105,15 @@ func (t *Type) load(to Ptr, shared unsafe.Pointer) {
 	}
 }
 
+// store needs that no one else is writing. It skips the words that are already right, since an atomic store
+// costs as much as a lock.
 func (t *Type) store(shared unsafe.Pointer, from Ptr) {
 	if t.boxed {
 		atomic.StorePointer((*unsafe.Pointer)(shared), t.Clone(from).p)
 		return
 	}
-	t.layout.store(shared, from.p)
-}
-
-func (t *Type) at(shared unsafe.Pointer) Ptr {
-	if t.boxed {
-		return Ptr{*(*unsafe.Pointer)(shared)}
-	}
-	return Ptr{shared}
-}
-
-// A layout has a bit for each word, from the lowest, that is set if the word is a pointer. One more bit
-// marks the end.
-type layout uint32
-
-const (
-	noWords    layout = 0b1
-	onePointer layout = 0b11
-)
-
-func (l layout) load(to, shared unsafe.Pointer) {
-	for at := uintptr(0); l > noWords; at, l = at+wordSize, l>>1 {
-		if l&1 != 0 {
-			*(*unsafe.Pointer)(unsafe.Add(to, at)) = atomic.LoadPointer((*unsafe.Pointer)(unsafe.Add(shared, at)))
-		} else {
-			*(*uintptr)(unsafe.Add(to, at)) = atomic.LoadUintptr((*uintptr)(unsafe.Add(shared, at)))
-		}
-	}
-}
-
-// store needs that no one else is writing. It skips the words that are already right, since an atomic store
-// costs as much as a lock.
-func (l layout) store(shared, from unsafe.Pointer) {
-	for at := uintptr(0); l > noWords; at, l = at+wordSize, l>>1 {
-		to, word := unsafe.Add(shared, at), unsafe.Add(from, at)
+	for at, l := uintptr(0), t.layout; l > noWords; at, l = at+wordSize, l>>1 {
+		to, word := unsafe.Add(shared, at), unsafe.Add(from.p, at)
 		switch {
 		case *(*uintptr)(to) == *(*uintptr)(word):
 		case l&1 != 0:
@@ -154,11 +124,31 @@ func (l layout) store(shared, from unsafe.Pointer) {
 	}
 }
 
-// release sets the pointers to nil, so that what they pointed to can be collected.
-func (l layout) release(shared unsafe.Pointer) {
-	for at := uintptr(0); l&(l-1) != 0; at, l = at+wordSize, l>>1 {
+func (t *Type) at(shared unsafe.Pointer) Ptr {
+	if t.boxed {
+		return Ptr{*(*unsafe.Pointer)(shared)}
+	}
+	return Ptr{shared}
+}
+
+// A Layout has a bit for each word, from the lowest, that is set if the word is a pointer. One more bit
+// marks the end.
+type Layout uint32
+
+// The commonest layouts.
+const (
+	noWords        Layout = 0b1
+	OneWord        Layout = 0b10
+	OnePointer     Layout = 0b11
+	PointerAndWord Layout = 0b101 // a string
+)
+
+func (l Layout) load(to, shared unsafe.Pointer) {
+	for at := uintptr(0); l > noWords; at, l = at+wordSize, l>>1 {
 		if l&1 != 0 {
-			atomic.StorePointer((*unsafe.Pointer)(unsafe.Add(shared, at)), nil)
+			*(*unsafe.Pointer)(unsafe.Add(to, at)) = atomic.LoadPointer((*unsafe.Pointer)(unsafe.Add(shared, at)))
+		} else {
+			*(*uintptr)(unsafe.Add(to, at)) = atomic.LoadUintptr((*uintptr)(unsafe.Add(shared, at)))
 		}
 	}
 }

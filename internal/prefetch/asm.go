@@ -4,4 +4,6 @@ package prefetch
 
 func forWrite(address uintptr)
 
+func forWriteBoth(first, second uintptr)
+
 func forRead(address, bytes uintptr)

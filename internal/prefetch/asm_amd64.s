@@ -7,6 +7,13 @@ TEXT ·forWrite(SB), NOSPLIT, $0-8
 	BYTE $0x0f; BYTE $0x0d; BYTE $0x08 // PREFETCHW (AX), which the assembler has no name for
 	RET
 
+TEXT ·forWriteBoth(SB), NOSPLIT, $0-16
+	MOVQ first+0(FP), AX
+	BYTE $0x0f; BYTE $0x0d; BYTE $0x08
+	MOVQ second+8(FP), AX
+	BYTE $0x0f; BYTE $0x0d; BYTE $0x08
+	RET
+
 TEXT ·forRead(SB), NOSPLIT, $0-16
 	MOVQ address+0(FP), AX
 	MOVQ bytes+8(FP), BX

@@ -7,6 +7,13 @@ TEXT ·forWrite(SB), NOSPLIT, $0-8
 	PRFM (R0), PSTL1KEEP
 	RET
 
+TEXT ·forWriteBoth(SB), NOSPLIT, $0-16
+	MOVD first+0(FP), R0
+	PRFM (R0), PSTL1KEEP
+	MOVD second+8(FP), R0
+	PRFM (R0), PSTL1KEEP
+	RET
+
 TEXT ·forRead(SB), NOSPLIT, $0-16
 	MOVD address+0(FP), R0
 	MOVD bytes+8(FP), R1

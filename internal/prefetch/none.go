@@ -4,4 +4,6 @@ package prefetch
 
 func forWrite(uintptr) {}
 
+func forWriteBoth(_, _ uintptr) {}
+
 func forRead(_, _ uintptr) {}

@@ -10,5 +10,10 @@ import "unsafe"
 // ForWrite asks for the cache line of what p points to.
 func ForWrite[T any](p *T) { forWrite(uintptr(unsafe.Pointer(p))) }
 
+// ForWriteBoth is ForWrite twice, for the cost of one call.
+func ForWriteBoth[T, U any](p *T, q *U) {
+	forWriteBoth(uintptr(unsafe.Pointer(p)), uintptr(unsafe.Pointer(q)))
+}
+
 // ForRead asks for every cache line of b.
 func ForRead(b []byte) { forRead(uintptr(unsafe.Pointer(unsafe.SliceData(b))), uintptr(len(b))) }

@@ -35,7 +35,9 @@ const bands = 25
 // A grid has a value for each class and band.
 type grid[T any] [classes][bands]T
 
-func (g *grid[T]) at(w table.Word, now uint32) *T { return &g[classOf[w.State()]][bandOf(w.Age(now))] }
+func (g *grid[T]) at(w table.Word, now uint32) *T {
+	return &g[classOf[w.State()]%classes][bandOf(w.Age(now))]
+}
 
 var classOf = func() (of [table.States]uint8) {
 	for state := maxReuses; state < table.States; state++ {
@@ -47,7 +49,7 @@ var classOf = func() (of [table.States]uint8) {
 
 // newcomer returns the word of a key that has not been seen before. Its state is never 0.
 func newcomer(hash uint64, now uint32) table.Word {
-	return table.GhostOf(hash).With(1+uint32(hash)>>22%(maxReuses-1), now)
+	return table.GhostOf(hash).With(1+uint32(uint8(hash>>22))*(maxReuses-1)>>8, now)
 }
 
 func isNewcomer(w table.Word) bool { return w.State() < maxReuses }

@@ -38,12 +38,14 @@ func newEvidence(now moment) *evidence {
 	return e
 }
 
-// expose shares ticks of waiting equally among words, some of which may be empty.
-func (e *evidence) expose(words []table.Word, ticks float32, now uint32) {
-	each := ticks / float32(len(words))
+// expose shares ticks of waiting, and a weight for the rivalry, equally among words, some of which may be empty.
+func (e *evidence) expose(words []table.Word, ticks float32, weight int, now uint32) {
+	each, count := ticks/float32(len(words)), uint16(weight/len(words))
 	for _, w := range words {
 		if w != 0 {
-			*e.exposure.at(w, now) += each
+			band := bandOf(w.Age(now))
+			e.exposure[classOf[w.State()]%classes][band] += each
+			e.rivalry.ages[band] += count
 		}
 	}
 }
@@ -81,8 +83,8 @@ func (s *Shard) learn(sample []table.Word, penalties []Penalty, stamp uint32) {
 		s.evidence.Store(e)
 	}
 	e.sampled, e.waited = now, float32(now.since(e.sampled)*float64(s.capacity))
-	e.expose(sample, e.waited, stamp)
-	e.rivalry.sampleEntries(sample, penalties, stamp, s.learners*s.capacity)
+	e.rivalry.beginSample(penalties, s.learners*s.capacity)
+	e.expose(sample, e.waited, sampleWeight, stamp)
 
 	if e.pause -= 1 + s.waived; e.pause > 0 || !s.model.mu.TryLock() {
 		return

@@ -1,37 +1,45 @@
 package reuse
 
-import (
-	"math"
-
-	"github.com/defter/defter/internal/table"
-)
+import "github.com/defter/defter/internal/table"
 
 // Evicted keeps the victim's word among the ghosts of its hash, in the place of the oldest. The ghost
 // of an entry that was never reused has less to tell, and counts as four times its age.
 func (s *Shard) Evicted(word table.Word, ghosts *table.Ghosts) {
 	now := s.tick.Load()
 	if e := s.evidence.Load(); e != nil && e.waited > 0 {
-		e.expose(ghosts[:], e.waited*ghostsPerEntry, now)
-		e.rivalry.sampleGhosts(ghosts, now)
+		e.expose(ghosts[:], e.waited*ghostsPerEntry, ghostsPerEntry*sampleWeight, now)
 		e.waited = 0
 	}
-	var oldest uint32
-	for i, ghost := range ghosts {
-		age := ghost.Age(now)
-		if isNewcomer(ghost) {
-			age *= 4
-		}
-		if ghost == 0 {
-			age = math.MaxUint32
-		}
-		oldest = max(oldest, age<<8|uint32(i))
-	}
+	oldest := max(staleness(ghosts[0], now), staleness(ghosts[1], now)|1, staleness(ghosts[2], now)|2,
+		staleness(ghosts[3], now)|3, staleness(ghosts[4], now)|4, staleness(ghosts[5], now)|5) // a loop takes twice the instructions
 	ghosts[uint8(oldest)] = word
 }
+
+// staleness leaves the low byte clear. It takes no branch, since which ghosts are newcomers is unpredictable.
+func staleness(ghost table.Word, now uint32) uint64 {
+	return uint64(ghost.Age(now)+1) * ageFactors[ghost.State()]
+}
+
+// ageFactors are by state. That of an empty ghost is 0, and makes it staler than any other.
+var ageFactors = func() (factors [table.States]uint64) {
+	for state := range factors {
+		factors[state] = 1 << 8
+		if state < maxReuses {
+			factors[state] *= 4
+		}
+	}
+	factors[0] = 1 << 32
+	return factors
+}()
 
 // ghostOf returns the ghost of the key whose word would be the newcomer, or nil.
 func ghostOf(newcomer table.Word, ghosts *table.Ghosts) *table.Word {
 	if ghosts == nil {
+		return nil
+	}
+	// As a rule none is even near, which takes no loop to tell.
+	nearest := min(ghosts[0]^newcomer, ghosts[1]^newcomer, ghosts[2]^newcomer, ghosts[3]^newcomer, ghosts[4]^newcomer, ghosts[5]^newcomer)
+	if !nearest.SameKey(0) {
 		return nil
 	}
 	for i, ghost := range ghosts {

@@ -50,18 +50,8 @@ func (r *rivalry) miss(age uint32) {
 	}
 }
 
-// count shares a weight equally among words, some of which may be empty.
-func (r *rivalry) count(words []table.Word, weight int, now uint32) {
-	each := uint16(weight / len(words))
-	for _, w := range words {
-		if w != 0 {
-			r.ages[bandOf(w.Age(now))] += each
-		}
-	}
-}
-
-// sampleEntries is also told how many entries all the learning shards hold.
-func (r *rivalry) sampleEntries(sample []table.Word, penalties []Penalty, now uint32, entries int) {
+// beginSample is told how many entries all the learning shards hold.
+func (r *rivalry) beginSample(penalties []Penalty, entries int) {
 	if r.samples == samplesPerHorizon {
 		horizon := r.findHorizon()
 		r.horizon.Store(horizon)
@@ -70,7 +60,6 @@ func (r *rivalry) sampleEntries(sample []table.Word, penalties []Penalty, now ui
 		r.noise = 6 + float32(entries)/2048 // now and then a stranger is taken for a ghost
 	}
 	r.samples++
-	r.count(sample, sampleWeight, now)
 }
 
 // spread returns the factor by which the greatest of the penalties lowers a rank more than the least.
@@ -80,10 +69,6 @@ func spread(penalties []Penalty) float64 {
 		least, greatest = min(least, p&MaxPenalty), max(greatest, p&MaxPenalty)
 	}
 	return math.Exp2(float64(greatest-least) / 4)
-}
-
-func (r *rivalry) sampleGhosts(ghosts *table.Ghosts, now uint32) {
-	r.count(ghosts[:], ghostsPerEntry*sampleWeight, now)
 }
 
 func (r *rivalry) findHorizon() uint32 {

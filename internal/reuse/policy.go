@@ -33,7 +33,7 @@ const leastTurnover = 1024
 // Admit returns the word of a new key. The capacity and weight are as for Shard.Admit.
 func (p *Policy) Admit(hash uint64, capacity int, weight float32) table.Word {
 	if !p.weighed {
-		if last := p.table.Newest(table.Scope{}); last.Found() {
+		if last := p.table.Newest(); (table.Scope{}).Allows(last) {
 			p.recent.push(last.Ref())
 		}
 	}
@@ -70,18 +70,14 @@ func (p *Policy) Miss(hash uint64) { p.shard.Miss(hash, p.table.Ghosts(hash)) }
 // Victim returns the entry that the caller is about to evict, or the zero Slot if there is none. Sizes count
 // only with bySize.
 func (p *Policy) Victim(scope table.Scope, bySize bool) table.Slot {
-	victim := p.choose(scope, bySize)
-	if victim.Found() {
-		p.shard.Evicted(p.table.Ghost(victim))
-	}
-	return victim
-}
-
-// choose weighs the shard's last newcomer against a sample.
-func (p *Policy) choose(scope table.Scope, bySize bool) table.Slot {
 	var word table.Word
 	var penalty Penalty
-	newest := p.newcomer(scope)
+	newest := p.table.Newest()
+	if p.weighed || !scope.Allows(newest) {
+		newest = p.table.Within(scope, p.recent.pop()) // the latest newcomer that has not been weighed yet
+	} else {
+		p.weighed = true
+	}
 	if newest.Found() {
 		word = newest.Cell().Load()
 		if bySize {
@@ -91,10 +87,19 @@ func (p *Policy) choose(scope table.Scope, bySize bool) table.Slot {
 			penalty = p.withCost(penalty, newest)
 		}
 		if p.shard.Rejects(word, penalty) {
+			p.shard.Evicted(p.table.Ghost(newest))
 			return newest
 		}
 	}
+	victim := p.choose(scope, bySize, newest, word, penalty)
+	if victim.Found() {
+		p.shard.Evicted(p.table.Ghost(victim))
+	}
+	return victim
+}
 
+// choose weighs a newcomer, which may be the zero Slot, against a sample.
+func (p *Policy) choose(scope table.Scope, bySize bool, newest table.Slot, word table.Word, penalty Penalty) table.Slot {
 	var sample table.Sample
 	p.table.Sample(&sample, scope)
 	if len(sample.Words()) == 0 {
@@ -118,15 +123,6 @@ func (p *Policy) choose(scope table.Scope, bySize bool) table.Slot {
 	victim := sample.Slot(i)
 	victim.Prefetch() // while its ghost is stored
 	return victim
-}
-
-// newcomer returns the latest that has not been weighed yet, or the zero Slot.
-func (p *Policy) newcomer(scope table.Scope) table.Slot {
-	if newest := p.table.Newest(scope); newest.Found() && !p.weighed {
-		p.weighed = true
-		return newest
-	}
-	return p.table.Within(scope, p.recent.pop())
 }
 
 // withCost adds the entry's cost to the penalty for its size. A label could not hold that, because it

@@ -19,11 +19,20 @@ func (s stay) beats(other stay) bool { return s.hits*other.ticks > other.hits*s.
 // extend lengthens s by the stays ahead, of which the last is the nearest, for as long as they improve
 // it. It returns those that are left.
 func (s stay) extend(ahead []stay) (stay, []stay) {
-	for n := len(ahead) - 1; n >= 0 && ahead[n].beats(s); n-- {
-		s, ahead = s.then(ahead[n]), ahead[:n]
+	n := len(ahead)
+	for ; n > 0 && ahead[n-1].beats(s); n-- {
+		s = s.then(ahead[n-1])
 	}
-	return s, ahead
+	return s, ahead[:n]
 }
+
+// halfBands has the ticks in half of each band, and by how much doubt has waned at its start.
+var halfBands = func() (halves [bands]struct{ span, waning float32 }) {
+	for band := range bands {
+		halves[band].span, halves[band].waning = (bandStart(band+1)-bandStart(band))/2, turnover+bandStart(band)/8
+	}
+	return halves
+}()
 
 // rank publishes the ranks of a class: the hits per tick of the best stay from the middle of each
 // band. Going from the oldest band to the youngest finds them all in one pass. It needs m.mu.
@@ -34,13 +43,13 @@ func (m *Model) rank(class int) {
 	}
 	ahead := make([]stay, 0, bands)
 	for band := bands - 1; band >= 0; band-- {
-		hazard, span := scale*m.hazard(class, band), (bandStart(band+1)-bandStart(band))/2
+		hazard, span := scale*m.hazard(class, band), halfBands[band].span
 		ticks := span / (1 + hazard*span)
 		half := stay{hazard * ticks, ticks}
 
 		var best stay
 		best, ahead = half.extend(ahead)
-		rank := best.hits/best.ticks + floor/(turnover+bandStart(band)/8)
+		rank := best.hits/best.ticks + floor/halfBands[band].waning
 		m.ranks[class][band].Store(math.Float32bits(rank))
 
 		best, ahead = half.then(best).extend(ahead) // from the start of the band

@@ -90,7 +90,11 @@ func (s *Shard) Admit(hash uint64, ghosts *table.Ghosts, capacity int, weight fl
 		s.step.Store(turnover << 32 / uint64(capacity))
 	}
 	now := s.tick.Load() // from before the step, so that a small cache sees its newest entry's first hit
-	s.advance(uint64(int64(float32(int64(s.step.Load())) * min(weight, float32(capacity)))))
+	step := s.step.Load()
+	if weight != 1 {
+		step = uint64(int64(float32(int64(step)) * min(weight, float32(capacity))))
+	}
+	s.advance(step)
 	word := newcomer(hash, now)
 	if ghost := ghostOf(word, ghosts); ghost != nil {
 		return s.revive(ghost, now)
@@ -123,6 +127,7 @@ func (s *Shard) Victim(sample []table.Word, penalties []Penalty, newest table.Wo
 		return uint64(ranking.of(w, penalty, now))<<32 | uint64(w.Age(now)^ranking.ties)<<8 | uint64(index)
 	}
 	least := uint64(math.MaxUint64)
+	penalties = penalties[:len(sample)]
 	for i, w := range sample {
 		least = min(least, order(w, penalties[i], i+1))
 	}

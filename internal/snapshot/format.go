@@ -63,8 +63,10 @@ type Record struct {
 	Cost     time.Duration // of a miss; 0: not known
 
 	// Since version 3.
-	ReloadAt time.Time // when a background reload is due; zero: the deadline tells
-	OwnLife  bool      // its deadline or Slide is not from the cache's TTL; in older versions, it has a TTL or Slide
+	ReloadAt     time.Time     // when a background reload is due; zero: the deadline tells
+	OwnLife      bool          // its deadline or Slide is not from the cache's TTL; in older versions, it has a TTL or Slide
+	RefreshAfter time.Duration // its own; 0: the cache's
+	Weight       int64         // from its options; 0: none was given
 }
 
 // The flags that a record starts with.
@@ -78,7 +80,9 @@ const (
 	hasCost
 	hasReloadAt
 	flagOwnLife
+	hasRefreshAfter
+	hasWeight
 )
 
 // knownFlags has the flags of each version.
-var knownFlags = [Version + 1]uint64{1: hasTTL - 1, 2: hasReloadAt - 1, 3: flagOwnLife<<1 - 1}
+var knownFlags = [Version + 1]uint64{1: hasTTL - 1, 2: hasReloadAt - 1, 3: hasWeight<<1 - 1}

@@ -21,7 +21,9 @@ func (r *Record) flags() uint64 {
 		flag(hasNotAfter, !r.NotAfter.IsZero()) |
 		flag(hasCost, r.Cost > 0) |
 		flag(hasReloadAt, !r.ReloadAt.IsZero()) |
-		flag(flagOwnLife, r.OwnLife)
+		flag(flagOwnLife, r.OwnLife) |
+		flag(hasRefreshAfter, r.RefreshAfter > 0) |
+		flag(hasWeight, r.Weight > 0)
 }
 
 func (r *Record) appendTo(buf []byte) []byte {
@@ -50,6 +52,12 @@ func (r *Record) appendTo(buf []byte) []byte {
 	}
 	if flags&hasReloadAt != 0 {
 		buf = appendTime(buf, r.ReloadAt)
+	}
+	if flags&hasRefreshAfter != 0 {
+		buf = binary.AppendUvarint(buf, uint64(r.RefreshAfter))
+	}
+	if flags&hasWeight != 0 {
+		buf = binary.AppendUvarint(buf, uint64(r.Weight))
 	}
 	return appendBytes(appendBytes(buf, r.Key), r.Value)
 }
@@ -105,6 +113,12 @@ func (p *parser) head(r *Record) {
 	}
 	if flags&hasReloadAt != 0 {
 		r.ReloadAt = p.time()
+	}
+	if flags&hasRefreshAfter != 0 {
+		r.RefreshAfter = p.duration()
+	}
+	if flags&hasWeight != 0 {
+		r.Weight = int64(p.uint(math.MaxInt64))
 	}
 	r.Key = p.bytes()
 }

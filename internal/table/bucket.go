@@ -32,11 +32,19 @@ type slotSet uint64
 func (s slotSet) first() uint   { return uint(bits.TrailingZeros64(uint64(s))) / 8 % slots }
 func (s slotSet) rest() slotSet { return s & (s - 1) }
 
-// match returns the slots that have the fingerprint, and rarely one that differs in its lowest bit.
-func (b *bucket) match(fp uint8) slotSet {
-	x := atomic.LoadUint64(&b.fingerprints) ^ lowBits*uint64(fp)
+// match returns the slots that have the hash's fingerprint, and rarely one that differs in its lowest bit.
+func (b *bucket) match(hash uint64) slotSet {
+	x := atomic.LoadUint64(&b.fingerprints) ^ spreadFingerprints[uint8(hash>>shardBits)]
 	return slotSet((x - lowBits) &^ x & highBits)
 }
+
+// spreadFingerprints has in each byte the fingerprint of a hash with those bits.
+var spreadFingerprints = func() (spread [256]uint64) {
+	for i := range spread {
+		spread[i] = lowBits * uint64(fingerprint(uint64(i)<<shardBits))
+	}
+	return spread
+}()
 
 // taken returns the slots that lead to an entry.
 func (b *bucket) taken() slotSet {
@@ -44,15 +52,17 @@ func (b *bucket) taken() slotSet {
 	return slotSet((x&^highBits + (highBits - lowBits) | x) & highBits)
 }
 
-// firstFree needs a free slot.
-func (b *bucket) firstFree() uint { return (b.taken() ^ highBits).first() }
+// free returns the other slots. No fingerprint is 1, so a borrow from a free slot never marks the next.
+func (b *bucket) free() slotSet {
+	return slotSet((b.fingerprints - lowBits) &^ b.fingerprints & highBits)
+}
 
 func (b *bucket) fingerprint(j uint) uint8 {
 	return uint8(atomic.LoadUint64(&b.fingerprints) >> (8 * j))
 }
 
-func (b *bucket) setFingerprint(j uint, fp uint8) {
-	atomic.StoreUint64(&b.fingerprints, b.fingerprints&^(0xff<<(8*j))|uint64(fp)<<(8*j))
+func (b *bucket) clearFingerprint(j uint) {
+	atomic.StoreUint64(&b.fingerprints, b.fingerprints&^(0xff<<(8*j)))
 }
 
 // overflowShift returns the shift of the overflow count for the fingerprint.

@@ -1,6 +1,11 @@
 package table
 
-import "math/bits"
+import (
+	"math/bits"
+	"sync/atomic"
+
+	"github.com/defter/defter/internal/erased"
+)
 
 // A Column names an attribute: a number that each entry has, and that is 0 until it is set. Attributes
 // cost nothing in a segment where they are all 0.
@@ -10,7 +15,7 @@ type Column uint8
 // names the others.
 const Order Column = 0
 
-const columnCount = 6
+const columnCount = 8
 
 // Columns is a set of columns.
 type Columns uint8
@@ -41,7 +46,38 @@ func (t *Table) SetAttr(slot Slot, c Column, attr int64) {
 		}
 		t.openColumn(seg, c)
 	}
-	seg.columns[c][slot.at] = attr
+	seg.setAttr(c, slot.at, attr)
+}
+
+func (s *segment) setAttr(c Column, at uint32, attr int64) {
+	switch to := &s.columns[c][at]; {
+	case c.Set() != s.sharedColumn:
+		*to = attr
+	case *to != attr:
+		atomic.StoreInt64(to, attr)
+	}
+}
+
+// share lets readers find the shared column, if it is present.
+func (s *segment) share() {
+	if s.present&s.sharedColumn != 0 && s.shared.Load() == nil {
+		s.shared.Store(&s.columns[s.sharedColumn.first()])
+	}
+}
+
+// SharedAttr returns the key's attribute in the column of Config.Shared, or 0 if it is absent. It needs no lock, and so
+// may be wrong about a key that is being written.
+func (t *Table) SharedAttr(key erased.Key) int64 {
+	seg := t.segmentOf(key.Hash)
+	column := seg.shared.Load()
+	if column == nil {
+		return 0
+	}
+	slot := seg.find(key)
+	if !slot.Found() {
+		return 0
+	}
+	return atomic.LoadInt64(&(*column)[slot.at])
 }
 
 func (t *Table) openColumn(seg *segment, c Column) {
@@ -51,4 +87,5 @@ func (t *Table) openColumn(seg *segment, c Column) {
 		seg.allocated |= c.Set()
 		t.bytes += columnBytes(seg.places)
 	}
+	seg.share()
 }

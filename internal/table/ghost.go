@@ -41,6 +41,9 @@ func (t *Table) Ghost(slot Slot) (Word, *Ghosts) {
 	if seg.ghosts == nil {
 		seg.ghosts = make([]Ghosts, setsPerBucket*len(seg.buckets))
 	}
-	more := slot.detail().moreHash()
-	return ghostWord(slot.Cell().Load(), slot.bucket().fingerprint(slot.index()), more), seg.ghostSet(t.homeOf(slot), more)
+	more, home := slot.detail().moreHash(), uint(slot.at/slots)
+	if slot.detail().distance() != 0 {
+		home = t.homeOf(slot)
+	}
+	return ghostWord(slot.Cell().Load(), slot.bucket.fingerprint(slot.index()), more), seg.ghostSet(home, more)
 }

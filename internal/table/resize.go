@@ -11,13 +11,15 @@ const (
 
 func (t *Table) newSegment(prefix uint64, depth, places int, rows *erased.RowType, columns Columns) *segment {
 	seg := &segment{
-		places:    places,
-		prefix:    prefix,
-		depth:     depth,
-		freed:     noPlace,
-		allocated: columns,
-		present:   columns & Order.Set(),
-		due:       Never,
+		tick:         &t.Tick,
+		places:       places,
+		prefix:       prefix,
+		depth:        depth,
+		freed:        noPlace,
+		allocated:    columns,
+		present:      columns & Order.Set(),
+		sharedColumn: t.config.Shared,
+		due:          Never,
 	}
 	mapped := t.mapArrays(seg)
 	if !mapped {
@@ -54,6 +56,7 @@ func (t *Table) retire(seg *segment) {
 
 // publish makes the directory point to the segment.
 func (t *Table) publish(seg *segment) {
+	seg.share()
 	dir := *t.directory.Load()
 	first := dir.index(seg.prefix)
 	for i := range len(dir) >> seg.depth {

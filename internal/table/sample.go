@@ -26,7 +26,7 @@ func (s *Sample) Labels() []Label { return s.labels[:s.len] }
 
 // Slot returns the slot of the i'th candidate.
 func (s *Sample) Slot(i int) Slot {
-	return Slot{s.segment, uint32(s.ats[i]), s.words[i].place()}
+	return Slot{s.segment, &s.segment.buckets[s.ats[i]/slots], uint32(s.ats[i]), s.words[i].place()}
 }
 
 // A Scope limits the choice of a victim. The zero Scope allows any candidate.
@@ -38,9 +38,8 @@ type Scope struct {
 // Near returns the scope of the entries in the segment of the hash.
 func (t *Table) Near(hash uint64) Scope { return Scope{within: t.segmentOf(hash)} }
 
-// Newest returns the slot of the entry inserted last, if it is still there, and is a candidate within
-// the scope.
-func (t *Table) Newest(scope Scope) Slot { return scope.filter(t.newest) }
+// Newest returns the slot of the entry inserted last, if it is still there.
+func (t *Table) Newest() Slot { return t.newest }
 
 // Within is At for a Ref that may be out of date, and so lead to another entry or to none. It returns only
 // a candidate within the scope.
@@ -52,14 +51,16 @@ func (t *Table) Within(scope Scope, r Ref) Slot {
 	if seg == nil || at/slots >= uint(len(seg.buckets)) || seg.buckets[at/slots].fingerprint(at%slots) == 0 {
 		return Slot{}
 	}
-	return scope.filter(seg.slot(at/slots, at%slots))
+	if slot := seg.slot(at/slots, at%slots); scope.Allows(slot) {
+		return slot
+	}
+	return Slot{}
 }
 
-func (scope Scope) filter(slot Slot) Slot {
-	if slot == scope.Spare || !slot.Found() || !slot.Candidate() || scope.within != nil && slot.segment != scope.within {
-		return Slot{}
-	}
-	return slot
+// Allows reports whether the slot has a candidate within the scope.
+func (scope Scope) Allows(slot Slot) bool {
+	return slot.segment != nil && (slot.bucket != scope.Spare.bucket || slot.at != scope.Spare.at) &&
+		(scope.within == nil || slot.segment == scope.within) && slot.Candidate()
 }
 
 // Sample fills s with about 16 candidates within the scope. It leaves s empty only if there are none.
@@ -92,13 +93,11 @@ func (s *segment) sample(into *Sample) (wrapped bool) {
 	i, n, want := s.hand, 0, min(sampleSize, s.candidates)
 	for searched := 0; n < want && (n == 0 || searched < sampleReach); searched++ {
 		b := &s.buckets[i]
-		taken := b.taken() >> 7
-		// Which slots count is unpredictable, so this must not branch.
-		for j, at := 0, uint16(i*slots); j < slots; j, at = j+1, at+1 {
-			word, to := b.cells[j].Load(), uint(n)%maxSample
-			into.words[to], into.labels[to], into.ats[to] = word, b.details[j].label(), at
-			n += candidate(word) & int(taken)
-			taken >>= 8
+		for taken := b.taken(); taken != 0; taken = taken.rest() {
+			j, to := taken.first(), uint(n)%maxSample
+			word := b.cells[j].Load()
+			into.words[to], into.labels[to], into.ats[to] = word, b.details[j].label(), uint16(i*slots+j)
+			n += candidate(word)
 		}
 		i = s.next(i)
 		wrapped = wrapped || i == 0

@@ -12,19 +12,22 @@ const groupBuckets = 4
 
 // A segment starts with what readers need, which never changes. The owner's lock guards the rest.
 type segment struct {
+	tick    *atomic.Uint32 // its table's
 	buckets []bucket
 	rows    erased.Rows
 	places  int
+	shared  atomic.Pointer[[]int64] // the column of Config.Shared, once it is present
 
-	ghosts    []Ghosts
-	prefix    uint64  // the least hash that it covers
-	dues      []int64 // for each group of buckets, no later than any of its entries' due times
-	depth     int     // how many top bits of their hash its entries share
-	id        uint32
-	allocated Columns
-	present   Columns // those that have held an attribute
-	columns   [columnCount][]int64
-	mapping   []byte // of its arrays, if they are off the heap
+	ghosts       []Ghosts
+	prefix       uint64  // the least hash that it covers
+	dues         []int64 // for each group of buckets, no later than any of its entries' due times
+	depth        int     // how many top bits of their hash its entries share
+	id           uint32
+	allocated    Columns
+	present      Columns // those that have held an attribute
+	sharedColumn Columns
+	columns      [columnCount][]int64
+	mapping      []byte // of its arrays, if they are off the heap
 
 	// What every insert changes comes last, far from what readers need.
 	len        int
@@ -66,70 +69,50 @@ func (s *segment) takePlace() (place uint32) {
 	return place
 }
 
-func (s *segment) freePlace(place uint32) {
-	row := s.rows.At(place)
-	s.rows.Release(row)
-	row.SetDeadline(int64(s.freed))
-	s.freed = place
-}
-
 // link gives a slot to the entry in the place. Readers find the entry once its fingerprint is there, so
 // that is written last.
 func (s *segment) link(hash uint64, place uint32, word Word) Slot {
-	fp := fingerprint(hash)
 	i, distance := s.home(hash), uint(0)
-	for b := &s.buckets[i]; b.taken() == highBits; b = &s.buckets[i] {
-		atomic.StoreUint32(&b.overflow, b.countedPassing(fp, +1))
-		i, distance = s.next(i), distance+1
-	}
 	b := &s.buckets[i]
-	j := b.firstFree()
+	free := b.free()
+	for free == 0 {
+		atomic.StoreUint32(&b.overflow, b.countedPassing(fingerprint(hash), +1))
+		i, distance = s.next(i), distance+1
+		b = &s.buckets[i]
+		free = b.free()
+	}
+	j := free.first()
 	b.details[j] = newDetail(hash, distance, 0)
 	atomic.StoreUint32(&b.cells[j].word, uint32(word.under(place)))
-	b.setFingerprint(j, fp)
+	atomic.StoreUint64(&b.fingerprints, b.fingerprints|spreadFingerprints[uint8(hash>>shardBits)]&(0xff<<(8*j)))
 	s.len++
 	s.candidates += candidate(word)
-	return Slot{s, uint32(i*slots + j), place}
+	return Slot{s, b, uint32(i*slots + j), place}
 }
 
 // adopt copies an entry into a segment that no reader can reach yet, and links it.
 func (s *segment) adopt(from Slot, hash uint64) Slot {
 	fp := fingerprint(hash)
 	i, distance := s.home(hash), uint(0)
-	for b := &s.buckets[i]; b.taken() == highBits; b = &s.buckets[i] {
+	for b := &s.buckets[i]; b.free() == 0; b = &s.buckets[i] {
 		b.overflow = b.countedPassing(fp, +1)
 		i, distance = s.next(i), distance+1
 	}
 	b, word, place := &s.buckets[i], from.Cell().Load(), s.takePlace()
-	j := b.firstFree()
+	j := b.free().first()
 	b.details[j] = newDetail(hash, distance, from.Label())
 	b.cells[j].word = uint32(word.under(place))
 	b.fingerprints |= uint64(fp) << (8 * j)
 	s.rows.Copy(s.rows.At(place), &from.segment.rows.RowType, from.row())
 	s.len++
 	s.candidates += candidate(word)
-	return Slot{s, uint32(i*slots + j), place}
-}
-
-// unlink frees the slot. After it, a reader that is still copying the entry will discard the copy.
-func (s *segment) unlink(slot Slot, home uint) {
-	b := slot.bucket()
-	fp := b.fingerprint(slot.index())
-	b.setFingerprint(slot.index(), 0)
-	b.sequence.Add(2)
-	for rest := s.present; rest != 0; rest &= rest - 1 {
-		s.columns[rest.first()][slot.at] = 0
-	}
-	s.len--
-	s.candidates -= candidate(slot.Cell().Load())
-	for i := home; i != uint(slot.at/slots); i = s.next(i) {
-		atomic.StoreUint32(&s.buckets[i].overflow, s.buckets[i].countedPassing(fp, -1))
-	}
+	return Slot{s, b, uint32(i*slots + j), place}
 }
 
 // slot returns the j'th slot of the i'th bucket, which must be taken.
 func (s *segment) slot(i, j uint) Slot {
-	return Slot{s, uint32(i*slots + j), s.buckets[i].cells[j].Load().place()}
+	b := &s.buckets[i]
+	return Slot{s, b, uint32(i*slots + j), b.cells[j%slots].Load().place()}
 }
 
 // each yields the slots of the entries in a range of buckets.

@@ -9,6 +9,7 @@ import (
 // A Slot leads to an entry. It is valid until the next Insert or Trim. The zero Slot leads to none.
 type Slot struct {
 	segment *segment
+	bucket  *bucket
 	at      uint32 // among all the slots of the segment
 	place   uint32
 }
@@ -16,9 +17,8 @@ type Slot struct {
 // Found reports whether the slot leads to an entry.
 func (s Slot) Found() bool { return s.segment != nil }
 
-func (s Slot) bucket() *bucket { return &s.segment.buckets[s.at/slots] }
-func (s Slot) index() uint     { return uint(s.at % slots) }
-func (s Slot) detail() detail  { return s.bucket().details[s.index()] }
+func (s Slot) index() uint    { return uint(s.at % slots) }
+func (s Slot) detail() detail { return s.bucket.details[s.index()] }
 
 func (s Slot) row() erased.Row { return s.segment.rows.At(s.place) }
 
@@ -43,10 +43,10 @@ func (s Slot) BorrowKey(scratch *erased.Scratch) erased.Key {
 }
 
 // Deadline returns the entry's deadline, to which the table gives no meaning.
-func (s Slot) Deadline() int64 { return s.row().Deadline() }
+func (s Slot) Deadline() int64 { return s.segment.rows.At(s.place).Deadline() }
 
 // Cell returns the cell of the entry's word.
-func (s Slot) Cell() *Cell { return &s.bucket().cells[s.index()] }
+func (s Slot) Cell() *Cell { return &s.bucket.cells[s.index()] }
 
 // Candidate reports whether the entry may be evicted: whether its state is not 0.
 func (s Slot) Candidate() bool { return s.Cell().Load().State() != 0 }
@@ -56,7 +56,7 @@ func (s Slot) Label() Label { return s.detail().label() }
 
 // SetLabel changes the entry's label.
 func (s Slot) SetLabel(label Label) {
-	d := &s.bucket().details[s.index()]
+	d := &s.bucket.details[s.index()]
 	*d = *d>>labelBits<<labelBits | detail(label)
 }
 
@@ -69,11 +69,16 @@ func (s Slot) SetWord(word Word) {
 // Overwrite changes the entry's value and deadline. It keeps the stored key, which is equal to the
 // caller's, but points to memory that readers have in their processor caches.
 func (s Slot) Overwrite(value erased.Ptr, deadline int64) {
-	b, row := s.bucket(), s.row()
+	b, row := s.bucket, s.segment.rows.At(s.place)
 	b.sequence.Add(1)
 	row.SetDeadline(deadline)
 	s.segment.rows.SetValue(row, value)
 	b.sequence.Add(1)
+}
+
+// IsBare reports whether the entry has no label, and its segment no attributes but for Order.
+func (s Slot) IsBare() bool {
+	return s.bucket.details[s.at%slots]%(1<<labelBits) == 0 && s.segment.present <= 1<<Order
 }
 
 // SetDeadline changes the entry's deadline alone. That is one word, so no reader can get half of it.

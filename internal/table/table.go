@@ -34,7 +34,6 @@ package table
 import (
 	"iter"
 	"math"
-	"math/bits"
 	"sync/atomic"
 
 	"github.com/defter/defter/internal/erased"
@@ -65,6 +64,7 @@ type Config struct {
 	Hash    func(Slot) uint64 // if set, it gives the hash with which an entry was inserted, which need not be its key's
 	Due     func(Slot) int64  // when the entry should leave; nil if none ever should
 	Columns Columns           // those that every segment has from the start
+	Shared  Columns           // at most one, which SharedAttr reads
 	Ghosts  bool              // keep Ghosts
 
 	// OffHeap keeps the segments outside the Go heap, if keys and values have no pointers. Readers must then
@@ -111,8 +111,7 @@ type Table struct {
 type directory []atomic.Pointer[segment]
 
 func (d directory) index(hash uint64) int {
-	i, _ := bits.Mul64(hash, uint64(len(d)))
-	return int(i)
+	return int(hash >> 32 * uint64(len(d)) >> 32)
 }
 
 // Init makes the table empty.
@@ -136,8 +135,7 @@ func (t *Table) segmentOf(hash uint64) *segment {
 	seg := t.sole.Load()
 	if seg == nil {
 		dir := *t.directory.Load()
-		i, _ := bits.Mul64(hash, uint64(len(dir)))
-		seg = dir[i].Load()
+		seg = dir[hash>>32*uint64(len(dir))>>32].Load()
 	}
 	return seg
 }
@@ -147,46 +145,69 @@ func (t *Table) segmentOf(hash uint64) *segment {
 // left with what may be no valid value, and must be cleared before it is read.
 func (t *Table) Get(key erased.Key, value erased.Ptr) (deadline int64, cell *Cell) {
 	s := t.segmentOf(key.Hash)
-	fp, i := fingerprint(key.Hash), s.home(key.Hash)
-	for range s.buckets {
+	for i, left := s.home(key.Hash), len(s.buckets); left > 0; i, left = s.next(i), left-1 {
 		b := &s.buckets[i]
 		sequence := b.sequence.Load() &^ 1
-		for found := b.match(fp); found != 0; found = found.rest() {
-			cell := &b.cells[found.first()]
-			row := s.rows.At(cell.Load().place())
-			same := s.rows.Has(row, key.Ptr, &b.sequence, sequence)
-			if same {
-				s.rows.LoadValue(row, value)
-				deadline = row.Deadline()
-			}
-			if b.sequence.Load() != sequence {
-				return Busy, nil
-			}
-			if same {
+		if found := b.match(key.Hash); found != 0 {
+			deadline, cell = s.getIn(b, sequence, found, key.Ptr, value)
+			if cell != nil || deadline == Busy {
 				return deadline, cell
 			}
 		}
-		if !b.passed(fp) {
+		if !b.passed(fingerprint(key.Hash)) {
 			break
 		}
-		i = s.next(i)
 	}
 	return 0, nil
 }
 
+// getIn is Get among some slots of a bucket, which were found after its sequence number was read.
+func (s *segment) getIn(b *bucket, sequence uint32, found slotSet, key, value erased.Ptr) (deadline int64, cell *Cell) {
+	for ; found != 0 && cell == nil; found = found.rest() {
+		row := s.rows.At(b.cells[found.first()].Load().place())
+		if s.rows.Has(row, key, &b.sequence, sequence) {
+			s.rows.LoadValue(row, value)
+			deadline, cell = row.Deadline(), &b.cells[found.first()]
+		}
+	}
+	if b.sequence.Load() != sequence {
+		return Busy, nil
+	}
+	return deadline, cell
+}
+
 // Find returns the slot of the key, or the zero Slot.
 func (t *Table) Find(key erased.Key) Slot {
+	// Most keys are in the first slot that matches, and without a loop the compiler keeps more in registers.
 	seg := t.segmentOf(key.Hash)
-	fp, home := fingerprint(key.Hash), seg.home(key.Hash)
+	home := seg.home(key.Hash)
+	b := &seg.buckets[home]
+	found := b.match(key.Hash)
+	if found == 0 && !b.passed(fingerprint(key.Hash)) {
+		return Slot{}
+	}
+	if found != 0 {
+		slot := Slot{seg, b, uint32(home*slots + found.first()), b.cells[found.first()].Load().place()}
+		if seg.rows.Has(seg.rows.At(slot.place), key.Ptr, &b.sequence, b.sequence.Load()) {
+			return slot
+		}
+	}
+	return seg.find(key)
+}
+
+// find is safe without the lock, but may then be wrong about a bucket that is being written.
+func (s *segment) find(key erased.Key) Slot {
+	fp, home := fingerprint(key.Hash), s.home(key.Hash)
 	for i := home; ; {
-		b := &seg.buckets[i]
-		for found := b.match(fp); found != 0; found = found.rest() {
+		b := &s.buckets[i]
+		sequence := b.sequence.Load()
+		for found := b.match(key.Hash); found != 0; found = found.rest() {
 			place := b.cells[found.first()].Load().place()
-			if seg.rows.Has(seg.rows.At(place), key.Ptr, &b.sequence, b.sequence.Load()) {
-				return Slot{seg, uint32(i*slots + found.first()), place}
+			if s.rows.Has(s.rows.At(place), key.Ptr, &b.sequence, sequence) {
+				return Slot{s, b, uint32(i*slots + found.first()), place}
 			}
 		}
-		i = seg.next(i)
+		i = s.next(i)
 		if !b.passed(fp) || i == home {
 			return Slot{}
 		}
@@ -199,7 +220,7 @@ func (t *Table) FindFunc(hash uint64, accept func(Slot) bool) Slot {
 	fp, home := fingerprint(hash), seg.home(hash)
 	for i := home; ; {
 		b := &seg.buckets[i]
-		for found := b.match(fp); found != 0; found = found.rest() {
+		for found := b.match(hash); found != 0; found = found.rest() {
 			if slot := seg.slot(i, found.first()); accept(slot) {
 				return slot
 			}
@@ -227,19 +248,39 @@ func (t *Table) Insert(key erased.Key, value erased.Ptr, deadline int64, word Wo
 	row.SetDeadline(deadline)
 	seg.rows.SetValue(row, value)
 	seg.rows.SetKey(row, key.Ptr)
-	slot := seg.link(key.Hash, place, word)
-	t.newest = slot
 	t.len++
-	return slot
+	t.newest = seg.link(key.Hash, place, word)
+	return t.newest
 }
 
-// Remove takes out the entry in the slot. Other slots stay valid until the caller calls Trim.
+// Remove takes out the entry in the slot. Other slots stay valid until the caller calls Trim. A reader that is still
+// copying the entry will discard the copy.
 func (t *Table) Remove(slot Slot) {
-	slot.segment.unlink(slot, t.homeOf(slot))
-	slot.segment.freePlace(slot.place)
+	if slot.detail().distance() != 0 {
+		t.uncountPassing(slot)
+	}
+	seg, b, j := slot.segment, slot.bucket, slot.index()
 	t.len--
-	if t.newest == slot {
+	if t.newest.bucket == b && t.newest.at == slot.at {
 		t.newest = Slot{}
+	}
+	seg.len--
+	seg.candidates -= candidate(b.cells[j].Load())
+	b.clearFingerprint(j)
+	b.sequence.Add(2)
+	for rest := seg.present; rest != 0; rest &= rest - 1 {
+		seg.setAttr(rest.first(), slot.at, 0)
+	}
+	row := seg.rows.At(slot.place)
+	row.SetDeadline(int64(seg.freed))
+	seg.freed = slot.place
+	seg.rows.Release(row)
+}
+
+func (t *Table) uncountPassing(slot Slot) {
+	seg, fp := slot.segment, slot.bucket.fingerprint(slot.index())
+	for i := t.homeOf(slot); i != uint(slot.at/slots); i = seg.next(i) {
+		atomic.StoreUint32(&seg.buckets[i].overflow, seg.buckets[i].countedPassing(fp, -1))
 	}
 }
 

@@ -226,7 +226,7 @@ func TestAQueueKeepsItsOrderThroughEveryResize(t *testing.T) {
 
 func TestAReaderWhoMeetsAWriteIsToldToAskAgain(t *testing.T) {
 	tab := newTable(goodHash)
-	tab.add(1, 1, Never).bucket().sequence.Add(1) // a writer that is descheduled in Overwrite
+	tab.add(1, 1, Never).bucket.sequence.Add(1) // a writer that is descheduled in Overwrite
 	deadline, cell := tab.Get(tab.key(1), variable(0))
 	assert.EqualValues(t, Busy, deadline)
 	assert.Nil(t, cell)

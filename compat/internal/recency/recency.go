@@ -48,7 +48,7 @@ func New[K comparable, V any](size int, onRemove func(K, V)) *List[K, V] {
 
 func (l *List[K, V]) find(key K) table.Slot {
 	k := l.keys.Key(erased.ToLookup(&erased.Var[K]{V: key}))
-	l.table.PrefetchHome(k.Hash)
+	l.table.PrefetchHome(k.Hash, nil)
 	return l.table.Find(k)
 }
 
@@ -82,7 +82,7 @@ func (l *List[K, V]) evict() {
 func (l *List[K, V]) Put(key K, value V) (slot Slot[K], evicted bool) {
 	slot = Slot[K]{key: key}
 	k, v := l.keys.Key(erased.To(&erased.Var[K]{V: key})), erased.To(&erased.Var[V]{V: value})
-	l.table.PrefetchHome(k.Hash)
+	l.table.PrefetchHome(k.Hash, nil)
 	if entry := l.table.Find(k); entry.Found() {
 		entry.Overwrite(v, 0)
 		l.queue.Renew(entry)
