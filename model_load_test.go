@@ -1,6 +1,7 @@
 package defter
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -274,7 +275,7 @@ func (m *machine[K]) land(t *rapid.T, pause *userPause, model map[int]*loadedKey
 		switch {
 		case m.pending.outdated(key, k.answer.Options.Tags) || untagged && len(m.pending.invalidated) > 0:
 			if r.err == nil {
-				m.leaving[r.value] = superseded
+				m.leaving[r.value] = cmp.Or(m.pending.overruled[key], Deleted)
 			}
 		case r.err == nil:
 			values[key] = r
@@ -421,7 +422,7 @@ type pendingCall struct {
 	pauses []*userPause // guarded by mu
 
 	// What happened meanwhile.
-	overruled   map[int]bool
+	overruled   map[int]Cause // by the first write to each key
 	invalidated []string
 	cleared     bool
 }
@@ -435,7 +436,7 @@ type userPause struct {
 // begin makes the call on another goroutine, and returns once it has ended or paused. The call's user
 // code pauses by calling pause with the keys that it was given.
 func (m *machine[K]) begin(t *rapid.T, keys []int, call func(ctx context.Context, pause func(keys ...int))) *pendingCall {
-	p := &pendingCall{keys: keys, began: time.Now(), ended: make(chan struct{}), overruled: map[int]bool{}}
+	p := &pendingCall{keys: keys, began: time.Now(), ended: make(chan struct{}), overruled: map[int]Cause{}}
 	ctx := t.Context() // its end frees the goroutines of a test that has failed
 	go func() {
 		defer close(p.ended)
@@ -489,14 +490,14 @@ func (m *machine[K]) end(t *rapid.T) {
 }
 
 // overrule notes a write to the key. p may be nil.
-func (p *pendingCall) overrule(key int) {
-	if p != nil {
-		p.overruled[key] = true
+func (p *pendingCall) overrule(key int, cause Cause) {
+	if p != nil && !p.cleared {
+		p.overruled[key] = cmp.Or(p.overruled[key], cause)
 	}
 }
 
 // outdated reports whether something that happened meanwhile keeps the call from storing a result.
 func (p *pendingCall) outdated(key int, tags []string) bool {
 	invalidated := func(tag string) bool { return slices.Contains(p.invalidated, tag) }
-	return p.cleared || p.overruled[key] || slices.ContainsFunc(tags, invalidated)
+	return p.cleared || p.overruled[key] != 0 || slices.ContainsFunc(tags, invalidated)
 }

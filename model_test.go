@@ -68,9 +68,6 @@ func earlier(a, b time.Time) time.Time {
 	return a
 }
 
-// superseded stands for the cause of a loaded value that is not kept, which is that of the first write to come.
-const superseded Cause = 0
-
 type departure struct {
 	key   int
 	value item
@@ -384,8 +381,7 @@ func (m *machine[K]) checkDepartures(t *rapid.T) {
 		}
 		if cause, ok := m.leaving[d.value]; ok {
 			evictedFirst := m.several && m.mayEvict && d.cause == Evicted
-			lost := cause == superseded && (d.cause == Deleted || d.cause == Replaced)
-			require.True(t, d.cause == cause || evictedFirst || lost, "%v should have left as %v", d, cause)
+			require.True(t, d.cause == cause || evictedFirst, "%v should have left as %v", d, cause)
 			delete(m.leaving, d.value)
 			continue
 		}

@@ -16,11 +16,12 @@ import (
 
 // write models a write that returned err.
 func (m *machine[K]) write(t *rapid.T, key int, r *record, err error) {
-	m.pending.overrule(key)
 	if err == nil {
+		m.pending.overrule(key, Replaced)
 		m.store(key, r)
 		return
 	}
+	m.pending.overrule(key, Deleted)
 	allowed := m.refusals(key, r)
 	justified := func(kind error) bool { return errors.Is(err, kind) && errors.Is(allowed, kind) }
 	require.True(t, justified(ErrFull) || justified(ErrTooLarge), "refused without need: %v", err)
@@ -136,7 +137,7 @@ func (m *machine[K]) Delete(t *rapid.T) {
 	key := m.drawKey(t)
 	require.Equal(t, m.records[key].live(), m.cache.Delete(m.keys[key]))
 	m.drop(key, Deleted)
-	m.pending.overrule(key)
+	m.pending.overrule(key, Deleted)
 }
 
 func (m *machine[K]) DeleteIf(t *rapid.T) {
@@ -150,7 +151,7 @@ func (m *machine[K]) DeleteIf(t *rapid.T) {
 	if deleted {
 		require.Equal(t, r.value, value)
 		m.drop(key, Deleted)
-		m.pending.overrule(key)
+		m.pending.overrule(key, Deleted)
 	}
 }
 
@@ -191,7 +192,7 @@ func (m *machine[K]) dropAll(match func(int, *record) bool) (live int) {
 			continue
 		}
 		m.drop(key, Deleted)
-		m.pending.overrule(key)
+		m.pending.overrule(key, Deleted)
 		if r.live() {
 			live++
 		}
@@ -252,11 +253,12 @@ func snapshotBytes[K comparable](t *rapid.T, c *Cache[K, item]) *bytes.Buffer {
 	return &data
 }
 
-// stored returns the values that the cache holds, stale ones too, or that left in the present step.
+// stored returns the values that the cache holds, stale ones too, or that it took and lost again in the
+// present step. A loaded value that it never took leaves as Deleted.
 func (m *machine[K]) stored() map[item]bool {
 	values := m.held()
 	for _, d := range m.left {
-		values[d.value] = true
+		values[d.value] = d.cause != Deleted
 	}
 	return values
 }
