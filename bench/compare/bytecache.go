@@ -45,7 +45,7 @@ func (c *comparison) byteSpeeds() error {
 		}
 		ratio := rs.of(contender.Bytecache).median("speed") / rs.class(contender.Rival, "speed", highest).median("speed")
 		t = append(t, append(row, number("%.2f", ratio)))
-		c.contestFor(contender.Bytecache, rs, highest, column{w.Name + ": million a second", "speed", "%.1f"})
+		c.contestFor(contender.Bytecache, rs, highest, column{w.Name + ", M/s", "speed", "%.1f"})
 	}
 	c.table(t)
 	return nil

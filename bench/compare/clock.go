@@ -26,7 +26,7 @@ func (c *comparison) shortTTLs() error {
 			row = append(row, rs.of(who).samples["speed"].format("%.1f"))
 		}
 		t = append(t, row)
-		c.contest(rs, highest, column{"Reads with a " + row[0] + ": million a second", "speed", "%.1f"})
+		c.contest(rs, highest, column{"Reads with a " + row[0] + ", M/s", "speed", "%.1f"})
 	}
 	c.heading("Short TTLs")
 	c.paragraph(`By default a hit reads [the system clock](design.md#the-clock) only near its deadline. At 50 ms that is every hit, and entries

@@ -50,8 +50,8 @@ func TestSpeedIsComparedWithTheBestConfiguration(t *testing.T) {
 	got := c.speedRatios([]workload.Workload{workload.ReadTTL}, map[workload.Workload]results{workload.ReadTTL: {
 		speeds(contender.Defter, 6, 1, 30, 90), speeds(contender.Kioshun, 8, 10), speeds(contender.KioshunAsync, 7, 20), speeds(contender.Xsync, 99, 99),
 	}})
-	assert.Equal(t, []string{"read-ttl", "1.50 (kioshun-async)", "-", "0.75 (kioshun)", "-"}, got[1], "no plain LRU ran")
-	assert.Equal(t, []loss{{"read-ttl, one goroutine: million a second", "6.0", "kioshun", "8.0"}}, c.Lost, "xsync is no cache")
+	assert.Equal(t, []string{"read-ttl", "1.50 (kioshun-async)", "-", "0.75 (kioshun)", "-", "6.0"}, got[1], "no plain LRU ran")
+	assert.Equal(t, []loss{{"read-ttl, one goroutine, M/s", "6.0", "kioshun", "8.0"}}, c.Lost, "xsync is no cache")
 }
 
 func TestUpheavalsRemoveWhatTheySay(t *testing.T) {

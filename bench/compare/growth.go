@@ -33,14 +33,8 @@ func (c *comparison) growth() error {
 	stops, last := growthStops(c.entries), decimal(c.entries)
 	c.heading("Growth from " + decimal(stops[0]) + " to " + last + " entries")
 	c.paragraph(`One goroutine sets new uint64 pairs with a TTL, once, in a cache that was not presized. The fast plain LRUs allocate
-everything in advance, and are left out. Bytes of live heap per entry:`)
-	var columns []column
-	for _, stop := range stops {
-		columns = append(columns, column{decimal(stop), decimal(stop), "%.1f"})
-	}
-	c.table(rs.table(columns...))
-	c.paragraph(`The times include a reading of the clock, and the collector's work.`)
-	c.compete("Growth", rs, lowest, column{"Set, ns", "set", "%.0f"}, column{"Slowest Set, ms", "slowest", "%.1f"},
+everything in advance, and are left out. Bytes are a mean over five sizes. Times include a reading of the clock.`)
+	c.compete("Growth", rs, lowest, column{"Bytes per entry", "heap", "%.1f"}, column{"Set, ns", "set", "%.0f"}, column{"Slowest Set, ms", "slowest", "%.1f"},
 		column{"Get at " + last + ", ns", "get", "%.0f"}, column{"Collector, ns per Set", "gc", "%.0f"})
 	c.paragraph(`A resize stalls at the same size every time, and the machine does not. In %d growths with the collector off, defter's slowest Set
 that recurred in the same stretch of %d Sets took %s ms.`, stallPasses, stretch, number("%.2f", stalls.ours("recurring")))
@@ -93,7 +87,7 @@ func measureGrowth(t turn) (figures, error) {
 			growing, slowest = growing+time.Since(start), max(slowest, stall)
 			collecting += collectorTime() - collected
 		}
-		result[decimal(stop)] = (liveHeap() - before) / float64(stop)
+		result["heap"] += (liveHeap() - before) / float64(stop*len(stops))
 	}
 	sets := float64(g.size - stops[0])
 	result["set"], result["gc"] = float64(growing)/sets, float64(collecting)/sets

@@ -35,7 +35,7 @@ func (c *comparison) duel(ours, theirs contender.Contender, withTTL bool) error 
 		}
 		a, b := rs.of(ours).samples["speed"], rs.of(theirs).samples["speed"]
 		t = append(t, []string{w.Name, a.format("%.1f"), b.format("%.1f"), number("%.2f", a.median()/b.median())})
-		c.contestFor(ours, rs, highest, column{ours.Name + ", " + w.Name + ": million a second", "speed", "%.1f"})
+		c.contestFor(ours, rs, highest, column{ours.Name + ", " + w.Name + ", M/s", "speed", "%.1f"})
 	}
 	c.table(t)
 	return nil

@@ -25,13 +25,9 @@ func (c *comparison) memory() error {
 		return err
 	}
 	c.heading("Heap per entry")
-	c.paragraph(`Bytes of live heap for each uint64 pair with a TTL, at five capacities. Each cache was filled, and then got twice its
+	c.paragraph(`Bytes of live heap for each uint64 pair with a TTL, at five capacities from 45K to 600K. Each cache was filled, and then got twice its
 capacity in requests over four times as many keys.`)
-	var columns []column
-	for _, capacity := range pairCapacities {
-		columns = append(columns, column{decimal(capacity), decimal(capacity), "%.1f"})
-	}
-	c.table(rs.table(append(columns, column{"Mean", "mean", "%.1f"})...))
+	c.table(rs.table(column{"Mean", "mean", "%.1f"}, column{"Most", "most", "%.1f"}))
 	c.chart(chart{
 		file: "memory", title: "Heap per uint64 pair with a TTL (lower is better)", unit: "bytes",
 		series: rs.bars(lowest, "mean"),
@@ -78,7 +74,7 @@ func measurePairs(t turn) (figures, error) {
 		}
 		cache.Settle()
 		perPair := (liveHeap() - before) / float64(held(cache, int(keys), func(i int) uint64 { return uint64(i) }))
-		result[decimal(capacity)] = perPair
+		result["most"] = max(result["most"], perPair)
 		result["mean"] += perPair / float64(len(capacities))
 	}
 	return result, nil

@@ -67,5 +67,5 @@ func (p page) Losses() string {
 	if len(t) == 1 {
 		return heading + "No rival or plain LRU was ahead in the figures compared.\n"
 	}
-	return heading + "xsync, singleflight and handoff are not caches, and do not count.\n\n" + t.String()
+	return heading + "xsync, singleflight and handoff are not caches, and do not count. M/s is million requests a second.\n\n" + t.String()
 }

@@ -33,18 +33,16 @@ func (c *comparison) throughput() error {
 
 	c.heading("Throughput")
 	c.paragraph(`Requests come from a Zipf(1.01) stream, drawn in advance, and a miss is followed by a Set. Keys and values are 25-byte
-strings, or uint64s in read-int and churn-int. In churn-bytes, values are slices of %d to %d bytes. The rivals are told only the
-length of each key and value there, and so hold more entries. fido and the plain LRUs have no such cap.`,
+strings, or uint64s in read-int and churn-int. In churn-bytes, values are slices of %d to %d bytes. There the rivals count only
+keys and values, and so hold more entries.`,
 		workload.ShortestValue, workload.LongestValue)
 	c.table(describe(workloads))
-	c.paragraph(`defter's speed over the fastest of each kind, with a goroutine on each core, and then with one goroutine, which leaves the
-other cores to a cache's background work:`)
+	c.paragraph(`defter's speed over the fastest of each kind, on all cores and with one goroutine. Background work may use every core.`)
 	c.table(c.speedRatios(workloads, measured))
 
 	libraries := libraries(c.entrants(workload.Read.Contenders()))
 	c.chart(speedChart(libraries, workloads, measured))
-	c.table(byLibrary(column{"Million requests a second", "speed", "%.1f"}, "speed", libraries, workloads, measured))
-	c.table(byLibrary(column{"With one goroutine", "alone", "%.1f"}, "alone", libraries, workloads, measured))
+	c.table(byLibrary(column{"Million requests a second", "speed", "%.1f"}, libraries, workloads, measured))
 
 	churns := slices.DeleteFunc(workloads, func(w workload.Workload) bool { return !w.Evicts() })
 	if len(churns) == 0 {
@@ -52,21 +50,21 @@ other cores to a cache's background work:`)
 	}
 	libraries = slices.DeleteFunc(libraries, func(name string) bool { return name == contender.Xsync.Library })
 	c.paragraph("A cache may drop writes to keep up, which shows in its hits.")
-	c.table(byLibrary(column{"Hits, %", "hits", "%.1f"}, "speed", libraries, churns, measured))
-	c.table(byLibrary(column{"Bytes allocated per request", "garbage", "%.0f"}, "speed", libraries, churns[:1], measured))
+	c.table(byLibrary(column{"Hits, %", "hits", "%.1f"}, libraries, churns, measured))
+	c.table(byLibrary(column{"Bytes allocated per request", "garbage", "%.0f"}, libraries, churns[:1], measured))
 	for _, w := range churns {
 		c.contest(measured[w], highest, column{w.Name + ": hits, %", "hits", "%.1f"})
 	}
 	return nil
 }
 
-// byLibrary has a row for each workload, with a figure of each library's configuration that is highest in speed.
-func byLibrary(col column, speed string, libraries []string, workloads []workload.Workload, measured map[workload.Workload]results) table {
+// byLibrary has a row for each workload, with a figure of each library's fastest configuration.
+func byLibrary(col column, libraries []string, workloads []workload.Workload, measured map[workload.Workload]results) table {
 	t := table{append([]string{col.title}, libraries...)}
 	for _, w := range workloads {
 		row := []string{w.Name}
 		for _, library := range libraries {
-			row = append(row, measured[w].library(library, speed, highest).samples[col.figure].format(col.verb))
+			row = append(row, measured[w].library(library, "speed", highest).samples[col.figure].format(col.verb))
 		}
 		t = append(t, row)
 	}
@@ -105,7 +103,7 @@ func describe(workloads []workload.Workload) table {
 
 // speedRatios also records the losses.
 func (c *comparison) speedRatios(workloads []workload.Workload, measured map[workload.Workload]results) table {
-	t := table{{"Workload", "× rival", "× plain LRU", "One goroutine: × rival", "× plain LRU"}}
+	t := table{{"Workload", "× rival", "× plain LRU", "One goroutine: × rival", "× plain LRU", "Million a second"}}
 	for _, w := range workloads {
 		rs, row := measured[w], []string{w.Name}
 		for _, figure := range []string{"speed", "alone"} {
@@ -114,9 +112,9 @@ func (c *comparison) speedRatios(workloads []workload.Workload, measured map[wor
 				row = append(row, number("%.2f ("+best.Name+")", rs.ours(figure)/best.median(figure)))
 			}
 		}
-		t = append(t, row)
-		c.contest(rs, highest, column{w.Name + ": million a second", "speed", "%.1f"})
-		c.contest(rs, highest, column{w.Name + ", one goroutine: million a second", "alone", "%.1f"})
+		t = append(t, append(row, rs.of(contender.Defter).samples["alone"].format("%.1f")))
+		c.contest(rs, highest, column{w.Name + ", M/s", "speed", "%.1f"})
+		c.contest(rs, highest, column{w.Name + ", one goroutine, M/s", "alone", "%.1f"})
 	}
 	return t
 }
