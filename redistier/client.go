@@ -8,6 +8,8 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
+var heartbeatSource = withHelpers(positionSource)
+
 // IsHeartbeat reports whether cmd is the script by which a tier checks that it has missed no write. An
 // idle tier sends nothing else through its client's hooks, so a filter on it keeps traces quiet.
 func IsHeartbeat(cmd redis.Cmder) bool {
@@ -15,7 +17,7 @@ func IsHeartbeat(cmd redis.Cmder) bool {
 	if len(args) < 2 {
 		return false
 	}
-	return cmd.Name() == "evalsha" && args[1] == positionScript.Hash() || cmd.Name() == "eval" && args[1] == positionSource
+	return cmd.Name() == "evalsha" && args[1] == positionScript.Hash() || cmd.Name() == "eval" && args[1] == heartbeatSource
 }
 
 func checkClient(client redis.UniversalClient) error {

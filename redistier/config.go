@@ -8,7 +8,7 @@ import (
 	"github.com/defter/defter/internal/fleet"
 )
 
-// Config describes a Tier. Jitter, RefreshBefore, the stale windows and the limits on loads are those
+// Config describes a Tier. Jitter, refreshes, the stale windows and the limits on loads are those
 // of the local cache.
 type Config struct {
 	// Namespace is required. Tiers that share it share entries and invalidations.
@@ -39,8 +39,13 @@ type Config struct {
 	// leases, so a load may take longer. 0 means one second.
 	Lease time.Duration
 	// Heartbeat is how often the subscription is checked or, while there is none, how often the
-	// instance asks whether it has missed a write. 0 means 500 ms.
+	// instance asks whether it has missed a write. 0 means 500 ms. It is never more than an eighth of
+	// OutageLag.
 	Heartbeat time.Duration
+	// OutageLag is the longest that L1 serves a value while the instance cannot check for writes, as when
+	// Redis is down. Entries then expire at an even pace, and StaleIfError still covers them. 0 means 10 s;
+	// defter.Forever keeps them until their TTL.
+	OutageLag time.Duration
 	// MaxPending is how many failed invalidations are kept to be retried. Beyond it, the namespace
 	// is cleared instead. 0 means 10,000.
 	MaxPending int
@@ -67,5 +72,6 @@ func (cfg *Config) validate() error {
 	return cmp.Or(
 		fleet.CheckInterval("DirectTimeout", max(cfg.DirectTimeout, 0)),
 		fleet.CheckInterval("Heartbeat", cfg.Heartbeat),
+		fleet.CheckOutageLag(cfg.OutageLag),
 	)
 }

@@ -24,11 +24,12 @@ type direct struct {
 	client  redis.UniversalClient
 	timeout time.Duration // negative if there are to be no direct reads
 
-	near    atomic.Bool // the link's last call was fast
-	paused  spell
-	reading atomic.Int32
-	limit   atomic.Pointer[limit]
-	clones  atomic.Pointer[clones]
+	near      atomic.Bool // the link's last call was fast
+	anonymous atomic.Bool // the primary does not tell its identity
+	paused    spell
+	reading   atomic.Int32
+	limit     atomic.Pointer[limit]
+	clones    atomic.Pointer[clones]
 }
 
 // observe takes the time of one of the link's calls. A new connection's handshake must fit in the
@@ -36,20 +37,20 @@ type direct struct {
 func (d *direct) observe(took time.Duration) { d.near.Store(took < d.timeout/10) }
 
 // suits reports whether a caller with this context should try a direct read. The client times each
-// step of a read by itself, so a stalled one can take up to twice the timeout.
+// step of a read by itself, so a stalled one can take up to twice the timeout. The loader needs the rest.
 func (d *direct) suits(ctx context.Context, now time.Time) bool {
 	deadline, ok := ctx.Deadline()
-	return d.near.Load() && !d.paused.Load() && (!ok || deadline.Sub(now) > 2*d.timeout)
+	return d.near.Load() && !d.paused.Load() && (!ok || deadline.Sub(now) > 4*d.timeout)
 }
 
 // readDirect is the store's fleet.DirectReader.
 func (s *store) readDirect(ctx context.Context, key string) (fleet.Reading, bool) {
-	record, guard := s.keys.pair(key)
-	return s.direct.read(ctx, record, guard)
+	record, guard, adopter := s.keys.forRead(key)
+	return s.direct.read(ctx, record, guard, adopter)
 }
 
 // read is readScript in plain commands, which cost the server much less.
-func (d *direct) read(ctx context.Context, record, guard string) (found fleet.Reading, ok bool) {
+func (d *direct) read(ctx context.Context, record, guard, adopter string) (found fleet.Reading, ok bool) {
 	defer d.reading.Add(-1)
 	asked := time.Now()
 	reading := d.reading.Add(1)
@@ -57,7 +58,7 @@ func (d *direct) read(ctx context.Context, record, guard string) (found fleet.Re
 		return found, false
 	}
 	limit, first := d.limitAt(asked)
-	t := &trip{ctx: limited{limit, ctx}, mget: [...]any{"mget", record, guard}}
+	t := &trip{ctx: limited{limit, ctx}, mget: [...]any{"mget", record, guard, adopter}, info: [...]any{"info", "replication"}}
 	ctx, t.pttl = &t.ctx, [...]any{"pttl", t.mget[1]}
 	pipes := d.pipesTo(ctx, record, asked)
 	if pipes == nil {
@@ -78,25 +79,32 @@ func (d *direct) read(ctx context.Context, record, guard string) (found fleet.Re
 //
 // A pipeline is not atomic, so the life that it reads first may be that of a record which has been
 // replaced. But then the new record was stored after it was asked for, and had its whole life left. So
-// the lesser of the two is safe. A record that does not state its whole life is left to the script.
+// the lesser of the two is safe. A record that does not state its whole life, or whose guard is not
+// known to be trusted, is left to the script.
 func (d *direct) exchange(t *trip, pipe redis.Pipeliner, asked time.Time) (found fleet.Reading, ok bool) {
 	ctx := &t.ctx
 	t.life = *redis.NewIntCmd(ctx, t.pttl[:]...)
 	t.values = *redis.NewStringSliceCmd(ctx, t.mget[:]...)
-	t.cmds = [...]redis.Cmder{&t.life, &t.values}
-	_ = pipe.BatchProcess(ctx, t.cmds[:]...) // it only queues them
+	t.primary = *redis.NewStringCmd(ctx, t.info[:]...)
+	t.cmds = [...]redis.Cmder{&t.life, &t.values, &t.primary}
+	cmds, anonymous := t.cmds[:], d.anonymous.Load()
+	if anonymous {
+		cmds = cmds[:2]
+	}
+	_ = pipe.BatchProcess(ctx, cmds...) // it only queues them
 	_, err := pipe.Exec(ctx)
 	values := t.values.Val()
-	if err != nil || len(values) != 2 {
+	if err != nil || len(values) != 3 {
 		d.paused.raise()
 		return found, false
 	}
 
 	found = fleet.Reading{Asked: asked, Life: t.life.Val(), Data: values[0], Guard: values[1]}
 	switch whole, stated := fleet.WholeLifeOf(found.Data); {
-	case stated:
+	case found.Life == fleet.Missing:
+	case stated && (anonymous || trusts(identityIn(t.primary.Val()), found.Guard, values[2])):
 		found.Life = min(found.Life, whole)
-	case found.Life != fleet.Missing:
+	default:
 		return found, false
 	}
 	return found, true
@@ -104,12 +112,14 @@ func (d *direct) exchange(t *trip, pipe redis.Pipeliner, asked time.Time) (found
 
 // A trip is all that one read gives the client, in one allocation.
 type trip struct {
-	ctx    limited
-	pttl   [2]any
-	mget   [3]any
-	cmds   [2]redis.Cmder
-	life   redis.IntCmd
-	values redis.StringSliceCmd
+	ctx     limited
+	pttl    [2]any
+	mget    [4]any
+	info    [2]any
+	cmds    [3]redis.Cmder
+	life    redis.IntCmd
+	values  redis.StringSliceCmd
+	primary redis.StringCmd
 }
 
 // A spell is a flag that stays up for spellLength.

@@ -51,7 +51,7 @@ func TestWhenAReadIsDirect(t *testing.T) {
 	a := f.join()
 	require.True(t, a.readsDirectly(bg, "k"))
 
-	for left, want := range map[time.Duration]bool{3 * f.directTimeout: true, 2 * f.directTimeout: false} {
+	for left, want := range map[time.Duration]bool{5 * f.directTimeout: true, 4 * f.directTimeout: false} {
 		ctx, cancel := context.WithTimeout(bg, left)
 		defer cancel()
 		require.Equal(t, want, a.readsDirectly(ctx, "k"), "with %v left", left)

@@ -26,7 +26,7 @@ func (c *command) send(ctx context.Context, to redis.Cmdable, withSource bool) r
 
 // ProbeFor and the next two methods make a store the driver of its own calls.
 func (*store) ProbeFor(c command) command {
-	return command{script: tokenScript, keys: c.keys[len(c.keys)-1:]}
+	return command{script: probeScript, keys: c.keys[len(c.keys)-1:]}
 }
 
 func (*store) IsFull(err error) bool { return redis.IsOOMError(err) }

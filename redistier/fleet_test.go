@@ -14,6 +14,7 @@ import (
 	"github.com/redis/go-redis/v9/logging"
 	"github.com/stretchr/testify/require"
 
+	"github.com/defter/defter"
 	"github.com/defter/defter/internal/fleet"
 	"github.com/defter/defter/internal/fleet/fleettest"
 	"github.com/defter/defter/redistier/internal/redistest"
@@ -51,9 +52,9 @@ type rig struct {
 	instances map[*fleettest.Instance]*instance
 
 	// These apply to the instances that join later.
-	heartbeat, directTimeout time.Duration
-	tune                     func(*redis.UniversalOptions)
-	wrap                     func(redis.UniversalClient) redis.UniversalClient
+	heartbeat, directTimeout, outageLag time.Duration
+	tune                                func(*redis.UniversalOptions)
+	wrap                                func(redis.UniversalClient) redis.UniversalClient
 }
 
 func newFleet(t *testing.T) *rig {
@@ -84,7 +85,7 @@ func deploy(t *testing.T, topology string) *redistest.Deployment {
 func fleetOn(t *testing.T, d *redistest.Deployment) *rig {
 	f := &rig{
 		Deployment: d, instances: make(map[*fleettest.Instance]*instance),
-		heartbeat: time.Hour, directTimeout: time.Minute,
+		heartbeat: time.Hour, directTimeout: time.Minute, outageLag: defter.Forever,
 		tune: func(opts *redis.UniversalOptions) {
 			opts.ReadTimeout, opts.DialTimeout, opts.MaxRetryBackoff = time.Minute, time.Minute, 10*time.Millisecond
 			// After PoolSize failed dials, the client tries only once a second.
@@ -105,7 +106,7 @@ func (f *rig) config(c fleet.Config) Config {
 	return Config{
 		Namespace: c.Namespace, TTL: c.TTL, NegativeTTL: c.NegativeTTL, Codec: c.Codec, Shape: c.Shape,
 		MaxRecordBytes: c.MaxRecordBytes, Timeout: c.Timeout, Lease: c.Lease, MaxPending: c.MaxPending,
-		Heartbeat: f.heartbeat, DirectTimeout: f.directTimeout,
+		Heartbeat: f.heartbeat, DirectTimeout: f.directTimeout, OutageLag: f.outageLag,
 	}
 }
 
@@ -143,7 +144,7 @@ func (f *rig) Connect(in *fleettest.Instance) {
 
 func (f *rig) CaughtUp(in *fleettest.Instance) bool {
 	s := f.instances[in].store
-	reply, err := positionScript.Run(bg, f.redis, []string{s.keys.journal}, fleet.Nonce()).Result()
+	reply, err := positionScript.Run(bg, f.redis, []string{s.keys.journal}, fleet.Nonce(), s.Keys.Type).Result()
 	now, heard := positionIn(reply), s.heard.Load()
 	return err == nil && heard != nil && heard.id == now.id && heard.sent == now.sent
 }

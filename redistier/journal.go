@@ -5,15 +5,16 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/defter/defter/internal/fleet"
 )
 
-// A position is a point in the history of the journal: one Redis hash for each namespace, which counts
-// announcements and remembers when tags were invalidated. It is one key so that it is lost whole, if
-// at all, and then begins again under another id.
+// A position is a point in the history of the journal: one Redis hash for each namespace, which numbers and
+// logs announcements, and remembers when tags were invalidated. It is one key so that it is lost whole, if at
+// all. Then, and on another primary, it begins again under another id.
 type position struct {
 	id   string
 	sent int64 // announcements so far
@@ -24,7 +25,7 @@ type position struct {
 const tickField = "tick"
 
 func (s *store) onJournal(script *redis.Script, args ...any) command {
-	return command{script, []string{s.keys.journal}, append([]any{fleet.Nonce()}, args...)}
+	return command{script, []string{s.keys.journal}, append([]any{fleet.Nonce(), s.Keys.Type}, args...)}
 }
 
 func positionIn(reply any) position {
@@ -39,27 +40,63 @@ func stripesOf(tags []string) []any {
 	return stripes
 }
 
-// readJournal returns the journal's position, and whether it follows from what this instance has heard.
-//
-// If it is behind, Redis has gone back in time, to a snapshot or to a replica that lagged, and may
-// hold records that were deleted. The namespace is then cleared.
-func (s *store) readJournal(ctx context.Context) (now position, follows bool, err error) {
-	heard := s.heard.Load()
-	replies, err := s.conn.Call(s.Link.Insist(ctx), s.onJournal(positionScript))
+// A reading is what an instance learns from the journal.
+type reading struct {
+	position
+	asked          time.Time
+	follows        bool     // from what the instance has heard
+	missed         []string // the announcements in between, if they were asked for and the log has them all
+	identity       string   // of the primary; empty if it does not tell
+	earlierRelease bool     // one has just used the journal
+}
+
+// readJournal clears the namespace if the journal is behind what this instance has heard. Redis has then gone
+// back in time with no change of identity, and may hold records that were deleted.
+func (s *store) readJournal(ctx context.Context, withMissed bool) (reading, error) {
+	ctx = s.Link.Insist(ctx)
+	heard, asked := s.heard.Load(), time.Now()
+	var since []any
+	if withMissed && heard != nil {
+		since = []any{heard.id, heard.sent}
+	}
+	replies, err := s.conn.Call(ctx, s.onJournal(positionScript, since...))
 	if err != nil {
-		return now, false, err
+		return reading{}, err
 	}
-	now = positionIn(replies[0])
-	if heard == nil || now.id != heard.id {
-		return now, false, nil
+	reply, _ := replies[0].([]any)
+	now := reading{position: positionIn(reply), asked: asked, identity: field[string](reply, 3), earlierRelease: field[int64](reply, 4) == 1}
+	now.missed = texts(reply[min(5, len(reply)):])
+	now.follows = heard != nil && now.id == heard.id
+	if now.follows && now.sent < heard.sent {
+		now.follows = false
+		s.Distrust()
 	}
-	if now.sent < heard.sent {
-		s.Backlog.Add(fleet.Invalidation{Kind: fleet.OfAll})
-		s.AskRepair()
+	s.noteIdentity(ctx, now)
+	return now, nil
+}
+
+// catchUp applies the announcements that L1 has missed, or empties it if the log lacks any. Only Follow's
+// goroutine calls it.
+func (s *store) catchUp(ctx context.Context) error {
+	heard := s.heard.Load()
+	now, err := s.readJournal(ctx, true)
+	if err != nil {
+		return err
+	}
+	switch {
+	case heard == nil:
 		s.DropL1()
-		return now, false, nil
+	case !now.follows || heard.sent+int64(len(now.missed)) != now.sent:
+		s.DropL1()
+		s.CountResync()
+	default:
+		for _, announcement := range now.missed {
+			s.Hear([]byte(announcement))
+		}
 	}
-	return now, true, nil
+	s.heard.Store(new(now.position))
+	s.Vouch(now.asked)
+	return nil
 }
 
 func (s *store) Stamp(ctx context.Context, tags []string) error {
@@ -92,7 +129,10 @@ func (s *store) Announce(ctx context.Context, messages [][]byte) error {
 	for i, message := range messages {
 		commands[i] = s.onJournal(announceScript, s.keys.journal, message)
 	}
-	_, err := s.conn.Call(ctx, commands...)
+	replies, err := s.conn.Call(ctx, commands...)
+	if err == nil {
+		s.Mixed.Store(slices.Contains(replies, any(int64(1))))
+	}
 	return err
 }
 

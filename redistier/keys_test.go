@@ -23,6 +23,32 @@ func TestChangedKeyType(t *testing.T) {
 	fleettest.ChangedKeyType(f.Fleet, f.orders)
 }
 
+// The string keys are those of a release that has stopped, or that knows of no other type.
+func TestWriteReachesRecordsOfAnotherKeyType(t *testing.T) {
+	f := newFleet(t)
+	before := f.join()
+	f.DB.Put("k", "old")
+	before.Get("k")
+	require.NoError(t, before.Close())
+
+	after := f.JoinWithOrders(f.orders)
+	f.DB.Put("k", "new")
+	require.NoError(t, after.Delete(bg, fleettest.Order))
+	clears := func() bool {
+		sent := f.redis.HGet(bg, f.keys.journal, "sent")
+		require.NoError(t, after.Delete(bg, fleettest.Order))
+		was, _ := sent.Int()
+		now, _ := f.redis.HGet(bg, f.keys.journal, "sent").Int()
+		return now == was+2
+	}
+	require.NoError(t, f.redis.HIncrBy(bg, f.keys.journal, "mixed", -3600).Err())
+	require.True(t, clears())
+	require.False(t, clears(), "the other type is long gone")
+	f.touchAsEarlierRelease()
+	require.True(t, clears())
+	require.Equal(t, "new", f.join().Get("k"))
+}
+
 func TestNewRefusesPointerKeys(t *testing.T) {
 	f := newFleet(t)
 	local, err := defter.New(defter.Config[*int, string]{MaxEntries: 1})

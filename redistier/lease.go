@@ -14,8 +14,8 @@ func (s *store) Claim(ctx context.Context, bids []fleet.Bid) ([]fleet.Lease, err
 	life := s.Config.Lease + time.Duration(len(bids))*100*time.Microsecond
 	commands := make([]command, len(bids), len(bids)+1)
 	for i, b := range bids {
-		args := []any{owner, fleet.Millis(life), fleet.Millis(life + fleet.TokenSlack), b.Head, b.Force}
-		commands[i] = command{claimScript, s.keys.entry(b.Key), args}
+		args := []any{owner, fleet.Millis(life), fleet.Millis(life + fleet.TokenSlack), b.Head, b.Force, b.Keep}
+		commands[i] = command{claimScript, s.keys.forEntry(b.Key), args}
 	}
 	if slices.ContainsFunc(bids, func(b fleet.Bid) bool { return b.Tagged }) {
 		commands = append(commands, s.onJournal(positionScript))
@@ -47,7 +47,7 @@ func (s *store) Claim(ctx context.Context, bids []fleet.Bid) ([]fleet.Lease, err
 func (s *store) Renew(ctx context.Context, leases []fleet.Lease) {
 	commands := make([]command, len(leases))
 	for i, l := range leases {
-		commands[i] = command{renewScript, s.keys.entry(l.Key), []any{l.Value, fleet.Millis(l.Life), fleet.Millis(l.Life + fleet.TokenSlack)}}
+		commands[i] = command{renewScript, s.keys.forEntry(l.Key), []any{l.Value, fleet.Millis(l.Life), fleet.Millis(l.Life + fleet.TokenSlack)}}
 	}
 	_, _ = s.conn.Call(ctx, commands...)
 }
@@ -55,7 +55,7 @@ func (s *store) Renew(ctx context.Context, leases []fleet.Lease) {
 func (s *store) Release(ctx context.Context, leases []fleet.Lease) {
 	commands := make([]command, len(leases))
 	for i, l := range leases {
-		commands[i] = command{releaseScript, s.keys.entry(l.Key), []any{l.Value}}
+		commands[i] = command{releaseScript, s.keys.forEntry(l.Key), []any{l.Value}}
 	}
 	_, _ = s.conn.Call(ctx, commands...)
 }

@@ -37,10 +37,10 @@ func TestWaitersGetAResultThatIsNotCached(t *testing.T) {
 	// The record would otherwise have to be read within handover.
 	a.tap.set(func(_ context.Context, trip []redis.Cmder) error {
 		if args := trip[0].Args(); runs(trip, commitScript) {
-			assert.EqualValues(t, fleet.Millis(fleet.Handover), args[8])
-			r, err := fleet.DecodeRecord(args[7].([]byte))
+			assert.EqualValues(t, fleet.Millis(fleet.Handover), args[9])
+			r, err := fleet.DecodeRecord(args[8].([]byte))
 			r.Grace += time.Hour
-			args[7], args[8] = r.Encode(), fleet.Millis(fleet.Handover+time.Hour)
+			args[8], args[9] = r.Encode(), fleet.Millis(fleet.Handover+time.Hour)
 			return err
 		}
 		return nil
@@ -72,7 +72,7 @@ func TestSlowLoadRenewsItsLease(t *testing.T) {
 	a.tap.set(func(_ context.Context, trip []redis.Cmder) error {
 		for i, cmd := range trip { // renewals that queue share a trip
 			if runs(trip[i:], claimScript) || runs(trip[i:], renewScript) {
-				cmd.Args()[7] = fleet.Millis(time.Duration(hours.Add(1)) * time.Hour)
+				cmd.Args()[8] = fleet.Millis(time.Duration(hours.Add(1)) * time.Hour)
 			}
 		}
 		return nil

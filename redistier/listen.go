@@ -18,12 +18,19 @@ var (
 	errNewJournal  = errors.New("the journal was lost or rolled back")
 )
 
+// askForChannelEvery is how often a user who has no right to the channel asks for it again.
+const askForChannelEvery = time.Minute
+
 // Follow keeps a subscription until Close. While it has none, it polls the journal at each heartbeat.
 func (s *store) Follow(tried func()) {
+	s.Workers.Go(func() { s.BoundLag(s.outageLag) })
 	polls := time.NewTicker(s.heartbeat)
 	defer polls.Stop()
 	for {
 		err := s.session(tried, polls.C)
+		if redis.IsPermissionError(err) && s.pollInstead(tried, polls.C) {
+			continue
+		}
 		s.Following.Store(false)
 		tried()
 		if s.Life.Err() != nil {
@@ -33,11 +40,29 @@ func (s *store) Follow(tried func()) {
 		s.relocate(s.Life)
 		select {
 		case <-polls.C:
-			s.poll(s.Life)
+			_ = s.catchUp(s.Life) // the link counts its errors
 		default:
 		}
 		fleet.Sleep(s.Life, fleet.RetryPause())
 	}
+}
+
+// pollInstead follows the journal for a while with no subscription, and reports whether that went well. For a
+// user who may have none, that is the usual way and no fault.
+func (s *store) pollInstead(tried func(), polls <-chan time.Time) bool {
+	for began := time.Now(); time.Since(began) < askForChannelEvery; {
+		if err := s.catchUp(s.Life); err != nil {
+			return false
+		}
+		s.Following.Store(true)
+		tried()
+		select {
+		case <-polls:
+		case <-s.Life.Done():
+			return false
+		}
+	}
+	return true
 }
 
 // session applies announcements for as long as it is sure to have had them all, and returns why it no
@@ -51,13 +76,13 @@ func (s *store) session(began func(), polls <-chan time.Time) error {
 	patience := s.heartbeat + s.Config.Timeout
 	silence := time.NewTimer(patience)
 	defer silence.Stop()
-	var due int64 // announcements that had been sent by the previous heartbeat
+	var due reading // at the previous heartbeat
 	for {
 		var event any
 		select {
 		case event = <-events:
 		case <-polls: // the server has yet to answer the request to subscribe
-			s.poll(ctx)
+			_ = s.catchUp(ctx)
 			continue
 		case <-silence.C:
 			return errSilent
@@ -69,12 +94,13 @@ func (s *store) session(began func(), polls <-chan time.Time) error {
 		case error:
 			return event
 		case *redis.Subscription:
-			if s.Following.Load() {
+			if polls == nil {
 				return errReconnected
 			}
-			if err := s.resync(ctx); err != nil {
+			if err := s.catchUp(ctx); err != nil { // and any later announcement will arrive
 				return err
 			}
+			s.Following.Store(true)
 			s.Workers.Go(func() { s.watchJournal(ctx, events) })
 			polls = nil
 			began()
@@ -82,44 +108,26 @@ func (s *store) session(began func(), polls <-chan time.Time) error {
 			if err := s.hear(event.Payload); err != nil {
 				return err
 			}
-		case position:
-			if s.heard.Load().sent < due {
+		case reading:
+			if s.heard.Load().sent < due.sent {
 				return errMissed
 			}
-			due = event.sent
+			s.vouchFor(event, due)
+			due = event
 			continue // it came by another connection, and says nothing of this one
 		}
 		silence.Reset(patience)
 	}
 }
 
-// resync drops L1 once the subscription stands. That covers every announcement up to the position read
-// before it, and the later ones will arrive.
-func (s *store) resync(ctx context.Context) error {
-	now, _, err := s.readJournal(ctx)
-	if err != nil {
-		return err
-	}
-	s.skipTo(now)
-	s.Following.Store(true)
-	return nil
-}
-
-// poll drops L1 if anything was announced since it last looked. It stands in for a subscription that
-// Redis refuses, as a full server does since version 8.
-func (s *store) poll(ctx context.Context) {
-	now, follows, err := s.readJournal(ctx)
-	if err == nil && (!follows || now.sent != s.heard.Load().sent) {
-		s.skipTo(now)
-	}
-}
-
-// skipTo drops L1, which then reflects every announcement up to the position.
-func (s *store) skipTo(now position) {
-	s.DropL1()
-	before := s.heard.Swap(&now)
-	if before != nil {
-		s.CountResync()
+// vouchFor takes readings from the latest back, and vouches for the first that L1 has caught up with.
+func (s *store) vouchFor(readings ...reading) {
+	for _, r := range readings {
+		if r.follows && r.sent <= s.heard.Load().sent {
+			s.Vouch(r.asked)
+			s.Following.Store(true)
+			return
+		}
 	}
 }
 
@@ -164,8 +172,8 @@ func (s *store) receive(ctx context.Context, events chan<- any) {
 // primary or a node cut off from its cluster.
 func (s *store) watchJournal(ctx context.Context, events chan<- any) {
 	for fleet.Sleep(ctx, s.heartbeat) {
-		switch now, follows, err := s.readJournal(ctx); {
-		case follows:
+		switch now, err := s.readJournal(ctx, false); {
+		case now.follows:
 			post(ctx, events, now)
 		case err == nil:
 			post(ctx, events, errNewJournal)

@@ -1,6 +1,7 @@
 package redistier
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -10,12 +11,13 @@ import (
 	"github.com/defter/defter/internal/fleet/fleettest"
 )
 
-func TestR3ResubscribingDropsL1(t *testing.T) {
+func TestR3ResubscribingCatchesUp(t *testing.T) {
 	f := newFleet(t)
 	a, b := f.join(), f.join()
 	f.DB.Put("k", "old")
 	f.DB.Put("loading", "old")
-	f.Agrees("k")
+	f.DB.Put("untouched", "value")
+	f.Agrees("k", "untouched")
 
 	b.Wire.Set(fleettest.Cut)
 	f.Until("b notices", func() bool { return b.Stats().Degraded })
@@ -30,8 +32,33 @@ func TestR3ResubscribingDropsL1(t *testing.T) {
 	f.Settle()
 	finish()
 	f.Agrees("k", "loading")
-	require.EqualValues(t, 1, b.Stats().Resyncs)
-	require.Zero(t, a.Stats().Resyncs)
+	require.True(t, b.Holds("untouched"))
+	require.Zero(t, b.Stats().Resyncs)
+}
+
+func TestR3GapThatTheLogLacksEmptiesL1(t *testing.T) {
+	for name, write := range map[string]func(f *rig, a *instance){
+		"a long announcement": func(f *rig, a *instance) { require.NoError(f, a.Delete(bg, strings.Repeat("n", maxLogged))) },
+		"an entry that was overwritten": func(f *rig, a *instance) {
+			require.NoError(f, a.Delete(bg, "first"))
+			require.NoError(f, f.redis.HIncrBy(bg, f.keys.journal, "sent", logLength-1).Err())
+			require.NoError(f, a.Delete(bg, "last"))
+			require.EqualValues(f, "4097 ", f.redis.HGet(bg, f.keys.journal, "log:1").Val()[:5])
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFleet(t)
+			a, b := f.join(), f.join()
+			f.DB.Put("k", "value")
+			f.Agrees("k")
+			b.Wire.Set(fleettest.Cut)
+			write(f, a)
+			b.Wire.Set(fleettest.None)
+			f.Settle()
+			require.False(t, b.Holds("k"))
+			require.EqualValues(t, 1, b.Stats().Resyncs)
+		})
+	}
 }
 
 func TestHeartbeatFindsAHalfOpenSubscription(t *testing.T) {
@@ -39,10 +66,10 @@ func TestHeartbeatFindsAHalfOpenSubscription(t *testing.T) {
 	f.heartbeat, f.Config.Timeout = 10*time.Millisecond, 300*time.Millisecond
 	a := f.join()
 	// Nothing is announced, so silence is the only sign.
-	resyncs := a.Stats().Resyncs
+	errs := a.Stats().Errors
 	f.Until("it subscribes again", func() bool {
 		a.Wire.SilenceSubscriptions()
-		return a.Stats().Resyncs > resyncs
+		return a.Stats().Errors > errs
 	})
 }
 
@@ -132,9 +159,9 @@ func TestUnreadableAnnouncementDropsL1(t *testing.T) {
 	f := newFleet(t)
 	a := f.join()
 	f.DB.Put("k", "value")
-	for _, body := range []string{"", "\x02k" + fleet.Nonce(), "\x01?" + fleet.Nonce(), "\x01k" + fleet.Nonce() + "\x09cut"} {
+	for _, body := range []string{"", "\x03k" + fleet.Nonce(), "\x02k" + fleet.Nonce(), "\x01?" + fleet.Nonce(), "\x01k" + fleet.Nonce() + "\x09cut"} {
 		a.Get("k")
-		require.NoError(t, announceScript.Run(bg, f.redis, []string{f.keys.journal}, fleet.Nonce(), f.keys.journal, body).Err())
+		require.NoError(t, announceScript.Run(bg, f.redis, []string{f.keys.journal}, fleet.Nonce(), "", f.keys.journal, body).Err())
 		f.Settle()
 		require.False(t, a.Holds("k"), "%q", body)
 	}

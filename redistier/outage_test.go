@@ -5,6 +5,7 @@ import (
 	"errors"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -111,6 +112,57 @@ func TestStallAtAnyStepLeavesTheLoadTimeToAnswer(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestStallLeavesEveryCallerTimeForItsLoader(t *testing.T) {
+	t.Parallel()
+	for step, trip := range map[string]int64{"read": 1, "claim": 2, "commit": 3} {
+		t.Run(step, func(t *testing.T) {
+			f := newFleet(t)
+			f.directTimeout = -1
+			callers := 1
+			if trip == 1 {
+				callers = 5 * fleet.MaxCalls // most of whom queue
+			}
+			f.Until("every caller has its answer", func() bool { // a busy machine may spoil a try
+				a := f.join()
+				a.stallFrom(trip)
+				var failed atomic.Bool
+				var all sync.WaitGroup
+				for range callers {
+					all.Go(func() {
+						ctx, cancel := context.WithTimeout(bg, 600*time.Millisecond)
+						defer cancel()
+						_, err := a.GetOrLoadWith(ctx, fleet.Nonce(), fleettest.Returning("value", defter.Options{}, nil))
+						failed.CompareAndSwap(false, err != nil)
+					})
+				}
+				all.Wait()
+				require.False(t, a.Stats().Degraded, "that is no outage")
+				return !failed.Load()
+			})
+		})
+	}
+}
+
+func TestR4OutageLagEndsOldValues(t *testing.T) {
+	f := newFleet(t)
+	f.outageLag, f.LocalConfig.StaleIfError = 400*time.Millisecond, time.Hour
+	a := f.join()
+	f.DB.Put("k", "old")
+	f.Until("a healthy instance keeps L1", func() bool {
+		a.Get("k")
+		time.Sleep(2 * f.outageLag)
+		return a.Holds("k")
+	})
+
+	a.Wire.Set(fleettest.Cut)
+	f.Until("the value has expired", func() bool { return !a.Holds("k") })
+	require.Equal(t, "old", a.GetWith("k", fleettest.Returning("", defter.Options{}, fleettest.ErrSource)))
+	f.DB.Put("k", "new")
+	f.Until("it is reloaded", func() bool { return a.Get("k") == "new" })
+	a.Wire.Set(fleettest.None)
+	f.Settle()
 }
 
 func TestQueueIsNoStall(t *testing.T) {

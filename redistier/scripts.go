@@ -1,6 +1,9 @@
 package redistier
 
 import (
+	"crypto/fips140"
+	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/redis/go-redis/v9"
@@ -20,42 +23,82 @@ var helpers = []struct{ name, source string }{
 		return string.sub(redis.sha1hex(nonce .. now[1] .. '.' .. now[2]), 1, 16)`},
 	{"extend", `(key, ms)
 		if redis.call('PTTL', key) < tonumber(ms) then redis.call('PEXPIRE', key, ms) end`},
-	// The first write needs no memory, which lets the script run on a full server. The journal is
-	// bounded, and invalidations must get through.
-	{"journal", `()
-		local month = '2592000000'
-		redis.call('PEXPIRE', KEYS[1], month)
-		local j = redis.pcall('HMGET', KEYS[1], 'id', 'sent', 'tick')
-		if j and j[1] and #j[1] == 16 and string.match(j[2] or '', '^%d+$') and string.match(j[3] or '', '^%d+$') then
-			return j[1], tonumber(j[2]), tonumber(j[3])
+
+	// identity.go explains the next four.
+	{"identity", `()
+		local info = redis.pcall('INFO', 'replication')
+		local at = type(info) == 'string' and string.find(info, 'master_replid:', 1, true)
+		return at and string.sub(info, at + 14, at + 19) or ''`},
+	{"issue", `(nonce)
+		local id = identity()
+		if id == '' then return mint(nonce) end
+		return '@' .. id .. string.sub(mint(nonce), 1, 9)`},
+	{"adopter", `(key, id)
+		local first = text(key)
+		if first == '' then
+			redis.pcall('SET', key, id, 'PX', '2592000000')
+			return id
 		end
-		local id = mint(ARGV[1])
-		redis.call('DEL', KEYS[1])
-		redis.call('HSET', KEYS[1], 'id', id, 'sent', '0', 'tick', '0')
-		redis.call('PEXPIRE', KEYS[1], month)
-		return id, 0, 0`},
+		if redis.call('PTTL', key) < 1296000000 then redis.call('PEXPIRE', key, '2592000000') end
+		return first`},
+	{"trusted", `(key, adopterKey)
+		local token = text(key)
+		if #token ~= 16 then return '' end
+		local id = identity()
+		if id == '' or id == (string.match(token, '^@(......)') or adopter(adopterKey, id)) then return token end
+		redis.call('DEL', key)
+		return ''`},
+
+	// It returns the journal's id and counts, the primary's identity, and 1 if a release that knows nothing of
+	// identities or types of key has used the journal since the last call. Those keep it for 30 days, not 29.
+	//
+	// The first write needs no memory, which lets the script run on a full server. The journal is bounded,
+	// and invalidations must get through.
+	{"journal", `()
+		local life, primary = '2505600000', identity()
+		local earlier = redis.call('PTTL', KEYS[1]) > tonumber(life)
+		redis.call('PEXPIRE', KEYS[1], life)
+		local j = redis.pcall('HMGET', KEYS[1], 'id', 'sent', 'tick', 'primary', 'keys') or {}
+		local whole = j[1] and #j[1] == 16 and string.match(j[2] or '', '^%d+$') and string.match(j[3] or '', '^%d+$')
+		if not whole or primary ~= '' and (j[4] or '') ~= '' and j[4] ~= primary then
+			local id = mint(ARGV[1])
+			redis.call('DEL', KEYS[1])
+			redis.call('HSET', KEYS[1], 'id', id, 'sent', '0', 'tick', '0', 'primary', primary, 'keys', ARGV[2])
+			redis.call('PEXPIRE', KEYS[1], life)
+			return id, 0, 0, primary, 0
+		end
+		earlier = earlier or not j[4]
+		if not j[4] or j[4] == '' and primary ~= '' then redis.call('HSET', KEYS[1], 'primary', primary) end
+		if (j[5] or '') ~= ARGV[2] or earlier and ARGV[2] ~= '' then
+			redis.call('HSET', KEYS[1], 'keys', ARGV[2], 'mixed', redis.call('TIME')[1])
+		end
+		return j[1], tonumber(j[2]), tonumber(j[3]), primary, earlier and 1 or 0`},
 }
 
-func newScript(source string) *redis.Script { return redis.NewScript(withHelpers(source)) }
+// newScript may use SHA-1 even under FIPS 140, since the hash is only the script's name.
+func newScript(source string) (script *redis.Script) {
+	fips140.WithoutEnforcement(func() { script = redis.NewScript(withHelpers(source)) })
+	return script
+}
 
 func withHelpers(source string) string {
-	for i := len(helpers) - 1; i >= 0; i-- {
-		if h := helpers[i]; strings.Contains(source, h.name+"(") {
+	for _, h := range slices.Backward(helpers) {
+		if strings.Contains(source, h.name+"(") {
 			source = "local function " + h.name + h.source + "\nend\n" + source
 		}
 	}
 	return source
 }
 
-// Scripts about one entry. KEYS are its record, lease and guard. A lease is three tokens: the guard
+// Scripts about one entry. KEYS are its record, lease, guard and adopter. A lease is three tokens: the guard
 // that it was granted under, its owner, and its own.
 var (
-	// claimScript takes the owner, the lease's life, the guard's, the head of the record that the
-	// owner found wanting, and whether to take the lease by force. It returns the lease that stands,
-	// or nothing if the record has changed.
+	// claimScript takes the owner, the lease's life, the guard's, the head of the record that the owner found
+	// wanting, whether to take the lease by force, and whether then to keep the record. It returns the lease
+	// that stands, or nothing if the record has changed.
 	claimScript = newScript(`
 		local owner, force = ARGV[1], ARGV[5] == '1'
-		local guard = text(KEYS[3])
+		local guard = trusted(KEYS[3], KEYS[4])
 		if not force then
 			local head = redis.pcall('GETRANGE', KEYS[1], 0, 19)
 			if type(head) ~= 'string' then head = '' end
@@ -63,14 +106,13 @@ var (
 			local held = text(KEYS[2])
 			if #held == 48 and string.sub(held, 1, 16) == guard then return held end
 		end
-		local token = mint(owner .. KEYS[2])
-		local new = #guard ~= 16
-		if new then guard = token end
-		local lease = guard .. owner .. token
+		local new = guard == ''
+		if new then guard = issue(owner .. KEYS[2]) end
+		local lease = guard .. owner .. mint(owner .. KEYS[2])
 		redis.call('SET', KEYS[2], lease, 'PX', ARGV[2])
 		if new then redis.call('SET', KEYS[3], guard) end
 		extend(KEYS[3], ARGV[3])
-		if force then redis.call('DEL', KEYS[1]) end
+		if force and ARGV[6] ~= '1' then redis.call('DEL', KEYS[1]) end
 		return lease`)
 
 	// renewScript takes the lease, its life and the guard's.
@@ -97,50 +139,82 @@ var (
 
 // The link's reads are scripts too, since a client may send plain reads to a replica that lags.
 var (
-	// readScript takes a record's key and its guard's. It returns the record's life and both values.
+	// readScript takes the keys of a record, its guard and its adopter. It returns the record's life, the
+	// record and the guard.
 	readScript = newScript(`
-		local found = redis.call('MGET', KEYS[1], KEYS[2])
-		return {redis.call('PTTL', KEYS[1]), found[1] or '', found[2] or ''}`)
+		local record = text(KEYS[1])
+		return {redis.call('PTTL', KEYS[1]), record, record == '' and '' or trusted(KEYS[2], KEYS[3])}`)
 
-	// tokenScript returns a tag's token.
-	tokenScript = newScript(`return text(KEYS[1])`)
+	// probeScript takes any key.
+	probeScript = newScript(`return 0`)
 )
 
-// joinScript takes a nonce and a life. It returns a tag's token, which it keeps for at least that long.
-var joinScript = newScript(`
-	local token = text(KEYS[1])
-	if #token ~= 16 then
-		token = mint(ARGV[1] .. KEYS[1])
-		redis.call('SET', KEYS[1], token)
-	end
-	extend(KEYS[1], ARGV[2])
-	return token`)
-
-// Scripts about the journal, which is their one key. Each takes a nonce first.
+// Scripts about one tag. KEYS are its token and adopter.
 var (
-	positionSource = withHelpers(`return {journal()}`)
-	positionScript = redis.NewScript(positionSource)
+	tokenScript = newScript(`return trusted(KEYS[1], KEYS[2])`)
 
-	// announceScript takes the channel and a message, and publishes it with the next number.
+	// joinScript takes a nonce and a life. It returns the token, which it keeps for at least that long.
+	joinScript = newScript(`
+		local token = trusted(KEYS[1], KEYS[2])
+		if token == '' then
+			token = issue(ARGV[1] .. KEYS[1])
+			redis.call('SET', KEYS[1], token)
+		end
+		extend(KEYS[1], ARGV[2])
+		return token`)
+)
+
+// adoptScript takes the key of an adopter.
+var adoptScript = newScript(`return adopter(KEYS[1], identity())`)
+
+// Scripts about the journal, which is their one key. Each takes a nonce and the type of keys first.
+var (
+	// positionScript returns what journal does. Given an earlier id and number, it adds the announcements since,
+	// if the log has them all.
+	positionScript = newScript(positionSource)
+	positionSource = `
+		local now = {journal()}
+		local from = now[1] == ARGV[3] and tonumber(ARGV[4])
+		if not from or now[2] - from > ` + strconv.Itoa(logLength) + ` then return now end
+		for n = from + 1, now[2] do
+			local head = string.format('%d ', n)
+			local entry = redis.call('HGET', KEYS[1], string.format('log:%d', n % ` + strconv.Itoa(logLength) + `)) or ''
+			if string.sub(entry, 1, #head) ~= head then return {now[1], now[2], now[3], now[4], now[5]} end
+			now[#now + 1] = string.sub(entry, #head + 1)
+		end
+		return now`
+
+	// announceScript takes the channel and a message, which it numbers, logs and publishes. A user with no right
+	// to the channel only logs it. It returns 1 if records of another type of key may be valid. A Clear ends
+	// that, once the other type has not been seen for a minute.
 	announceScript = newScript(`
 		local id = journal()
 		local sent = redis.call('HINCRBY', KEYS[1], 'sent', 1)
-		redis.call('PUBLISH', ARGV[2], id .. string.format('%d ', sent) .. ARGV[3])
-		return 0`)
+		local entry = string.format('%d ', sent) .. ARGV[4]
+		if #ARGV[4] <= ` + strconv.Itoa(maxLogged) + ` then
+			redis.call('HSET', KEYS[1], string.format('log:%d', sent % ` + strconv.Itoa(logLength) + `), entry)
+		end
+		redis.pcall('PUBLISH', ARGV[3], id .. entry)
+		local mixed = tonumber(redis.call('HGET', KEYS[1], 'mixed') or '0') or 1
+		if mixed > 0 and string.sub(ARGV[4], 2, 2) == 'a' and tonumber(redis.call('TIME')[1]) - mixed > 60 then
+			redis.call('HSET', KEYS[1], 'mixed', '0')
+			return 0
+		end
+		return mixed > 0 and 1 or 0`)
 
 	// stampScript takes the stripes of tags that are being invalidated.
 	stampScript = newScript(`
 		journal()
 		local tick = string.format('%d', redis.call('HINCRBY', KEYS[1], 'tick', 1))
-		for i = 2, #ARGV do redis.call('HSET', KEYS[1], ARGV[i], tick) end
+		for i = 3, #ARGV do redis.call('HSET', KEYS[1], ARGV[i], tick) end
 		return 0`)
 
 	// sparedScript takes an earlier id and tick, and fields. It returns 1 if none was stamped since.
 	sparedScript = newScript(`
-		if journal() ~= ARGV[2] then return 0 end
-		for i = 4, #ARGV do
+		if journal() ~= ARGV[3] then return 0 end
+		for i = 5, #ARGV do
 			local stamp = tonumber(redis.call('HGET', KEYS[1], ARGV[i]) or '0')
-			if not stamp or stamp > tonumber(ARGV[3]) then return 0 end
+			if not stamp or stamp > tonumber(ARGV[4]) then return 0 end
 		end
 		return 1`)
 )

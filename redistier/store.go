@@ -18,15 +18,18 @@ type store struct {
 	conn      fleet.Conn[command, any]
 	keys      keyspace
 	heartbeat time.Duration
+	outageLag time.Duration
 	direct    direct
 
-	heard atomic.Pointer[position] // of the last announcement that L1 reflects
+	heard    atomic.Pointer[position] // of the last announcement that L1 reflects
+	adoption atomic.Int32
 }
 
 func newStore(m *fleet.Member, client redis.UniversalClient, cfg Config) *store {
 	s := &store{Member: m, client: client, keys: newKeyspace(cfg.Namespace)}
 	s.conn = fleet.Conn[command, any]{Link: &m.Link, Driver: s}
-	s.heartbeat = cmp.Or(cfg.Heartbeat, 500*time.Millisecond)
+	s.outageLag = cmp.Or(cfg.OutageLag, fleet.DefaultOutageLag)
+	s.heartbeat = min(cmp.Or(cfg.Heartbeat, 500*time.Millisecond), s.outageLag/8) // it may take two to vouch for L1
 	s.direct.client = client
 	s.direct.timeout = min(cmp.Or(cfg.DirectTimeout, 20*time.Millisecond), m.Config.Timeout)
 	return s
@@ -35,8 +38,8 @@ func newStore(m *fleet.Member, client redis.UniversalClient, cfg Config) *store 
 func (s *store) Read(ctx context.Context, keys []string) ([]fleet.Reading, error) {
 	commands := make([]command, len(keys))
 	for i, key := range keys {
-		record, guard := s.keys.pair(key)
-		commands[i] = command{script: readScript, keys: []string{record, guard}}
+		record, guard, adopter := s.keys.forRead(key)
+		commands[i] = command{script: readScript, keys: []string{record, guard, adopter}}
 	}
 	asked := time.Now()
 	replies, err := s.conn.Call(ctx, commands...)
@@ -50,7 +53,7 @@ func (s *store) Read(ctx context.Context, keys []string) ([]fleet.Reading, error
 func (s *store) TagTokens(ctx context.Context, tags []string) ([]string, error) {
 	commands := make([]command, len(tags))
 	for i, tag := range tags {
-		commands[i] = command{script: tokenScript, keys: []string{s.keys.tag(tag)}}
+		commands[i] = command{script: tokenScript, keys: s.keys.forTag(tag)}
 	}
 	replies, err := s.conn.Call(ctx, commands...)
 	return texts(replies), err
@@ -59,7 +62,7 @@ func (s *store) TagTokens(ctx context.Context, tags []string) ([]string, error) 
 func (s *store) JoinTags(ctx context.Context, tags []string, lives map[string]time.Duration) ([]string, error) {
 	commands := make([]command, len(tags))
 	for i, tag := range tags {
-		commands[i] = command{joinScript, []string{s.keys.tag(tag)}, []any{fleet.Nonce(), fleet.Millis(lives[tag])}}
+		commands[i] = command{joinScript, s.keys.forTag(tag), []any{fleet.Nonce(), fleet.Millis(lives[tag])}}
 	}
 	replies, err := s.conn.Call(ctx, commands...)
 	return texts(replies), err
@@ -70,7 +73,7 @@ func (s *store) Put(ctx context.Context, drafts []*fleet.Draft) error {
 	for i, d := range drafts {
 		data, life := d.Seal()
 		args := []any{d.Lease.Value, data, fleet.Millis(life), fleet.Millis(life + fleet.TokenSlack)}
-		commands[i] = command{commitScript, s.keys.entry(d.Lease.Key), args}
+		commands[i] = command{commitScript, s.keys.forEntry(d.Lease.Key), args}
 	}
 	replies, err := s.conn.Call(ctx, commands...)
 	for i, reply := range replies {
@@ -103,7 +106,10 @@ func (s *store) Forget(ctx context.Context, inv fleet.Invalidation) error {
 // Recover notices a rollback before any record is read, or any announcement hides it.
 func (s *store) Recover(ctx context.Context) error {
 	s.relocate(ctx)
-	_, _, err := s.readJournal(ctx)
+	_, err := s.readJournal(ctx, false)
+	if _, clustered := s.client.(*redis.ClusterClient); clustered && err == nil {
+		s.AnnounceBacklog(ctx) // the others may not miss the node that is down
+	}
 	return err
 }
 

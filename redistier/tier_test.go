@@ -32,6 +32,7 @@ func TestNewNamesWhatIsWrong(t *testing.T) {
 		"Timeout is 500ns":      func(c *Config) { c.Timeout = 500 },
 		"DirectTimeout is 20ns": func(c *Config) { c.DirectTimeout = 20 },
 		"Lease is -1s":          func(c *Config) { c.Lease = -time.Second },
+		"OutageLag is -1s":      func(c *Config) { c.OutageLag = -time.Second },
 		"Heartbeat is 2h":       func(c *Config) { c.Heartbeat = 2 * time.Hour },
 	} {
 		cfg := f.config(f.Config)
@@ -59,12 +60,12 @@ func TestNamesNeverCollide(t *testing.T) {
 		ks := newKeyspace(namespace)
 		add(ks.journal)
 		add(ks.guard(0))
+		add(ks.adopter(0))
 		for _, name := range fleettest.AwkwardNames {
 			add(ks.record(name))
 			add(ks.lease(name))
 			add(ks.tag(name))
-			record, guard := ks.pair(name)
-			require.Equal(t, [...]string{ks.record(name), ks.guard(bucketOf(name))}, [...]string{record, guard})
+			require.Equal(t, []string{ks.record(name), ks.lease(name), ks.guard(bucketOf(name)), ks.adopter(bucketOf(name))}, ks.forEntry(name))
 		}
 	}
 }

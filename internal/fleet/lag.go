@@ -49,9 +49,10 @@ func (f *Follower) BoundLag(lag time.Duration) {
 // sweep expires the values at an even pace, until L1 is vouched for again. It is not done if OnRemove panics.
 func (f *Follower) sweep(start time.Time, period time.Duration, vouched *time.Time) (done bool) {
 	defer f.logPanic()
-	total, passed := float64(max(f.l1.Len(), 1)), rand.Float64() // so that instances differ
+	total, passed := 1, rand.Float64() // so that instances differ
 	f.l1.ExpireAll(func() bool {
-		due := start.Add(time.Duration(float64(period) * min(passed/total, 1)))
+		total = max(total, f.l1.Len())
+		due := start.Add(time.Duration(float64(period) * min(passed/float64(total), 1)))
 		passed++
 		if wait := time.Until(due); wait > period/100 {
 			Sleep(f.Life, wait)

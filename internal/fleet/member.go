@@ -41,6 +41,7 @@ type Member struct {
 	id      string // tells its own announcements from those of others
 	store   Store
 	renewer renewer
+	early   uint64        // the serial up to which AnnounceBacklog has told; only the repairer uses it
 	repairs chan struct{} // wakes the repairer
 	closed  atomic.Bool
 }

@@ -78,3 +78,25 @@ func (m *Member) Flush(ctx context.Context) error {
 	}
 	return nil
 }
+
+// AnnounceBacklog does what it can of the invalidations that are new in the backlog, and leaves them there. It is
+// for Recover, while the journal answers and another node does not. The other instances then drop the entries,
+// and either find the records gone or meet that node themselves.
+func (m *Member) AnnounceBacklog(ctx context.Context) {
+	ctx = m.Link.Insist(ctx)
+	latest := m.early
+	for k, unsent := range m.Backlog.snapshot() {
+		maps.DeleteFunc(unsent, func(_ string, serial uint64) bool { return serial <= m.early })
+		for _, serial := range unsent {
+			latest = max(latest, serial)
+		}
+		for len(unsent) > 0 {
+			inv := Invalidation{k, slices.Collect(maps.Keys(unsent.take()))}
+			_ = m.store.Forget(ctx, inv) // the nodes that answer do their part
+			if err := m.store.Announce(ctx, m.Announcements(inv)); err != nil {
+				return
+			}
+		}
+	}
+	m.early = latest
+}

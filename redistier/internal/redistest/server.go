@@ -24,10 +24,12 @@ type Server struct {
 	conf    []string
 	args    []string
 
-	mu   sync.Mutex
-	addr string // empty while it is down
-	kill func()
-	pid  int // 0 for miniredis
+	mu       sync.Mutex
+	addr     string // empty while it is down
+	kill     func()
+	pid      int // 0 for miniredis
+	dir      string
+	snapshot []byte // to start from, or nil
 }
 
 // StartServer runs program, or miniredis if that is empty, with more lines of configuration.
@@ -53,14 +55,38 @@ func (s *Server) Kill() {
 	}
 }
 
-// Freeze stops a real server for good, but leaves its connections open.
-func (s *Server) Freeze() error {
+// Freeze stops a real server until Thaw, but leaves its connections open.
+func (s *Server) Freeze() error { return s.signal("STOP") }
+
+// Thaw lets a frozen server go on.
+func (s *Server) Thaw() error { return s.signal("CONT") }
+
+func (s *Server) signal(name string) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.addr == "" || s.pid == 0 {
-		return errors.New("there is no process to freeze")
+		return errors.New("there is no process to signal")
 	}
-	return exec.Command("sh", "-c", "kill -STOP "+strconv.Itoa(s.pid)).Run() // SIGSTOP would not compile on Windows
+	return exec.Command("sh", "-c", "kill -"+name+" "+strconv.Itoa(s.pid)).Run() // SIGSTOP would not compile on Windows
+}
+
+// Snapshot returns what SAVE writes.
+func (s *Server) Snapshot() ([]byte, error) {
+	if _, err := s.Do("SAVE"); err != nil {
+		return nil, err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return os.ReadFile(filepath.Join(s.dir, "dump.rdb"))
+}
+
+// RestartFrom kills a real server, and starts it from a snapshot.
+func (s *Server) RestartFrom(snapshot []byte) error {
+	s.Kill()
+	s.mu.Lock()
+	s.snapshot = snapshot
+	s.mu.Unlock()
+	return s.Start()
 }
 
 // Start starts the server empty, and on a new port, since another process may have taken the old one.
@@ -94,6 +120,12 @@ func (s *Server) spawn() error {
 	text := strings.Replace(strings.Join(conf, "\n"), anyPort, freePort(), 1)
 	file := filepath.Join(dir, "server.conf")
 
+	if s.snapshot != nil {
+		if err := os.WriteFile(filepath.Join(dir, "dump.rdb"), s.snapshot, 0o600); err != nil {
+			return errors.Join(err, os.RemoveAll(dir))
+		}
+	}
+
 	cmd := exec.Command(s.program, append([]string{file}, s.args...)...)
 	out, err := cmd.StdoutPipe()
 	cmd.Stderr = cmd.Stdout
@@ -113,7 +145,7 @@ func (s *Server) spawn() error {
 	for lines := bufio.NewScanner(out); lines.Scan(); {
 		if line := lines.Text(); strings.Contains(line, "Ready to accept") || strings.Contains(line, "+monitor") {
 			go io.Copy(io.Discard, out) //nolint:errcheck // it ends with the process
-			s.addr, s.kill, s.pid = "127.0.0.1:"+port, kill, cmd.Process.Pid
+			s.addr, s.kill, s.pid, s.dir = "127.0.0.1:"+port, kill, cmd.Process.Pid, dir
 			return nil
 		}
 		fmt.Fprintln(&log, lines.Text())
