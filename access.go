@@ -26,23 +26,27 @@ func (a accessor) Clear()                             { a.e.clear() }
 func (a accessor) Held(p erased.Ptr) (access.Held, bool) {
 	key := a.e.keys.Key(p)
 	s := a.e.shardOf(key.Hash)
+	absent := s.remembered(key).notFound
 	s.mu.Lock()
+	defer s.mu.Unlock()
 	kept := s.heldAttrsLocked(s.values.Find(key))
-	s.mu.Unlock()
+	if kept == nil && absent {
+		return access.Held{Live: true, Tags: s.negatives.Load().attrsLocked(key).tags}, true
+	}
 	if kept == nil {
 		return access.Held{}, false
 	}
-	held := access.Held{Deadline: kept.deadline, Pinned: kept.pinned, Tags: kept.tags}
-	held.Left = time.Duration(kept.deadline - a.e.clock.Now())
+	held := access.Held{Live: !a.e.clock.Reached(kept.deadline), Deadline: kept.deadline, Weight: kept.weight, Pinned: kept.pinned, Tags: kept.tags}
+	held.Expires = a.e.clock.Time(min(kept.deadline, never-1))
 	if kept.notAfter != 0 {
 		held.NotAfter = a.e.clock.Time(kept.notAfter)
 	}
 	return held, true
 }
 
-func (a accessor) Prolong(key erased.Ptr, held access.Held, deadline time.Time) (access.Held, bool) {
+func (a accessor) Retime(key erased.Ptr, held access.Held, deadline time.Time) (access.Held, bool) {
 	was := held.Deadline
-	held.Deadline, held.Left = a.e.clock.At(deadline), time.Until(deadline)
+	held.Deadline, held.Expires = a.e.clock.At(deadline), deadline
 	moved := a.moveDeadline(key, a.e.valueConfig.Values.New(), held.Deadline, func(old int64) bool {
 		return old == was && !a.e.clock.Reached(old)
 	})

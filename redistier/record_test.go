@@ -21,7 +21,7 @@ import (
 // Each fixture was written by the first release of its version, and must never be written again.
 func TestRecordsOfEveryVersionAreServed(t *testing.T) {
 	t.Parallel()
-	for _, file := range []string{"testdata/record-v1.bin", "../internal/fleet/testdata/record-v2.bin"} {
+	for _, file := range []string{"testdata/record-v1.bin", "../internal/fleet/testdata/record-v2.bin", "../internal/fleet/testdata/record-v3.bin"} {
 		t.Run(path.Base(file), func(t *testing.T) { testFixtureIsServed(t, file) })
 	}
 }

@@ -19,20 +19,22 @@ type Cache interface {
 	InvalidateTag(tags []string)
 	Clear()
 
-	// Held describes the key's entry, if it is live or may still be served stale.
+	// Held describes the key's entry, if it is live, may still be served stale, or is a "not found".
 	Held(key erased.Ptr) (Held, bool)
-	// Prolong moves the deadline of an entry that is live and still as it was held. It supersedes nothing.
-	Prolong(key erased.Ptr, held Held, deadline time.Time) (Held, bool)
+	// Retime moves the deadline of an entry that is live and still as it was held. It supersedes nothing.
+	Retime(key erased.Ptr, held Held, deadline time.Time) (Held, bool)
 	// ExpireAll supersedes the loads, forgets the negative entries, and expires each value, so that only
 	// StaleIfError can still serve it. It calls proceed before each value, and stops if that is false.
 	ExpireAll(proceed func() bool)
 }
 
-// Held is what a cache keeps of an entry beside its value.
+// Held is what a cache keeps of an entry beside its value. A "not found" has only Live and Tags.
 type Held struct {
-	Deadline int64 // by the cache's own clock
-	Left     time.Duration
+	Deadline int64     // by the cache's own clock
+	Expires  time.Time // the same
 	NotAfter time.Time
+	Weight   int64
+	Live     bool
 	Pinned   bool
 	Tags     []string
 }

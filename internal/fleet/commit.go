@@ -22,6 +22,7 @@ type Draft struct {
 	Outdated bool  // a write has overtaken it
 	Refused  error // the server does not take a record of its size
 
+	ownTTL   bool
 	deadline time.Time
 	window   time.Duration // how long past the deadline some L1 may reload it
 }
@@ -37,6 +38,9 @@ func (d *Draft) life() (life, grace time.Duration) {
 func (d *Draft) Seal() (data []byte, life time.Duration) {
 	life, d.Grace = d.life()
 	d.ID = recordID(d.Lease.Value, life)
+	if d.ownTTL {
+		copy(d.ID[ownTTLAt:], ownTTLMark)
+	}
 	d.Expires = d.deadline.Add(d.Grace)
 	copy(d.Guard[:], d.Lease.Guard)
 	return d.Encode(), life

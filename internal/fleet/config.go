@@ -28,9 +28,10 @@ type Config struct {
 
 // localConfig is what a tier needs of the local cache's configuration.
 type localConfig struct {
-	TTL, NegativeTTL, RefreshBefore, LoadTimeout time.Duration
+	TTL, NegativeTTL, RefreshBefore, RefreshAfter, LoadTimeout time.Duration
 
 	StaleWindow time.Duration // how long past its deadline L1 may serve a value, and so reload it
+	KeepsWeight bool          // a plain reload does, since L1 cannot weigh the new value
 	Jitter      float64
 	NotFound    func(error) bool
 	Codec       defter.Codec

@@ -21,8 +21,13 @@ type entry struct {
 	tags     []string
 	deadline time.Time     // of the record
 	life     time.Duration // from the record's making to its deadline; 0 if that is not known
+	born     time.Time     // when the record was made; zero if that is not known
 	notAfter time.Time     // zero if it has no hard end
 	oneOff   bool          // it answers those who waited for it, and no L1 keeps it, even as stale
+
+	ownTTL       bool          // its life is from Options.TTL
+	refreshAfter time.Duration // its own, or 0
+	weight       int64
 }
 
 func (e *entry) ended() bool { return !e.notAfter.IsZero() && !time.Now().Before(e.notAfter) }
@@ -42,6 +47,8 @@ func (m *Member) newEntry(value erased.Ptr, absence error, opts defter.Options) 
 		life = min(life, m.jittered(m.Config.NegativeTTL))
 	}
 	e := entry{value: value, absence: absence, pinned: opts.Pinned, tags: slices.Clone(opts.Tags)}
+	e.born, e.refreshAfter, e.weight = now, max(opts.RefreshAfter, 0), opts.Weight
+	e.ownTTL = opts.TTL > 0 && opts.ExpiresAt.IsZero() && absence == nil
 	e.oneOff = opts.TTL < 0 && opts.ExpiresAt.IsZero()
 	// A time so distant that the difference saturates is no limit, and might not fit in a record.
 	if left := opts.NotAfter.Sub(now); !opts.NotAfter.IsZero() && left < defter.Forever {
@@ -62,7 +69,10 @@ func (m *Member) localOptions(e *entry) defter.Options {
 	if e.oneOff {
 		return notKept(e.tags)
 	}
-	opts := defter.Options{ExpiresAt: e.deadline, NotAfter: e.notAfter, Pinned: e.pinned, Tags: e.tags}
+	opts := defter.Options{ExpiresAt: e.deadline, NotAfter: e.notAfter, Pinned: e.pinned, Tags: e.tags, Weight: e.weight}
+	if left, ok := m.untilRefresh(e); ok {
+		opts.RefreshAfter = max(left, 1) // L1 counts from now, and the fleet from the load
+	}
 	if ttl := m.localCfg.TTL; ttl > 0 && e.absence == nil {
 		if own := time.Now().Add(m.jittered(ttl)); own.Before(e.deadline) {
 			opts.ExpiresAt = own
@@ -79,6 +89,7 @@ func notKept(tags []string) defter.Options { return defter.Options{TTL: -1, Tags
 func (m *Member) newDraft(e *entry) (*Draft, error) {
 	d := &Draft{deadline: e.deadline}
 	d.Record = Record{Absent: e.absence != nil, Pinned: e.pinned, Shape: []byte(m.shape), NotAfter: e.notAfter, Tags: e.tags}
+	d.ownTTL, d.RefreshAfter, d.Weight = e.ownTTL, e.refreshAfter, max(e.weight, 0)
 	if d.Absent {
 		d.Value = encodeAbsence(e.absence)
 	} else {
@@ -116,7 +127,7 @@ func (m *Member) decode(found Reading) (*entry, Record, error) {
 		return nil, r, errors.New("it has no expiry")
 	}
 
-	e := &entry{pinned: r.Pinned, tags: r.Tags, notAfter: r.NotAfter}
+	e := &entry{pinned: r.Pinned, tags: r.Tags, notAfter: r.NotAfter, refreshAfter: r.RefreshAfter, weight: r.Weight}
 	whole, stated := WholeLifeOf(found.Data)
 	if stated {
 		e.life = duration(whole) - r.Grace
@@ -127,6 +138,9 @@ func (m *Member) decode(found Reading) (*entry, Record, error) {
 		left = min(r.Expires.Sub(found.Asked), duration(whole))
 	}
 	e.deadline = found.Asked.Add(left).Add(-r.Grace)
+	if stated {
+		e.born, e.ownTTL = e.deadline.Add(-e.life), r.hasOwnTTL() && !e.oneOff
+	}
 	if r.Absent {
 		e.absence = decodeAbsence(r.Value)
 		return e, r, nil

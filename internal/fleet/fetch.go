@@ -33,14 +33,16 @@ type request struct {
 	done   bool
 	stored bool // on the server
 
-	held      *access.Held // L1's entry before the first read, or nil
-	asked     time.Time    // when the last read that the server answered was sent
-	head      string       // of the record last read, or empty if there was none
-	firstHead string       // of the first
-	previous  *entry       // a record that is valid but due for a reload
-	tokens    []string     // of its tags, when it was stored
-	holder    string       // the lease that it last waited for
-	turns     int
+	held       *access.Held // L1's entry before the first read, or nil
+	refreshing bool         // and it was live
+	prolonged  bool
+	asked      time.Time // when the last read that the server answered was sent
+	head       string    // of the record last read, or empty if there was none
+	firstHead  string    // of the first
+	previous   *entry    // a record that is valid but due for a reload
+	tokens     []string  // of its tags, when it was stored
+	holder     string    // the lease that it last waited for
+	turns      int
 }
 
 func namesOf(requests []*request) []string {
@@ -70,10 +72,13 @@ type source func(ctx context.Context, requests []*request)
 type fetch struct {
 	*Member
 	source   source
+	aged     *agedKeys     // nil if the caller starts no refreshes
 	deadline time.Time     // of the first caller, who may have none
 	patience time.Duration // for each call to the server
 	plain    bool          // the loader gives no Options, so a reload keeps the entry's
 	primed   bool          // a direct read has examined the records, so the next read need not
+
+	prolonged []*request
 }
 
 func (m *Member) newFetch(caller context.Context, plain bool, source source) fetch {
@@ -86,7 +91,7 @@ func (f *fetch) begin(requests ...*request) {
 	f.patience = min(f.localCfg.LoadTimeout/2, f.callerTime(3))
 	for _, r := range requests {
 		if held, ok := f.l1.Held(r.key); ok {
-			r.held = new(held)
+			r.held, r.refreshing = new(held), held.Live
 		}
 	}
 }
@@ -95,6 +100,7 @@ func (f *fetch) begin(requests ...*request) {
 // overlapping batches on different instances cannot deadlock.
 func (f *fetch) run(ctx context.Context, open []*request) {
 	f.begin(open...)
+	defer f.endProlongations()
 	for pause := firstPause; f.readable(); pause = min(2*pause, longestPause) {
 		var err error
 		open, err = f.attempt(ctx, open)
@@ -184,7 +190,7 @@ func (f *fetch) load(ctx context.Context, requests []*request, leases []Lease) {
 		if r.failed() {
 			continue
 		}
-		e := f.newEntry(r.value, r.err, f.optionsOf(r))
+		e := f.entryFor(r)
 		f.answer(r, &e)
 		if i < len(leases) {
 			drafts[i] = f.draftFor(&e, leases[i])
@@ -201,86 +207,6 @@ func (f *fetch) judge(ctx context.Context, r *request) {
 	if err := f.Config.checkNames("a tag", r.opts.Tags...); err != nil {
 		r.err, r.absent = err, false
 	}
-}
-
-// draftFor returns nil for an entry that cannot be shared.
-func (f *fetch) draftFor(e *entry, lease Lease) *Draft {
-	d, err := f.newDraft(e)
-	if err != nil {
-		f.stats.note(&f.stats.unshared, err)
-		return nil
-	}
-	// A loader that finds no row seldom knows the tags that the row would have had.
-	d.Lease, d.AnyTag = lease, e.absence != nil && !f.plain && len(e.tags) == 0
-	return d
-}
-
-// share stores the drafts, some of which may be nil, and gives up the leases under which nothing was stored.
-// If the server is slow, that goes on behind the load. L1 may keep what the server did not get, since
-// announcements still reach it.
-func (f *fetch) share(ctx context.Context, requests []*request, leases []Lease, drafts []*Draft, stopRenewing func()) {
-	committed := make(chan struct{})
-	wait, finished := context.WithTimeout(context.Background(), f.timeToShare(ctx))
-	go func() {
-		defer finished()
-		if ctx.Err() == nil {
-			_ = f.commit(context.WithoutCancel(ctx), slices.DeleteFunc(slices.Clone(drafts), func(d *Draft) bool { return d == nil })...)
-		}
-		stopRenewing()
-		close(committed)
-		var unused []Lease
-		for i, d := range drafts {
-			if d == nil || !d.Stored {
-				unused = append(unused, leases[i])
-			}
-		}
-		if len(unused) > 0 {
-			f.release(ctx, unused)
-		}
-	}()
-	<-wait.Done()
-
-	select {
-	case <-committed:
-		for i, d := range drafts {
-			if d != nil {
-				f.noteOutcome(requests[i], d)
-			}
-		}
-	default:
-	}
-}
-
-func (m *Member) noteOutcome(r *request, d *Draft) {
-	r.stored = d.Stored
-	if d.Refused != nil {
-		m.stats.note(&m.stats.unshared, d.Refused)
-	}
-	if d.Outdated {
-		r.opts = notKept(d.Tags)
-	}
-}
-
-func (f *fetch) mayHaveTags(r *request) bool { return !f.plain || len(f.optionsOf(r).Tags) > 0 }
-
-// optionsOf returns the loader's options. For a plain loader they are those of the entry that it replaces: the
-// record's or, if the server has lost that, L1's.
-func (f *fetch) optionsOf(r *request) defter.Options {
-	if !f.plain {
-		return r.opts
-	}
-	if e := r.previous; e != nil {
-		return defter.Options{Tags: e.tags, Pinned: e.pinned, NotAfter: e.notAfter}
-	}
-	var opts defter.Options
-	if h := r.held; h != nil {
-		opts = defter.Options{Pinned: h.Pinned, NotAfter: h.NotAfter}
-		opts.Tags = slices.DeleteFunc(slices.Clone(h.Tags), func(tag string) bool { return tag == unknownTags })
-	}
-	if r.asked.IsZero() {
-		opts.Tags = append(opts.Tags, unknownTags)
-	}
-	return opts
 }
 
 func (m *Member) answer(r *request, e *entry) {

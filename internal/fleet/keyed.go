@@ -25,9 +25,9 @@ func New[K comparable, V any](local *defter.Cache[K, V], cfg Config) (*Keyed[K, 
 	}
 	t, c := &Keyed[K, V]{local: local}, local.Config()
 	err := t.init(local, cfg, localConfig{
-		TTL: c.TTL, NegativeTTL: c.NegativeTTL, Jitter: c.Jitter, RefreshBefore: c.RefreshBefore,
+		TTL: c.TTL, NegativeTTL: c.NegativeTTL, Jitter: c.Jitter, RefreshBefore: c.RefreshBefore, RefreshAfter: c.RefreshAfter,
 		StaleWindow: max(c.StaleWhileRevalidate, c.StaleIfError), LoadTimeout: c.LoadTimeout,
-		NotFound: c.NotFound, Codec: c.Codec,
+		KeepsWeight: c.MaxWeight != 0 && c.Size == nil, NotFound: c.NotFound, Codec: c.Codec,
 	})
 	if err != nil {
 		return nil, err
@@ -98,10 +98,16 @@ func (t *Keyed[K, V]) loadOne(ctx context.Context, key K, plain defter.Loader[K,
 		return e, one.withPending(err)
 	}
 	load := func(ctx context.Context, _ K) (V, defter.Options, error) { return answerOf[V](one.load(ctx)) }
+	var e defter.Entry[K, V]
 	if t.Direct == nil {
-		return t.local.GetOrLoadWith(ctx, key, load)
+		e, err = t.local.GetOrLoadWith(ctx, key, load)
+	} else {
+		e, err = t.local.GetOrLoadVia(ctx, key, func(ctx context.Context, _ K) (V, defter.Options, error) { return answerOf[V](one.direct(ctx)) }, load)
 	}
-	return t.local.GetOrLoadVia(ctx, key, func(ctx context.Context, _ K) (V, defter.Options, error) { return answerOf[V](one.direct(ctx)) }, load)
+	for range one.fetch.takeAged() {
+		_, _ = t.local.GetOrLoadWith(ctx, key, load) // a hit, which starts the refresh
+	}
+	return e, err
 }
 
 // GetOrLoadMany is GetOrLoad for many keys.
@@ -109,7 +115,7 @@ func (t *Keyed[K, V]) GetOrLoadMany(ctx context.Context, keys []K, load defter.B
 	if err := t.admit(load != nil); err != nil {
 		return nil, err
 	}
-	entries, err := t.local.GetOrLoadManyWith(ctx, keys, t.bulk(ctx, load, nil))
+	entries, err := t.loadMany(ctx, keys, load, nil)
 	values := make(map[K]V, len(entries))
 	for key, e := range entries {
 		values[key] = e.Value
@@ -122,7 +128,18 @@ func (t *Keyed[K, V]) GetOrLoadManyWith(ctx context.Context, keys []K, load deft
 	if err := t.admit(load != nil); err != nil {
 		return nil, err
 	}
-	return t.local.GetOrLoadManyWith(ctx, keys, t.bulk(ctx, nil, load))
+	return t.loadMany(ctx, keys, nil, load)
+}
+
+func (t *Keyed[K, V]) loadMany(ctx context.Context, keys []K, plain defter.BulkLoader[K, V], with defter.BulkLoader[K, defter.Loaded[V]]) (map[K]defter.Entry[K, V], error) {
+	f := t.newBulkFetch(ctx, plain, with)
+	f.aged = new(agedKeys)
+	load := bulkLoader[K, V](f)
+	entries, err := t.local.GetOrLoadManyWith(ctx, keys, load)
+	if aged := f.takeAged(); len(aged) > 0 {
+		_, _ = t.local.GetOrLoadManyWith(ctx, keysOf[K](aged), load) // hits, which start the refresh
+	}
+	return entries, err
 }
 
 // Warm is GetOrLoadMany in batches.
@@ -130,7 +147,7 @@ func (t *Keyed[K, V]) Warm(ctx context.Context, keys iter.Seq[K], load defter.Bu
 	if err := t.admit(load != nil); err != nil {
 		return err
 	}
-	return t.local.WarmWith(ctx, keys, t.bulk(ctx, load, nil), cfg)
+	return t.local.WarmWith(ctx, keys, bulkLoader[K, V](t.newBulkFetch(ctx, load, nil)), cfg)
 }
 
 // WarmWith is Warm with a loader that chooses each entry's options.
@@ -138,23 +155,27 @@ func (t *Keyed[K, V]) WarmWith(ctx context.Context, keys iter.Seq[K], load defte
 	if err := t.admit(load != nil); err != nil {
 		return err
 	}
-	return t.local.WarmWith(ctx, keys, t.bulk(ctx, nil, load), cfg)
+	return t.local.WarmWith(ctx, keys, bulkLoader[K, V](t.newBulkFetch(ctx, nil, load)), cfg)
 }
 
-// bulk returns the local cache's loader for either kind of the user's.
-func (t *Keyed[K, V]) bulk(caller context.Context, plain defter.BulkLoader[K, V], with defter.BulkLoader[K, defter.Loaded[V]]) defter.BulkLoader[K, defter.Loaded[V]] {
-	f := t.newFetch(caller, plain != nil, func(ctx context.Context, requests []*request) {
-		keys := make([]K, len(requests))
-		for i, r := range requests {
-			keys[i] = *erased.At[K](r.key)
-		}
+func keysOf[K any](requests []*request) []K {
+	keys := make([]K, len(requests))
+	for i, r := range requests {
+		keys[i] = *erased.At[K](r.key)
+	}
+	return keys
+}
+
+// newBulkFetch takes either kind of loader.
+func (t *Keyed[K, V]) newBulkFetch(caller context.Context, plain defter.BulkLoader[K, V], with defter.BulkLoader[K, defter.Loaded[V]]) fetch {
+	return t.newFetch(caller, plain != nil, func(ctx context.Context, requests []*request) {
 		var values map[K]V
 		var loaded map[K]defter.Loaded[V]
 		var err error
 		if plain != nil {
-			values, err = plain(ctx, keys)
+			values, err = plain(ctx, keysOf[K](requests))
 		} else {
-			loaded, err = with(ctx, keys)
+			loaded, err = with(ctx, keysOf[K](requests))
 		}
 		var unanswered []*request
 		for _, r := range requests {
@@ -169,6 +190,10 @@ func (t *Keyed[K, V]) bulk(caller context.Context, plain defter.BulkLoader[K, V]
 		}
 		t.leaveOut(unanswered, err)
 	})
+}
+
+// bulkLoader returns the loader that the local cache runs.
+func bulkLoader[K comparable, V any](f fetch) defter.BulkLoader[K, defter.Loaded[V]] {
 	return func(ctx context.Context, keys []K) (map[K]defter.Loaded[V], error) {
 		requests := make([]*request, len(keys))
 		for i, key := range keys {

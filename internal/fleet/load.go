@@ -20,12 +20,14 @@ var errIndirect = errors.New("no direct answer")
 type single struct {
 	fetch   fetch
 	blank   request
+	aged    agedKeys
 	primed  *request              // what a direct read leaves for load
 	pending atomic.Pointer[error] // of a refresh that the fleet has yet to hear of
 }
 
 func (m *Member) newSingle(caller context.Context, key erased.Ptr, plain bool, source source) (*single, error) {
 	s := &single{fetch: m.newFetch(caller, plain, source), blank: request{key: key}}
+	s.fetch.aged = &s.aged
 	return s, m.name(&s.blank)
 }
 

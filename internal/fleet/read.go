@@ -3,7 +3,6 @@ package fleet
 import (
 	"context"
 	"slices"
-	"time"
 )
 
 // read answers the requests whose records will do.
@@ -54,20 +53,20 @@ func (f *fetch) readTokens(ctx context.Context, open []*request) (map[string]str
 
 // readDirect tries the first read of one key on its caller's goroutine, and reports whether a fetch
 // can go on from it. A record with tags needs a second round trip, which it leaves to read.
-func (m *Member) readDirect(ctx context.Context, r *request) (conclusive bool) {
-	if !m.readable() {
+func (f *fetch) readDirect(ctx context.Context, r *request) (conclusive bool) {
+	if !f.readable() {
 		return false
 	}
-	found, ok := m.Direct(ctx, r.name)
+	found, ok := f.Direct(ctx, r.name)
 	if !ok {
 		return false
 	}
-	m.examine(r, found)
+	f.examine(r, found)
 	if len(r.tokens) == 0 {
-		m.accept(r, nil)
+		f.accept(r, nil)
 	}
 	// A record that seems due may have just been reloaded, and been given the life of the old one.
-	return r.done || r.previous == nil || m.suffices(r)
+	return r.done || r.previous == nil || f.suffices(r)
 }
 
 // examine gives the request the entry that was found, unless it is unreadable, has ended, or its guard is gone.
@@ -96,32 +95,16 @@ func (m *Member) examine(r *request, found Reading) {
 
 // accept answers the request with the entry that it has, if its tags still have these tokens and it is
 // fresh enough.
-func (m *Member) accept(r *request, tokens map[string]string) {
+func (f *fetch) accept(r *request, tokens map[string]string) {
 	switch {
 	case r.previous == nil:
 	case !slices.EqualFunc(r.previous.tags, r.tokens, func(tag, token string) bool { return tokens[tag] == token }):
 		r.previous = nil
-	case m.suffices(r):
-		m.stats.sharedHits.Add(1)
-		m.answer(r, r.previous)
+	case f.suffices(r):
+		f.stats.sharedHits.Add(1)
+		f.answer(r, r.previous)
+		f.noteAge(r)
+	default:
+		f.prolong(r)
 	}
-}
-
-// suffices reports whether a valid record is fresh enough for the request.
-func (m *Member) suffices(r *request) bool {
-	left := time.Until(r.previous.deadline)
-	if r.head != r.firstHead { // it is the load that was waited for
-		return true
-	}
-	// As in the local cache, a value that is born inside the window lives half its time first.
-	window := m.localCfg.RefreshBefore
-	if life := r.previous.life; life > 0 && life <= window {
-		window = life / 2
-	}
-	if left > window {
-		return true
-	}
-	// If L1 holds the key, this is a refresh, and the same record again would be no use.
-	refreshing := r.held != nil && r.held.Left > 0
-	return left > 0 && !refreshing
 }

@@ -11,31 +11,34 @@ import (
 	"github.com/cespare/xxhash/v2"
 )
 
-// A Record is an entry as the server holds it. Every later release must read both format versions:
+// A Record is an entry as the server holds it. Every later release must read every format version:
 //
 //	"dF" 1 flags id[16] guard[16] type[8]      grace                    count (length tag token[16])* value crc[4]
 //	"dF" 2 flags id[16] guard[16] length shape grace expires [notAfter] count (length tag token[16])* value crc[4]
+//	"dF" 3 as 2, with refreshAfter and weight before the count
 //
 // docs/fleet-protocol.md specifies the fields.
 type Record struct {
-	Version        byte // that it was read in; Encode writes the latest
+	Version        byte // that it was read in
 	Absent, Pinned bool
 
-	ID       [TokenSize]byte // of the write that stored it
-	Guard    [TokenSize]byte // its guard at the time
-	Shape    []byte
-	typeHash uint64        // what version 1 has in place of a shape
-	Grace    time.Duration // how long the server keeps it past its deadline
-	Expires  time.Time     // the end of that, by the writer's clock; for servers that cannot tell
-	NotAfter time.Time
-	Tags     []string
-	Tokens   []string // one for each tag
-	Value    []byte
+	ID           [TokenSize]byte // of the write that stored it
+	Guard        [TokenSize]byte // its guard at the time
+	Shape        []byte
+	typeHash     uint64        // what version 1 has in place of a shape
+	Grace        time.Duration // how long the server keeps it past its deadline
+	Expires      time.Time     // the end of that, by the writer's clock; for servers that cannot tell
+	NotAfter     time.Time
+	RefreshAfter time.Duration
+	Weight       int64
+	Tags         []string
+	Tokens       []string // one for each tag
+	Value        []byte
 }
 
 const (
 	recordMagic   = "dF"
-	recordVersion = 2
+	recordVersion = 3
 
 	flagAbsent   = 1 << 0
 	flagPinned   = 1 << 1
@@ -45,6 +48,9 @@ const (
 	TokenSize = 16
 	idAt      = 4
 	headSize  = idAt + TokenSize
+
+	// This in an id says that the life is the entry's own TTL. A flag would hide the record from earlier releases.
+	ownTTLMark, ownTTLAt = "ttl", 8
 )
 
 var (
@@ -71,7 +77,9 @@ func WholeLifeOf(data string) (ms int64, ok bool) {
 	return int64(binary.BigEndian.Uint64([]byte(data[idAt : idAt+8]))), true
 }
 
-// Encode writes the latest version.
+func (r *Record) hasOwnTTL() bool { return string(r.ID[ownTTLAt:][:len(ownTTLMark)]) == ownTTLMark }
+
+// Encode writes version 2, which more releases read, unless the record needs version 3.
 func (r *Record) Encode() []byte {
 	var flags byte
 	if r.Absent {
@@ -84,13 +92,20 @@ func (r *Record) Encode() []byte {
 		flags |= flagNotAfter
 	}
 	b := append(make([]byte, 0, r.maxSize()), recordMagic...)
-	b = append(b, recordVersion, flags)
+	version := byte(2)
+	if r.RefreshAfter != 0 || r.Weight != 0 {
+		version = 3
+	}
+	b = append(b, version, flags)
 	b = append(append(b, r.ID[:]...), r.Guard[:]...)
 	b = appendString(b, string(r.Shape))
 	b = binary.AppendUvarint(b, uint64(r.Grace.Milliseconds()))
 	b = appendTime(b, r.Expires)
 	if !r.NotAfter.IsZero() {
 		b = appendTime(b, r.NotAfter)
+	}
+	if version == 3 {
+		b = binary.AppendUvarint(binary.AppendUvarint(b, uint64(r.RefreshAfter)), uint64(r.Weight))
 	}
 	b = binary.AppendUvarint(b, uint64(len(r.Tags)))
 	for i, tag := range r.Tags {
@@ -104,6 +119,9 @@ func (r *Record) Encode() []byte {
 func (r *Record) maxSize() int {
 	const fixed = headSize + TokenSize + 1 + 2*binary.MaxVarintLen32 + 1 + 2*timeSize + crc32.Size
 	size := fixed + len(r.Shape) + len(r.Value)
+	if r.RefreshAfter != 0 || r.Weight != 0 {
+		size += 2 * binary.MaxVarintLen64
+	}
 	for _, tag := range r.Tags {
 		size += binary.MaxVarintLen16 + len(tag) + TokenSize
 	}
@@ -141,11 +159,14 @@ func DecodeRecord(data []byte) (Record, error) {
 	if flags&flagNotAfter != 0 {
 		r.NotAfter = in.time()
 	}
+	if version == 3 {
+		r.RefreshAfter, r.Weight = time.Duration(in.uvarint()), int64(in.uvarint())
+	}
 	for n := in.uvarint(); n > 0 && !in.short; n-- {
 		r.Tags = append(r.Tags, in.string())
 		r.Tokens = append(r.Tokens, string(in.take(TokenSize)))
 	}
-	if in.short || flags&^known != 0 || grace > math.MaxInt64/uint64(time.Millisecond) {
+	if in.short || flags&^known != 0 || r.RefreshAfter < 0 || r.Weight < 0 || grace > math.MaxInt64/uint64(time.Millisecond) {
 		return Record{}, errCorrupt
 	}
 	r.Grace, r.Value = time.Duration(grace)*time.Millisecond, in.rest

@@ -46,6 +46,28 @@ func TestVersion2Fixture(t *testing.T) {
 	require.LessOrEqual(t, len(fixture), got.maxSize())
 }
 
+func TestVersion3Fixture(t *testing.T) {
+	want := version2(t)
+	want.Version, want.RefreshAfter, want.Weight = 3, time.Minute, 300
+	copy(want.ID[ownTTLAt:], ownTTLMark)
+	fixture, err := os.ReadFile("testdata/record-v3.bin")
+	require.NoError(t, err)
+	got, err := DecodeRecord(fixture)
+	require.NoError(t, err)
+	require.Equal(t, want, got)
+	require.True(t, got.hasOwnTTL())
+	require.Equal(t, fixture, got.Encode())
+}
+
+// Other releases send and read these very bytes.
+func TestAnnouncementOfTypedKeys(t *testing.T) {
+	const fixture = "\x02kfedcba987654321062805fe7315600d3\x051:a,7"
+	m := Member{id: "fedcba9876543210", Follower: Follower{Keys: namesFor[orderKey](t)}}
+	require.Equal(t, [][]byte{[]byte(fixture)}, m.Announcements(ofKey("1:a,7")))
+	sender, keyType, inv := decodeAnnouncement([]byte(fixture))
+	require.Equal(t, []any{m.id, m.Keys.Type, ofKey("1:a,7")}, []any{sender, keyType, inv})
+}
+
 func TestRecordIDStatesItsLifeAndTellsWritesApart(t *testing.T) {
 	id := recordID("0123456789abcdef", time.Hour)
 	require.Equal(t, "\x00\x00\x00\x00\x00\x36\xee\x80", string(id[:8]), "other releases read this")

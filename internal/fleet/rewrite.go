@@ -56,7 +56,7 @@ func (m *Member) writeThrough(ctx context.Context, r *request, opts *defter.Opti
 	f := m.newFetch(ctx, opts == nil, nil)
 	f.begin(r)
 	known := f.recall(ctx, r)
-	e := m.newEntry(r.value, nil, f.optionsOf(r))
+	e := f.entryFor(r)
 
 	var pending error
 	err := write(m.localOptions(&e), func() error {

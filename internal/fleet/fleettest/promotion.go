@@ -20,6 +20,10 @@ func R5(t *testing.T, newFleet Maker) {
 		oneRefreshServesTheFleet,
 		promotionKeepsAnyLife,
 		shortLifeEndsOnTime,
+		refreshByAgeIsOneLoadForTheFleet,
+		missOnAnAgedRecordStartsItsRefresh,
+		shortLocalTTLMakesNoReaderWaitForARefresh,
+		plainRefreshKeepsTTLAndWeight,
 		reloadKeepsItsOptionsIfTheRecordIsLost,
 	)
 }
@@ -79,7 +83,7 @@ func oneRefreshServesTheFleet(t *testing.T, newFleet Maker) {
 	f := newFleet(t)
 	f.LocalConfig.RefreshBefore, f.LocalConfig.StaleWhileRevalidate = 30*time.Minute, time.Hour
 	a, b := f.Join(), f.Join()
-	soon := Returning("old", defter.Options{TTL: 2 * time.Second, Tags: []string{"kept"}}, nil)
+	soon := Returning("old", defter.Options{ExpiresAt: time.Now().Add(2 * time.Second), Tags: []string{"kept"}}, nil)
 	a.GetWith("k", soon)
 	b.GetWith("k", soon)
 

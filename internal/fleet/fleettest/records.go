@@ -87,7 +87,7 @@ func damagedRecordIsAMiss(t *testing.T, newFleet Maker) {
 		{func(data []byte) []byte { data[len(data)-5] ^= 1; return data }, "not a whole record"},
 		{func(data []byte) []byte { return append(data, make([]byte, 1000)...) }, "MaxRecordBytes"},
 		{func(data []byte) []byte { return sealed(data[:len(data)-6]) }, "codec"},
-		{flip(2, 1), "version is 3"},
+		{flip(2, 6), "version is 4"},
 		{flip(3, 0x80), "not a whole record"},
 		{flip(37, 1), "its shape is"},
 	} {
