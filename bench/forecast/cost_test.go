@@ -15,7 +15,7 @@ const (
 )
 
 // BenchmarkCost reports a cache's throughput with a forecast over that without, on all cores. The two take
-// turns, and the ratio is of their total times, so it includes the forecast's pauses and its work between. The
+// turns, and the ratio is of their total times, so it includes the forecast's rests and its work between. The
 // first turns are reported apart, since a new forecast has an allowance saved up.
 func BenchmarkCost(b *testing.B) {
 	for _, entries := range []int{1000, 10_000, 100_000, 1_000_000} {

@@ -7,10 +7,6 @@
 // A miniature's traffic is not quite the cache's, since a program stores a key when it misses. So a
 // store that follows a miss goes only to the miniatures that lack the key, and a miniature that misses
 // where the cache hit stores the key by itself.
-//
-// The estimate at scale 1 is the cache's measured ratio, and the miniatures say how the others differ from it
-// (curve.go). When a cap changes, the curve is interpolated and the miniatures keep their keys (sample.go). Under
-// heavy traffic they work only part of the time (allowance.go).
 package forecast
 
 import (
@@ -64,7 +60,7 @@ type Traffic struct{ Lookups, Misses uint64 }
 // A Forecast is safe for concurrent use. LookedUp, Stored and Deleted take only hashes that it Samples.
 type Forecast struct {
 	gate    atomic.Uint64 // the greatest hash that it wants to hear of; written under mu
-	paused  atomic.Bool   // the miniatures hear nothing; written under mu
+	resting atomic.Bool   // the miniatures hear nothing; written under mu
 	cfg     Config
 	sampled counter.Set // hits and misses, if cfg.Traffic is nil
 
@@ -84,6 +80,7 @@ type Forecast struct {
 	misses     [points]int
 	folded     Traffic // as of the last fold
 	curve      curve
+	streak     streak
 }
 
 const slots = 256
@@ -118,7 +115,7 @@ func (f *Forecast) LookedUp(hash uint64, hit bool) {
 		f.sampled.Add(misses)
 	}
 	switch {
-	case f.paused.Load():
+	case f.resting.Load():
 		f.check()
 	case !hit || f.settled[hash%slots].Load() != hash:
 		f.lookUp(hash, hit)
@@ -161,7 +158,7 @@ func (f *Forecast) lookUp(hash uint64, hit bool) {
 
 // Stored notes a write.
 func (f *Forecast) Stored(hash uint64, r Record) {
-	if f.paused.Load() {
+	if f.resting.Load() {
 		return
 	}
 	f.mu.Lock()
@@ -194,7 +191,7 @@ func (f *Forecast) store(i int, hash uint64, r Record) {
 
 // Deleted notes that the key was deleted, whether or not the cache had it.
 func (f *Forecast) Deleted(hash uint64) {
-	if f.paused.Load() {
+	if f.resting.Load() {
 		return
 	}
 	f.mu.Lock()
@@ -212,6 +209,7 @@ func (f *Forecast) Cleared() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.fold()
+	f.wake()
 	f.unsettle()
 	for _, m := range f.miniatures {
 		m.Clear()
@@ -285,17 +283,17 @@ func (f *Forecast) fold() {
 		misses:  float64(total.Misses-f.folded.Misses) * scale,
 	}
 	for i, n := range f.misses {
-		if f.allowance.phase == counting {
+		if f.streak.phase == counting {
 			latest.sampled[i] = float64(n) / f.rate()
 		} else {
 			latest.sampled[i] = latest.lookups * f.curve.sampled[i] / max(1, f.curve.lookups)
 		}
 	}
+	f.allowance.spend(f.steps, f.rate())
+	f.folded, f.misses, f.steps = total, [points]int{}, 0
 	lives := latest.lookups / (halfLife * float64(max(f.cfg.Room.Used.Entries.Load(), leastEntries)))
 	f.curve.add(latest, lives)
-	f.allowance.spend(f.steps, f.rate(), lives)
-	f.setGate()
-	f.folded, f.misses, f.steps = total, [points]int{}, 0
+	f.pace(lives)
 }
 
 // halfLife is that of the counts, in lookups for each entry that the cache holds, or for leastEntries.

@@ -106,7 +106,7 @@ func (f *Forecast) setRate(rate float64) {
 		})
 	}
 	f.unsettle()
-	f.setGate()
+	f.wake()
 }
 
 // scaled returns the sample's share of a multiple of the limit, less the charge.

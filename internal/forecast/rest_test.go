@@ -36,7 +36,7 @@ func newSieved(entries int64) (_ *forecast.Forecast, steps func() float64) {
 	return f, func() float64 { return float64(gets) / float64(len(forecast.Scales)) }
 }
 
-func TestHeavyTrafficIsFollowedWithinTheAllowance(t *testing.T) {
+func TestHeavyTrafficThatKeepsChangingIsFollowedWithinTheAllowance(t *testing.T) {
 	race.Skip(t)
 	synctest.Test(t, func(t *testing.T) {
 		f, steps := newSieved(10_000)
@@ -74,59 +74,76 @@ func TestWritesAloneSpendTheAllowanceAndLeaveTheCurveSound(t *testing.T) {
 	})
 }
 
-func TestLightTrafficIsFollowedInFull(t *testing.T) {
+func TestOnlyHeavyTrafficLetsTheMiniaturesRest(t *testing.T) {
 	race.Skip(t)
-	synctest.Test(t, func(t *testing.T) {
-		const lookups = 500_000
-		f, steps := newSieved(10_000)
-		for hash := range uint64(lookups) {
-			f.LookedUp(hash, false)
-			if hash%9000 == 0 {
-				time.Sleep(time.Second)
+	const lookups = 1_000_000
+	for name, c := range map[string]struct {
+		pause       time.Duration // after each thousand lookups
+		least, most float64       // of the lookups, that reach the miniatures
+	}{
+		"heavy": {time.Millisecond, 0.01, 0.1},
+		"light": {time.Second, 1, 1},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			f, steps := newSieved(100)
+			for hash := range uint64(lookups) {
+				f.LookedUp(hash, false)
+				if hash%1000 == 0 {
+					time.Sleep(c.pause)
+				}
 			}
-		}
-		assert.InDelta(t, lookups, steps(), 0.5)
-	})
+			share := steps() / lookups
+			assert.GreaterOrEqual(t, share, c.least, name)
+			assert.LessOrEqual(t, share, c.most, name)
+		})
+	}
 }
 
-// newPaused returns a cache of 1,000 entries whose forecast has spent its allowance on the traffic that send makes.
-// The caller is in a bubble, where time stands still.
-func newPaused(t *testing.T, send func(c *cache, lookups int)) *cache {
-	c := newCache(t, config{MaxEntries: 1 << 20, Policy: defter.LRU, Forecast: true})
-	c.Forecast() // with so small a sample, little may be saved
-	assert.NoError(t, c.SetMaxEntries(1000))
-	c.Forecast() // which widens the sample
-	send(c, 400_000)
-	return c
-}
-
-func TestAChangeOfTrafficIsSeenAfterAPause(t *testing.T) {
+// Time stands still here but for the sleeps, so all traffic is heavy.
+func TestAfterARest(t *testing.T) {
 	race.Skip(t)
-	synctest.Test(t, func(t *testing.T) {
-		c := newPaused(t, func(c *cache, lookups int) { uniform(c, 1000, lookups) })
-		uniform(c, 200, 100_000)
-		expect(t, c, 0.25, 0.5, 1, 1, 1)
-		time.Sleep(8 * time.Second)
-		uniform(c, 200, 100_000)
-		expect(t, c, 1, 1, 1, 1, 1)
-	})
+	for name, c := range map[string]struct {
+		change func(*testing.T, *cache)
+		keys   uint64
+		want   []float64
+	}{
+		"more misses": {func(*testing.T, *cache) {}, 8000, []float64{1. / 32, 1. / 16, 1. / 8, 1. / 4, 1. / 2}},
+		"no more misses": {
+			func(*testing.T, *cache) { time.Sleep(8 * time.Second) }, 200, []float64{1, 1, 1, 1, 1},
+		},
+		"a new cap": {
+			func(t *testing.T, c *cache) { assert.NoError(t, c.SetMaxEntries(2000)) }, 400, []float64{1, 1, 1, 1, 1},
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				cache := newCache(t, config{MaxEntries: 1000, Policy: defter.LRU, Forecast: true})
+				uniform(cache, 1000, 200_000)
+				expect(t, cache, 0.25, 0.5, 1, 1, 1)
+				c.change(t, cache)
+				uniform(cache, c.keys, 100_000)
+				expect(t, cache, c.want...)
+			})
+		})
+	}
 }
 
-// The keys drift, so all that the miniatures hold after a pause is useless.
+// The keys drift, so all that the miniatures hold after a rest is useless.
 func TestMissesWhileCatchingUpDoNotCount(t *testing.T) {
 	race.Skip(t)
 	synctest.Test(t, func(t *testing.T) {
+		c := newCache(t, config{MaxEntries: 1000, Policy: defter.LRU, Forecast: true})
 		random, sent := rand.New(rand.NewPCG(1, 2)), uint64(0)
-		send := func(c *cache, lookups int) {
+		send := func(lookups int) {
 			for range lookups {
 				sent++
 				fetch(c, sent/50+random.Uint64N(3000))
 			}
 		}
-		c := newPaused(t, send)
+		send(400_000)
 		time.Sleep(8 * time.Second)
 		for range 20 {
-			send(c, 2000)
+			send(2000)
 			expect(t, c, 1./12, 1./6, 1./3, 0.65, 0.98)
 		}
 	})
