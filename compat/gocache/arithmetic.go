@@ -29,13 +29,13 @@ func step[X, N number](x X, dir direction, n N) X {
 func (c *store) modify(k string, change func(any) any) (result any, found bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	entry, found := c.engine.Peek(k)
+	entry, found := engineOf(c).Peek(k)
 	item := entry.Value
 	if !found || item.Expired() {
 		return nil, false
 	}
 	if item.Object = change(item.Object); item.Object != nil {
-		must(c.engine.Set(k, item))
+		must(engineOf(c).Set(k, item))
 	}
 	return item.Object, true
 }

@@ -11,7 +11,8 @@ import (
 
 	"github.com/defter/defter"
 	"github.com/defter/defter/compat/internal/outbox"
-	"github.com/defter/defter/compat/internal/watch"
+	"github.com/defter/defter/internal/erased"
+	"github.com/defter/defter/internal/observe"
 )
 
 // Cache maps strings to values of any type, each with its own lifetime. Every method is atomic, and
@@ -27,13 +28,18 @@ type store struct {
 
 	// mu is held for every write to engine, and for every read of more than one key.
 	mu     outbox.Mutex[string, any]
-	engine *defter.Cache[string, Item]
+	engine any // see engineOf
 	// inBulk is set while the holder of mu is changing many keys. See lookup.
 	inBulk atomic.Bool
 
-	observers watch.Observers[string]
+	observers observe.List
 	counts    counts
 }
+
+// engineOf keeps the engine's type out of a Cache's. Otherwise its methods would be compiled in every user's package.
+func engineOf(c *store) *defter.Cache[string, Item] { return c.engine.(*defter.Cache[string, Item]) }
+
+var keys = erased.KeysOf[string]()
 
 // New returns an empty cache with no limit on its size. Items set with DefaultExpiration live for
 // defaultExpiration, or for ever unless that is positive. A janitor calls DeleteExpired once every
@@ -105,7 +111,7 @@ func (c *store) GetWithExpiration(k string) (any, time.Time, bool) {
 // lookup takes no lock, unless it may have seen part of a Flush or a Load. Then it waits for the rest,
 // so that the caller's next lookup cannot find another key as it was before.
 func (c *store) lookup(k string) (Item, bool) {
-	item, found := c.engine.Get(k)
+	item, found := engineOf(c).Get(k)
 	if c.inBulk.Load() {
 		c.mu.Wait()
 	}
@@ -115,7 +121,7 @@ func (c *store) lookup(k string) (Item, bool) {
 	if found {
 		c.counts.expiredHits.Add(1)
 	}
-	c.observers.Miss(k)
+	observe.Miss(&c.observers, keys, k)
 	return Item{}, false
 }
 
@@ -124,7 +130,7 @@ func (c *store) Set(k string, x any, d time.Duration) {
 	item := c.newItem(x, d)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	must(c.engine.Set(k, item))
+	must(engineOf(c).Set(k, item))
 }
 
 // SetDefault is Set with DefaultExpiration.
@@ -151,10 +157,10 @@ func (c *store) Replace(k string, x any, d time.Duration) error {
 func (c *store) setIf(present bool, k string, x any, d time.Duration) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if old, found := c.engine.Peek(k); (found && old.Value.live()) != present {
+	if old, found := engineOf(c).Peek(k); (found && old.Value.live()) != present {
 		return false
 	}
-	must(c.engine.Set(k, c.newItem(x, d)))
+	must(engineOf(c).Set(k, c.newItem(x, d)))
 	return true
 }
 
@@ -162,7 +168,7 @@ func (c *store) setIf(present bool, k string, x any, d time.Duration) bool {
 func (c *store) Delete(k string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.engine.Delete(k)
+	engineOf(c).Delete(k)
 }
 
 // DeleteExpired removes every item whose deadline has passed.
@@ -170,7 +176,7 @@ func (c *store) DeleteExpired() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	now := time.Now().UnixNano()
-	removed := c.engine.DeleteFunc(func(_ string, item Item) bool { return item.expiredAt(now) })
+	removed := engineOf(c).DeleteFunc(func(_ string, item Item) bool { return item.expiredAt(now) })
 	c.counts.expirations += uint64(removed)
 }
 
@@ -178,7 +184,7 @@ func (c *store) DeleteExpired() {
 func (c *store) Flush() {
 	c.inOneStep(func() {
 		onEvicted := c.mu.SetCallback(nil)
-		c.engine.Clear()
+		engineOf(c).Clear()
 		c.mu.SetCallback(onEvicted)
 	})
 }
@@ -202,8 +208,8 @@ func (c *store) Items() map[string]Item {
 func (c *store) snapshot() map[string]Item {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	items := make(map[string]Item, c.engine.Len())
-	maps.Insert(items, c.engine.All())
+	items := make(map[string]Item, engineOf(c).Len())
+	maps.Insert(items, engineOf(c).All())
 	return items
 }
 
@@ -211,5 +217,5 @@ func (c *store) snapshot() map[string]Item {
 func (c *store) ItemCount() int {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.engine.Len()
+	return engineOf(c).Len()
 }

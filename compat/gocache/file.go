@@ -57,8 +57,8 @@ func (c *store) LoadFile(fname string) error {
 func (c *store) merge(items map[string]Item) {
 	c.inOneStep(func() {
 		for k, item := range items {
-			if old, found := c.engine.Peek(k); !found || old.Value.Expired() {
-				must(c.engine.Set(k, item))
+			if old, found := engineOf(c).Peek(k); !found || old.Value.Expired() {
+				must(engineOf(c).Set(k, item))
 			}
 		}
 	})

@@ -4,6 +4,7 @@ import (
 	"sync/atomic"
 
 	"github.com/defter/defter"
+	"github.com/defter/defter/internal/observe"
 )
 
 // The methods in this file are additions to the original's. With them, defter's dashboard and metrics
@@ -22,7 +23,7 @@ func (c *store) Stats() defter.Stats {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	expiredHits := c.counts.expiredHits.Load()
-	stats := c.engine.Stats()
+	stats := engineOf(c).Stats()
 	// An earlier reading may have caught a hit before its correction, and a counter must never fall.
 	c.counts.lastHits = max(c.counts.lastHits, stats.Hits-expiredHits)
 	stats.Hits = c.counts.lastHits
@@ -33,9 +34,11 @@ func (c *store) Stats() defter.Stats {
 
 // Config gives the cap and the default lifetime in defter's terms.
 func (c *store) Config() defter.Config[string, any] {
-	engine := c.engine.Config()
+	engine := engineOf(c).Config()
 	return defter.Config[string, any]{MaxEntries: engine.MaxEntries, Shards: engine.Shards, TTL: max(c.lifetime, 0)}
 }
 
 // Observe tells o of each miss that Stats counts, until stop is called.
-func (c *store) Observe(o defter.Observer[string]) (stop func()) { return c.observers.Add(o) }
+func (c *store) Observe(o defter.Observer[string]) (stop func()) {
+	return observe.Add(&c.observers, o.Miss, nil)
+}

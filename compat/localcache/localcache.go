@@ -14,9 +14,14 @@ import (
 
 // Cache satisfies go-redis/cache's LocalCache interface. It is safe for concurrent use.
 type Cache struct {
-	engine *defter.Cache[string, []byte]
+	engine any // see engineOf
 	ttl    time.Duration
 	spread atomic.Int64 // a time.Duration
+}
+
+// engineOf keeps the engine's type out of a Cache's. Otherwise its methods would be compiled in every user's package.
+func engineOf(c *Cache) *defter.Cache[string, []byte] {
+	return c.engine.(*defter.Cache[string, []byte])
 }
 
 // New returns a cache that keeps at most maxBytes of heap alive, its bookkeeping included. It fails
@@ -51,26 +56,26 @@ func (c *Cache) Set(key string, data []byte) {
 		ttl = min(ttl, defter.Forever-extra) + extra
 	}
 	if ttl <= 0 {
-		c.engine.Delete(key)
+		engineOf(c).Delete(key)
 		return
 	}
 	// go-redis/cache compresses into a buffer sized for the worst case, which the copy sheds.
 	// A refusal needs no handling: the engine drops the key's old value, and Redis has the new one.
-	_ = c.engine.SetWith(key, bytes.Clone(data), defter.Options{TTL: ttl})
+	_ = engineOf(c).SetWith(key, bytes.Clone(data), defter.Options{TTL: ttl})
 }
 
 // Get returns the bytes under key. All readers share them, so none may change them.
-func (c *Cache) Get(key string) ([]byte, bool) { return c.engine.Get(key) }
+func (c *Cache) Get(key string) ([]byte, bool) { return engineOf(c).Get(key) }
 
 // Del removes the key, if it is present.
-func (c *Cache) Del(key string) { c.engine.Delete(key) }
+func (c *Cache) Del(key string) { engineOf(c).Delete(key) }
 
 // Stats returns the engine's figures. With Stats, Config and Observe, defter's dashboard and metrics
 // packages accept the cache.
-func (c *Cache) Stats() defter.Stats { return c.engine.Stats() }
+func (c *Cache) Stats() defter.Stats { return engineOf(c).Stats() }
 
 // Config returns the engine's configuration.
-func (c *Cache) Config() defter.Config[string, []byte] { return c.engine.Config() }
+func (c *Cache) Config() defter.Config[string, []byte] { return engineOf(c).Config() }
 
 // Observe tells o of each miss, until stop is called.
-func (c *Cache) Observe(o defter.Observer[string]) (stop func()) { return c.engine.Observe(o) }
+func (c *Cache) Observe(o defter.Observer[string]) (stop func()) { return engineOf(c).Observe(o) }

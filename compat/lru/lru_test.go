@@ -136,3 +136,18 @@ func TestMonitoring(t *testing.T) {
 	require.EqualValues(t, 3, c.Stats().Evictions)
 	require.Equal(t, 9, c.Config().MaxEntries)
 }
+
+func TestALookupLeavesItsKeyOnTheStack(t *testing.T) {
+	c, err := lru.New[string, int](1)
+	require.NoError(t, err)
+	key := []byte("first")
+	assert.Zero(t, testing.AllocsPerRun(10, func() { c.Get(string(key)) }))
+
+	var missed []string
+	c.Observe(defter.Observer[string]{Miss: func(key string) { missed = append(missed, key) }})
+	for _, first := range []byte("ab") {
+		key[0] = first
+		c.Get(string(key))
+	}
+	assert.Equal(t, []string{"airst", "birst"}, missed)
+}

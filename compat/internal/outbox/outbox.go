@@ -1,4 +1,4 @@
-// Package outbox keeps removal callbacks out from under a lock. The engine reports a removal while
+// Package outbox keeps removal callbacks out from under a lock. A removal is known while
 // a drop-in still holds its own mutex, so the report waits here until that mutex is released.
 package outbox
 

@@ -1,4 +1,4 @@
-// Package expirable is a drop-in for github.com/hashicorp/golang-lru/v2/expirable, running on defter.
+// Package expirable is a drop-in for github.com/hashicorp/golang-lru/v2/expirable.
 // Change the import path and nothing else. docs/migrating.md lists the differences.
 package expirable
 
@@ -8,7 +8,8 @@ import (
 
 	"github.com/defter/defter/compat/internal/outbox"
 	"github.com/defter/defter/compat/internal/recency"
-	"github.com/defter/defter/compat/internal/watch"
+	"github.com/defter/defter/internal/erased"
+	"github.com/defter/defter/internal/observe"
 )
 
 // EvictCallback hears of each entry that expires, or is evicted, removed or purged, though not of a
@@ -24,24 +25,21 @@ type EvictCallback[K comparable, V any] func(key K, value V)
 type LRU[K comparable, V any] struct {
 	ttl       time.Duration // zero or less: nothing expires
 	epoch     time.Time
-	observers watch.Observers[K]
+	observers observe.List
+	keys      *erased.Keys
 
-	mu       outbox.Mutex[K, V] // guards the fields below, and every entry
-	list     *recency.List[K, *entry[K, V]]
-	queue    queue[K, V]
+	mu       outbox.Mutex[K, V] // guards the fields below
+	list     recency.List[K, timed[V]]
 	sweeping bool // a sweep is scheduled or under way
 }
 
 // NewLRU returns a cache with room for size entries, each of which lives for ttl. A size of zero or
 // less sets no limit, a ttl of zero or less lets entries live for ever, and onEvict may be nil.
 func NewLRU[K comparable, V any](size int, onEvict EvictCallback[K, V], ttl time.Duration) *LRU[K, V] {
-	c := &LRU[K, V]{ttl: ttl, epoch: time.Now()}
+	c := &LRU[K, V]{ttl: ttl, epoch: time.Now(), keys: erased.KeysOf[K]()}
 	c.mu.SetCallback(onEvict)
 	c.mu.Serialize()
-	c.list = recency.New(limit(size), func(key K, e *entry[K, V]) {
-		c.queue.remove(e)
-		c.mu.Post(key, e.value)
-	})
+	c.list.Init(limit(size), true, func(key K, t timed[V]) { c.mu.Post(key, t.value) })
 	return c
 }
 
@@ -56,87 +54,80 @@ func limit(size int) int {
 
 // Add stores value as the newest entry with a whole TTL, and reports whether another had to leave.
 func (c *LRU[K, V]) Add(key K, value V) (evicted bool) {
+	hash := c.list.Hash(key)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	e, found := c.list.Get(key)
-	if found {
-		c.queue.remove(e)
+	t := timed[V]{value, c.now()}
+	if r := c.list.Find(key, hash); r != 0 {
+		c.list.At(r).Value = t
+		c.list.Index.Uses.Renew(r)
+		c.list.Index.Writes.Renew(r)
 	} else {
 		c.mu.Follow() // the callback for this key's last entry must not come after Add has returned
-		e = new(entry[K, V])
-		e.slot, evicted = c.list.Put(key, e)
+		evicted = c.list.Insert(key, hash, t)
 	}
-	e.value, e.written = value, c.now()
-	c.queue.push(e)
 	c.scheduleSweep()
 	return evicted
 }
 
 // Get returns the key's value, and makes its entry the newest. It does not renew the TTL.
 func (c *LRU[K, V]) Get(key K) (value V, ok bool) {
-	if value, ok = c.use(key); !ok {
-		c.observers.Miss(key)
-	}
-	return value, ok
-}
-
-func (c *LRU[K, V]) use(key K) (value V, ok bool) {
+	hash := c.list.Hash(key)
 	c.mu.Lock()
-	defer c.mu.Unlock()
-	if !c.awaitsSweep(key) {
-		if e, found := c.list.Get(key); found {
-			value, ok = e.value, true
-		}
+	r := c.list.Find(key, hash)
+	if r == 0 || c.expired(r, c.now()) {
+		c.list.Stats.Misses++
+		c.mu.Unlock()
+		observe.Miss(&c.observers, c.keys, key)
+		return value, false
 	}
-	c.list.Count(ok)
-	return value, ok
+	c.list.Stats.Hits++
+	c.list.Index.Uses.Renew(r)
+	value = c.list.At(r).Value.value
+	c.mu.Unlock()
+	return value, true
 }
 
 // Peek is Get with no effect on the order.
 func (c *LRU[K, V]) Peek(key K) (value V, ok bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	e, ok := c.list.Peek(key)
-	if !ok || c.expired(e, c.now()) {
+	r := c.list.Find(key, c.list.Hash(key))
+	if r == 0 || c.expired(r, c.now()) {
 		return value, false
 	}
-	return e.value, true
+	return c.list.At(r).Value.value, true
 }
 
 // Contains reports whether the key has an entry, and has no effect on the order.
 func (c *LRU[K, V]) Contains(key K) (ok bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	_, ok = c.list.Peek(key)
-	return ok
+	return c.list.Find(key, c.list.Hash(key)) != 0
 }
 
 // Remove drops the key's entry, and reports whether there was one.
-func (c *LRU[K, V]) Remove(key K) bool {
+func (c *LRU[K, V]) Remove(key K) (present bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.list.Remove(key)
+	_, _, present = c.list.Remove(c.list.Find(key, c.list.Hash(key)))
+	return present
 }
 
 // GetOldest returns the entry that is next to be evicted, and leaves it so.
 func (c *LRU[K, V]) GetOldest() (key K, value V, ok bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return unwrap(c.list.Oldest())
+	r := c.list.Index.Uses.Oldest()
+	return c.list.At(r).Key, c.list.At(r).Value.value, r != 0
 }
 
 // RemoveOldest drops and returns the entry that is next to be evicted.
 func (c *LRU[K, V]) RemoveOldest() (key K, value V, ok bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return unwrap(c.list.RemoveOldest())
-}
-
-func unwrap[K comparable, V any](key K, e *entry[K, V], ok bool) (_ K, value V, _ bool) {
-	if ok {
-		value = e.value
-	}
-	return key, value, ok
+	key, t, ok := c.list.Remove(c.list.Index.Uses.Oldest())
+	return key, t.value, ok
 }
 
 // Resize sets a new size, evicts down to it from the oldest, and returns how many entries left.
@@ -165,10 +156,10 @@ func (c *LRU[K, V]) Keys() []K {
 func (c *LRU[K, V]) Values() []V {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	values, now := make([]V, 0, c.list.Len()), c.now()
-	for e := range c.list.Values() {
-		if !c.expired(e, now) {
-			values = append(values, e.value)
+	values, uses, now := make([]V, 0, c.list.Index.Len()), c.list.Index.Uses, c.now()
+	for r := uses.Oldest(); r != 0; r = uses.After(r) {
+		if !c.expired(r, now) {
+			values = append(values, c.list.At(r).Value.value)
 		}
 	}
 	return values
@@ -178,5 +169,5 @@ func (c *LRU[K, V]) Values() []V {
 func (c *LRU[K, V]) Len() int {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.list.Len()
+	return c.list.Index.Len()
 }

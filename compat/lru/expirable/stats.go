@@ -1,6 +1,9 @@
 package expirable
 
-import "github.com/defter/defter"
+import (
+	"github.com/defter/defter"
+	"github.com/defter/defter/internal/observe"
+)
 
 // The methods in this file are additions to the original's. With them, defter's dashboard and metrics
 // packages accept the cache.
@@ -9,7 +12,9 @@ import "github.com/defter/defter"
 func (c *LRU[K, V]) Stats() defter.Stats {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.list.Stats()
+	stats := c.list.Stats
+	stats.Entries = c.list.Index.Len()
+	return stats
 }
 
 // Config gives the present size and the TTL in defter's terms.
@@ -24,4 +29,6 @@ func (c *LRU[K, V]) Config() defter.Config[K, V] {
 }
 
 // Observe tells o of each miss of Get, until stop is called.
-func (c *LRU[K, V]) Observe(o defter.Observer[K]) (stop func()) { return c.observers.Add(o) }
+func (c *LRU[K, V]) Observe(o defter.Observer[K]) (stop func()) {
+	return observe.Add(&c.observers, o.Miss, nil)
+}

@@ -6,43 +6,13 @@ import (
 	"github.com/defter/defter/compat/internal/recency"
 )
 
-// Deadlines are kept here, not in the engine, because the original's callers count on a pace of
-// sweeping that follows the TTL: with 50 ms, the callback has run by 51.
+// The original's callers count on a pace of sweeping that follows the TTL: with 50 ms, the callback has run by 51.
 const sweepsPerTTL = 100
 
-type entry[K comparable, V any] struct {
-	slot           recency.Slot[K]
-	value          V
-	written        time.Duration // since the cache's epoch
-	earlier, later *entry[K, V]
-}
-
-// queue links entries in the order of their last write. They share one TTL, so they expire in it too.
-type queue[K comparable, V any] struct {
-	first, last *entry[K, V]
-}
-
-func (q *queue[K, V]) push(e *entry[K, V]) {
-	e.earlier, e.later = q.last, nil
-	if q.last == nil {
-		q.first = e
-	} else {
-		q.last.later = e
-	}
-	q.last = e
-}
-
-func (q *queue[K, V]) remove(e *entry[K, V]) {
-	if e.earlier == nil {
-		q.first = e.later
-	} else {
-		e.earlier.later = e.later
-	}
-	if e.later == nil {
-		q.last = e.earlier
-	} else {
-		e.later.earlier = e.earlier
-	}
+// Entries share one TTL, so they expire in the order of their last writes.
+type timed[V any] struct {
+	value   V
+	written time.Duration // since the cache's epoch
 }
 
 // now spares a cache without a TTL the cost of reading the clock.
@@ -53,35 +23,25 @@ func (c *LRU[K, V]) now() time.Duration {
 	return time.Since(c.epoch)
 }
 
-func (c *LRU[K, V]) expired(e *entry[K, V], now time.Duration) bool {
-	return c.ttl > 0 && now-e.written >= c.ttl
-}
-
-// awaitsSweep reports whether the key's entry has expired. Mostly none has, which the queue shows
-// without a lookup. The caller holds mu.
-func (c *LRU[K, V]) awaitsSweep(key K) bool {
-	now := c.now()
-	if c.queue.first == nil || !c.expired(c.queue.first, now) {
-		return false
-	}
-	e, ok := c.list.Peek(key)
-	return ok && c.expired(e, now)
+func (c *LRU[K, V]) expired(r recency.Ref, now time.Duration) bool {
+	return c.ttl > 0 && now-c.list.At(r).Value.written >= c.ttl
 }
 
 // scheduleSweep sets a timer for the next deadline, unless one is set. The caller holds mu.
 func (c *LRU[K, V]) scheduleSweep() {
-	if c.sweeping || c.ttl <= 0 || c.queue.first == nil {
+	if c.sweeping || c.ttl <= 0 || c.list.Index.Len() == 0 {
 		return
 	}
 	c.sweeping = true
-	left := c.ttl - (c.now() - c.queue.first.written)
+	left := c.ttl - (c.now() - c.list.At(c.list.Index.Writes.Oldest()).Value.written)
 	time.AfterFunc(max(left, c.ttl/sweepsPerTTL), c.sweep)
 }
 
 func (c *LRU[K, V]) sweep() {
 	c.mu.Lock()
-	for now := c.now(); c.queue.first != nil && c.expired(c.queue.first, now); {
-		c.list.Expire(c.queue.first.slot)
+	for now := c.now(); c.list.Index.Len() > 0 && c.expired(c.list.Index.Writes.Oldest(), now); {
+		c.list.Remove(c.list.Index.Writes.Oldest())
+		c.list.Stats.Expirations++
 	}
 	c.mu.Unlock()
 
