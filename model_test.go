@@ -92,13 +92,13 @@ type machine[K comparable] struct {
 	callbacks sync.Mutex // orders the writes to left, since sweeps and loads have goroutines of their own
 
 	// Of the present step, which checkDepartures ends.
-	step      int
-	evictions uint64         // what Stats had counted before it
-	leaving   map[item]Cause // what it must report
-	left      []departure    // what it did report
-	written   int            // the key that it stored, or -1
-	several   bool           // it stored several keys, in an order that the model does not know
-	mayEvict  bool           // it may have needed room
+	step     int
+	before   Stats
+	leaving  map[item]Cause // what it must report
+	left     []departure    // what it did report
+	written  int            // the key that it stored, or -1
+	several  bool           // it stored several keys, in an order that the model does not know
+	mayEvict bool           // it may have needed room
 }
 
 func newMachine[K comparable](t *rapid.T, row matrixRow, keys numbering[K]) *machine[K] {
@@ -123,7 +123,7 @@ func (m *machine[K]) open(t *rapid.T, cfg Config[K, item]) {
 	cache, err := New(cfg)
 	require.NoError(t, err)
 	setHashMask(cache, m.hashMask)
-	m.cache, m.cfg, m.evictions = cache, cache.Config(), 0
+	m.cache, m.cfg, m.before = cache, cache.Config(), Stats{}
 }
 
 var (
@@ -374,10 +374,13 @@ func (m *machine[K]) checkDepartures(t *rapid.T) {
 	if m.cfg.OnRemove == nil {
 		m.noteGone()
 	}
-	evictions := m.evictions
+	want := m.before
 	for _, d := range m.left {
-		if d.cause == Evicted {
-			evictions++
+		switch d.cause {
+		case Evicted:
+			want.Evictions++
+		case Expired:
+			want.Expirations++
 		}
 		if cause, ok := m.leaving[d.value]; ok {
 			evictedFirst := m.several && m.mayEvict && d.cause == Evicted
@@ -394,9 +397,10 @@ func (m *machine[K]) checkDepartures(t *rapid.T) {
 		delete(m.records, d.key)
 	}
 	require.Empty(t, m.leaving, "these did not leave, or OnRemove did not run")
-	m.evictions = m.cache.Stats().Evictions
+	m.before = m.cache.Stats()
 	if !m.unseenEvictions() {
-		require.Equal(t, evictions, m.evictions, "Stats.Evictions")
+		require.Equal(t, want.Evictions, m.before.Evictions, "Stats.Evictions")
+		require.Equal(t, want.Expirations, m.before.Expirations, "Stats.Expirations")
 	}
 	m.callbacks.Lock()
 	defer m.callbacks.Unlock()

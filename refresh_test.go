@@ -483,3 +483,19 @@ func TestF1ANegativeTTLIsNotKept(t *testing.T) {
 		})
 	}
 }
+
+func TestF2AFailedRefreshBringsNoReloadForward(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := mustNew(t, Config[int, int]{MaxEntries: 10, TTL: time.Hour, Sliding: true, RefreshBefore: time.Minute})
+		require.NoError(t, c.Set(0, 1))
+		db := &database{err: errDown}
+		_, err := c.Refresh(t.Context(), 0, db.load)
+		require.ErrorIs(t, err, errDown)
+		for range 50 {
+			pass(time.Minute)
+			_, err = c.GetOrLoad(t.Context(), 0, db.load)
+			require.NoError(t, err)
+		}
+		assert.EqualValues(t, 1, db.queries.Load())
+	})
+}

@@ -279,7 +279,7 @@ func TestL7BackgroundLoadsStayDetached(t *testing.T) {
 }
 
 func TestL7AMissAllocatesLittle(t *testing.T) {
-	for inline, most := range map[bool]float64{true: 1, false: 5} {
+	for inline, most := range map[bool]float64{true: 1, false: 3} {
 		c, key := mustNew(t, Config[int, int]{MaxEntries: 100, TTL: time.Hour, InlineLoads: inline}), 1000
 		fill(t, c, 0, key, Options{})
 		load := func(_ context.Context, key int) (int, error) { return key, nil }

@@ -1,6 +1,7 @@
 package defter
 
 import (
+	"context"
 	"math/rand/v2"
 	"reflect"
 	"runtime"
@@ -14,16 +15,63 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/defter/defter/internal/erased"
 )
 
 // These tests look for a reader that gets parts of two values, another key's value, or a pointer to
-// memory that was collected. CI also runs them with -gcflags=all=-d=checkptr, and with
-// GODEBUG=clobberfree=1, which overwrites what is freed, and with the sizes in torn_sizes_test.go.
+// memory that was collected. .ci/unsafe also runs them with pointer checks.
 
-func TestNoTornBytes(t *testing.T) { hammerBytes[[20]byte](t) }
+// TestNoTornBytes pairs each size of value with another kind of key.
+func TestNoTornBytes(t *testing.T) {
+	var targets [hotKeys + coldKeys]int
+	hammerBytes[[0]byte](t, textKey)
+	hammerBytes[[3]byte](t, func(i int) int8 { return int8(i) })
+	hammerBytes[[8]byte](t, func(i int) uint16 { return uint16(i) })
+	hammerBytes[[12]byte](t, func(i int) uint64 { return uint64(i) << 40 })
+	hammerBytes[[20]byte](t, func(i int) int32 { return int32(i) })
+	hammerBytes[[33]byte](t, func(i int) float64 { return float64(i) / 4 })
+	hammerBytes[[64]byte](t, func(i int) *int { return &targets[i] })
+	hammerBytes[[120]byte](t, func(int) struct{} { return struct{}{} })
+	hammerBytes[[257]byte](t, func(i int) paddedKey { return paddedKey{uint8(i), int64(i), freshString(i), uint16(i)} })
+	hammerBytes[[1000]byte](t, func(i int) largeKey { return largeKey{freshString(i), i, [40]int{39: i}} })
+}
+
+// A largeKey is too large to lie in a row.
+type largeKey struct {
+	Name string
+	ID   int
+	Rest [40]int
+}
+
+// textKey has every length up to past the longest text.
+func textKey(i int) string { return strconv.Itoa(i) + strings.Repeat(".", i*11%(erased.MaxText+8)) }
+
+func TestNoTornWords(t *testing.T) {
+	hammer(t, intKey, func(n int) [2]int { return [2]int{n, -n} }, sameValue)
+}
+
+func TestNoTornPointers(t *testing.T) {
+	hammer(t, textKey, func(n int) *int { return &n }, func(got, want *int) bool { return got != nil && *got == *want })
+}
+
+func TestNoTornLargeStructs(t *testing.T) {
+	type large struct {
+		head  padded
+		words [40]int
+		text  string
+		tail  [3]byte
+	}
+	newLarge := func(n int) large {
+		return large{newPadded(n), [40]int{0: n, 20: n, 39: n}, freshString(n), [3]byte{2: byte(n)}}
+	}
+	hammer(t, freshString, newLarge, func(got, want large) bool {
+		return got.head.same(want.head) && got.words == want.words && got.text == want.text && got.tail == want.tail
+	})
+}
 
 // hammerBytes uses arrays in which each byte differs between versions, and between keys.
-func hammerBytes[V comparable](t *testing.T) {
+func hammerBytes[V, K comparable](t *testing.T, newKey func(int) K) {
 	var arrays [256]V
 	for n := range arrays {
 		array := reflect.ValueOf(&arrays[n]).Elem().Bytes()
@@ -31,7 +79,7 @@ func hammerBytes[V comparable](t *testing.T) {
 			array[i] = byte(n + i)
 		}
 	}
-	hammer(t, func(i int) int32 { return int32(i) }, func(stamp int) V { return arrays[stamp%len(arrays)] }, sameValue)
+	hammer(t, newKey, func(stamp int) V { return arrays[stamp%len(arrays)] }, sameValue)
 }
 
 func TestNoTornStrings(t *testing.T) {
@@ -88,6 +136,7 @@ type hammerRun[K comparable, V any] struct {
 	newValue func(stamp int) V
 	same     func(got, want V) bool
 
+	hot     int // how many keys are hot
 	keys    []K
 	numbers map[K]int
 	values  [][]V // what each key may have
@@ -99,15 +148,21 @@ func hammer[K comparable, V any](t *testing.T, newKey func(int) K, newValue func
 		oversubscribe(t)
 		h := hammerRun[K, V]{t: t, newKey: newKey, newValue: newValue, same: same, numbers: map[K]int{}}
 		for i := range hotKeys + coldKeys {
+			if _, repeats := h.numbers[newKey(i)]; repeats {
+				break // the type has no more
+			}
 			h.keys, h.values = append(h.keys, newKey(i)), append(h.values, nil)
 			h.numbers[newKey(i)] = i
 			for version := range keyVersions {
 				h.values[i] = append(h.values[i], newValue(i*keyVersions+version))
 			}
 		}
+		h.hot = min(hotKeys, len(h.keys))
+		onRemove := func(key K, value V, _ Cause) { h.checkEntry(key, value) }
 		eachSeed(t, func(_ *testing.T, seed uint64) {
 			h.run(Config[K, V]{MaxEntries: Unlimited, Shards: 1}, seed)
 			h.run(Config[K, V]{MaxEntries: coldKeys / 4, Shards: 2, TTL: time.Hour}, seed)
+			h.run(Config[K, V]{MaxEntries: coldKeys / 4, Shards: 2, OnRemove: onRemove, InlineLoads: true}, seed)
 		})
 		assert.True(t, h.hit.Load(), "nothing was read")
 	})
@@ -127,8 +182,8 @@ func (h *hammerRun[K, V]) run(cfg Config[K, V], seed uint64) {
 	const clients = 64
 	together(clients, func(id int) {
 		random := rand.New(rand.NewPCG(seed, uint64(id)))
-		for range scaled(10) {
-			for range 1000 {
+		for range 5 {
+			for range scaled(1000) {
 				h.call(random, id%4 == 0)
 			}
 			runtime.Gosched()
@@ -141,13 +196,13 @@ func (h *hammerRun[K, V]) run(cfg Config[K, V], seed uint64) {
 }
 
 func (h *hammerRun[K, V]) growAndShrink() {
-	for i := hotKeys; i < len(h.keys); i++ {
+	for i := h.hot; i < len(h.keys); i++ {
 		h.set(i, i%keyVersions)
 	}
 	for key, value := range h.cache.All() {
-		h.check(h.numbers[key], value)
+		h.checkEntry(key, value)
 	}
-	for _, key := range h.keys[hotKeys:] {
+	for _, key := range h.keys[h.hot:] {
 		h.cache.Delete(key)
 	}
 }
@@ -159,23 +214,49 @@ func (h *hammerRun[K, V]) set(i, version int) {
 }
 
 func (h *hammerRun[K, V]) call(random *rand.Rand, writes bool) {
-	i, dice := random.IntN(hotKeys), random.IntN(16)
+	i, dice := random.IntN(h.hot), random.IntN(16)
 	switch {
 	case writes && dice == 0:
 		h.cache.Delete(h.keys[i])
+	case writes && dice == 1:
+		_, _ = h.cache.Update(h.newKey(i), func(old V, found bool) (V, bool) {
+			h.checkLookup(i, old, found)
+			return h.newValue(i * keyVersions), true
+		})
+	case writes && dice == 2:
+		value, err := h.cache.GetOrLoad(context.Background(), h.newKey(i), func(_ context.Context, key K) (V, error) {
+			return h.newValue(h.numbers[key] * keyVersions), nil
+		})
+		h.checkLookup(i, value, err == nil)
 	case writes:
 		h.set(i, dice%keyVersions)
 	case dice == 0:
 		if e, ok := h.cache.Peek(h.keys[i]); ok {
-			h.check(h.numbers[e.Key], e.Value)
+			h.checkEntry(e.Key, e.Value)
 		}
 	default:
 		if dice < 4 {
 			i = random.IntN(len(h.keys))
 		}
-		if value, ok := h.cache.Get(h.keys[i]); ok {
-			h.check(i, value)
-		}
+		value, ok := h.cache.Get(h.keys[i])
+		h.checkLookup(i, value, ok)
+	}
+}
+
+// checkLookup also sees that a miss gives out nothing of a copy that was discarded.
+func (h *hammerRun[K, V]) checkLookup(i int, got V, found bool) {
+	if found {
+		h.check(i, got)
+	} else if !reflect.ValueOf(new(got)).Elem().IsZero() {
+		h.t.Errorf("a miss of key %v came with a value", h.keys[i])
+	}
+}
+
+func (h *hammerRun[K, V]) checkEntry(key K, value V) {
+	if i, known := h.numbers[key]; known {
+		h.check(i, value)
+	} else {
+		h.t.Errorf("key %v was never written", key)
 	}
 }
 

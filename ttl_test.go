@@ -587,3 +587,18 @@ func TestT5AnEntryIsSweptAtNotAfter(t *testing.T) {
 		assert.Equal(t, Stats{Misses: 1, Loads: 1, Entries: 100, Expirations: 200}, c.Stats())
 	})
 }
+
+// Only jitter makes a plain overwrite bring a deadline forward, and the model has none.
+func TestT3AnOverwriteWithLessJitterIsSweptSooner(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		for range 20 {
+			c := mustNew(t, Config[int, int]{MaxEntries: 10, TTL: time.Hour, Jitter: 0.5})
+			for range 10 {
+				require.NoError(t, c.Set(0, 0))
+			}
+			e, _ := c.Peek(0)
+			pass(time.Until(e.ExpiresAt) + time.Second)
+			require.Zero(t, c.Len())
+		}
+	})
+}
