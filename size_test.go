@@ -235,7 +235,7 @@ func TestS3ShardsCountOnceTheCapIsLowered(t *testing.T) {
 	assert.Zero(t, c.Stats().Bytes)
 }
 
-type Tenant struct {
+type Tenant struct { //nolint:errname // it is a tenant first, and an error only to be held by one
 	mu     sync.Mutex
 	limits map[int]int
 	state  any
@@ -332,7 +332,7 @@ func TestRestoreReportsWhatItCannotWeigh(t *testing.T) {
 }
 
 func TestAnHTTP2ResponseIsRefused(t *testing.T) {
-	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "body") }))
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprint(w, "body") }))
 	server.EnableHTTP2 = true
 	server.StartTLS()
 	defer server.Close()
