@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"sync"
 	"time"
 	"unicode/utf8"
@@ -43,24 +44,40 @@ type Cache[K comparable, V any] interface {
 // The counters are read at each collection, so a hit costs nothing more. The provider keeps the
 // cache alive until unregister is called.
 func Register[K comparable, V any](provider metric.MeterProvider, name string, cache Cache[K, V]) (unregister func() error, err error) {
+	if cache == nil {
+		return nil, nilCacheError(name)
+	}
+	readCaps := func() caps {
+		cfg := cache.Config()
+		return caps{cfg.MaxEntries, cfg.MaxBytes, cfg.MaxWeight}
+	}
+	return register(provider, name, cache, readCaps, func(record loadRecorder) func() {
+		return cache.Observe(defter.Observer[K]{Load: func(_ []K, took time.Duration, err error) { record(took, err) }})
+	})
+}
+
+func nilCacheError(name string) error { return fmt.Errorf("otel: cache %q is nil", name) }
+
+type loadRecorder func(took time.Duration, err error)
+
+// register is the part of Register that is not generic, and so is compiled only once.
+func register(provider metric.MeterProvider, name string, cache counted, readCaps func() caps, observe func(loadRecorder) (stop func())) (func() error, error) {
 	meter, err := meterFor(provider, name)
 	if err != nil {
 		return nil, err
 	}
-	if cache == nil || cache == (*defter.Cache[K, V])(nil) {
-		return nil, fmt.Errorf("otel: cache %q is nil", name)
+	if v := reflect.ValueOf(cache); v.Kind() == reflect.Pointer && v.IsNil() {
+		return nil, nilCacheError(name)
 	}
 	recordLoad, err := newLoadRecorder(meter, name)
 	if err != nil {
 		return nil, fmt.Errorf("otel: register cache %q: %w", name, err)
 	}
-	registration, err := observeStats(meter, name, func() reading { return read(cache) })
+	registration, err := observeStats(meter, name, func() reading { return read(cache, readCaps()) })
 	if err != nil {
 		return nil, fmt.Errorf("otel: register cache %q: %w", name, err)
 	}
-	stop := cache.Observe(defter.Observer[K]{
-		Load: func(_ []K, took time.Duration, err error) { recordLoad(took, err) },
-	})
+	stop := observe(recordLoad)
 	return sync.OnceValue(func() error {
 		stop()
 		return registration.Unregister()
@@ -79,7 +96,7 @@ func meterFor(provider metric.MeterProvider, name string) (metric.Meter, error) 
 	return provider.Meter(scope), nil
 }
 
-func newLoadRecorder(meter metric.Meter, name string) (func(time.Duration, error), error) {
+func newLoadRecorder(meter metric.Meter, name string) (loadRecorder, error) {
 	histogram, err := meter.Float64Histogram("defter.cache.load.duration",
 		metric.WithUnit("s"),
 		metric.WithDescription("The duration of loader calls."),

@@ -85,24 +85,30 @@ func registered(t *testing.T, b backend, name string, cfg defter.Config[string, 
 
 func TestEveryFieldOfStatsIsExported(t *testing.T) {
 	points := map[string]string{
-		"Hits":         "lookups hit {lookup} counter",
-		"Misses":       "lookups miss {lookup} counter",
-		"NegativeHits": "lookups negative_hit {lookup} counter",
-		"StaleHits":    "lookups stale_hit {lookup} counter",
-		"ErrorHits":    "lookup.error_hits {lookup} counter",
-		"Loading":      "load.active {load} updown",
-		"Queued":       "load.queued {load} updown",
-		"OldestLoad":   "load.oldest_age s gauge",
-		"Loads":        "loads {load} counter",
-		"LoadErrors":   "load.errors {error} counter",
-		"LoadTime":     "load.time s counter",
-		"Coalesced":    "lookup.coalesced {lookup} counter",
-		"Evictions":    "evictions {eviction} counter",
-		"Expirations":  "expirations {expiration} counter",
-		"Rejections":   "rejections {rejection} counter",
-		"Entries":      "entry.count {entry} updown",
-		"Negatives":    "negative_entry.count {entry} updown",
-		"Bytes":        "memory.usage By updown",
+		"Hits":              "lookups hit {lookup} counter",
+		"Misses":            "lookups miss {lookup} counter",
+		"NegativeHits":      "lookups negative_hit {lookup} counter",
+		"StaleHits":         "lookups stale_hit {lookup} counter",
+		"ErrorHits":         "lookup.error_hits {lookup} counter",
+		"Loading":           "load.active {load} updown",
+		"Queued":            "load.queued {load} updown",
+		"OldestLoad":        "load.oldest_age s gauge",
+		"Loads":             "loads {load} counter",
+		"LoadErrors":        "load.errors {error} counter",
+		"LoadTime":          "load.time s counter",
+		"Coalesced":         "lookup.coalesced {lookup} counter",
+		"Evictions":         "evictions {eviction} counter",
+		"Expirations":       "expirations {expiration} counter",
+		"Rejections":        "rejections {rejection} counter",
+		"Entries":           "entry.count {entry} updown",
+		"Negatives":         "negative_entry.count {entry} updown",
+		"FallbackHits":      "lookup.fallback_hits {lookup} counter",
+		"AbandonedLoads":    "load.abandoned {load} counter",
+		"NegativeEvictions": "negative_entry.evictions {eviction} counter",
+		"Weight":            "weight.usage {weight} updown",
+		"WeightAdded":       "weight.added {weight} counter",
+		"WeightEvicted":     "weight.evicted {weight} counter",
+		"Bytes":             "memory.usage By updown",
 	}
 	var stats defter.Stats
 	want := map[string]float64{}
@@ -152,6 +158,16 @@ func TestLoadTimesByOutcome(t *testing.T) {
 		load(6, func(context.Context) error { return nil })
 		assert.Equal(t, want, b.collect(t, "c"))
 	})
+}
+
+func TestWeightCap(t *testing.T) {
+	b := newBackend()
+	cache, _ := registered(t, b, "c", defter.Config[string, int]{MaxWeight: 100})
+	require.NoError(t, cache.SetWith("k", 1, defter.Options{Weight: 7}))
+	require.NoError(t, cache.SetMaxWeight(50))
+	got := b.collect(t, "c")
+	assert.Subset(t, got, map[string]float64{"weight.usage {weight} updown": 7, "weight.limit {weight} updown": 50})
+	assert.NotContains(t, got, "memory.limit By updown")
 }
 
 func TestCachesSideBySide(t *testing.T) {

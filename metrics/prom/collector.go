@@ -14,16 +14,22 @@ var loadBuckets = []float64{0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01,
 // reading is a cache's state at one scrape.
 type reading struct {
 	defter.Stats
-	maxEntries int
-	maxBytes   int64
-	bypassed   *uint64 // nil unless it is a page cache
-	forecast   []defter.Estimate
+	caps
+	bypassed *uint64 // nil unless it is a page cache
+	forecast []defter.Estimate
 }
 
-// read takes from cache what the Cache interface gives, and what only some caches add to it.
-func read[K comparable, V any](cache Cache[K, V]) reading {
-	cfg := cache.Config()
-	r := reading{Stats: cache.Stats(), maxEntries: cfg.MaxEntries, maxBytes: cfg.MaxBytes}
+// caps are 0 or less where there is none.
+type caps struct {
+	maxEntries          int
+	maxBytes, maxWeight int64
+}
+
+type counted interface{ Stats() defter.Stats }
+
+// read takes from cache its Stats, and what only some caches add to them.
+func read(cache counted, limits caps) reading {
+	r := reading{Stats: cache.Stats(), caps: limits}
 	if pages, ok := cache.(interface{ Bypassed() uint64 }); ok {
 		r.bypassed = new(pages.Bypassed())
 	}
@@ -56,11 +62,16 @@ func (r reading) series() []series {
 		lookups("negative_hit", r.NegativeHits),
 		lookups("stale_hit", r.StaleHits),
 		counter("defter_error_hits_total", float64(r.ErrorHits), "The negative hits that a remembered error answered."),
+		counter("defter_fallback_hits_total", float64(r.FallbackHits), "The stale hits that stood in for a load that failed or took too long."),
 		counter("defter_loads_total", float64(r.Loads), "Loader calls that have ended."),
 		counter("defter_load_errors_total", float64(r.LoadErrors), "Loads that failed. Not found is not a failure."),
+		counter("defter_loads_abandoned_total", float64(r.AbandonedLoads), "Loads that their callers gave up on."),
 		counter("defter_load_time_seconds_total", r.LoadTime.Seconds(), "Time spent in loaders."),
 		counter("defter_coalesced_total", float64(r.Coalesced), "Lookups that joined a load already under way."),
 		counter("defter_evictions_total", float64(r.Evictions), "Entries removed to make room."),
+		counter("defter_negative_evictions_total", float64(r.NegativeEvictions), "Negative entries and remembered errors removed to make room."),
+		counter("defter_weight_added_total", float64(r.WeightAdded), "The weight of the values stored; 0 unless MaxWeight is set."),
+		counter("defter_weight_evicted_total", float64(r.WeightEvicted), "The weight of the values evicted; 0 unless MaxWeight is set."),
 		counter("defter_expirations_total", float64(r.Expirations), "Entries removed after their deadline."),
 		counter("defter_rejections_total", float64(r.Rejections), "Values refused for their size or for lack of room."),
 		gauge("defter_loads_in_flight", float64(r.Loading), "Loads under way."),
@@ -69,6 +80,8 @@ func (r reading) series() []series {
 		gauge("defter_entries", float64(r.Entries), "Values held."),
 		gauge("defter_negative_entries", float64(r.Negatives), "Negative entries and remembered errors held."),
 		gauge("defter_memory_bytes", float64(r.Bytes), "Heap kept alive; 0 unless MaxBytes or Size is set."),
+		gauge("defter_weight", float64(r.Weight), "The weight held; 0 unless MaxWeight is set."),
+		limit("defter_max_weight", float64(r.maxWeight), "The cap on weight, if there is one."),
 		limit("defter_max_entries", float64(r.maxEntries), "The cap on entries, if there is one."),
 		limit("defter_max_memory_bytes", float64(r.maxBytes), "The cap on memory, if there is one."),
 	}

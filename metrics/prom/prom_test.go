@@ -55,24 +55,30 @@ func scrape(t *testing.T, registry prometheus.Gatherer, cache string) map[string
 
 func TestEveryFieldOfStatsIsExported(t *testing.T) {
 	names := map[string]string{
-		"Hits":         "defter_lookups_total{result=hit}",
-		"Misses":       "defter_lookups_total{result=miss}",
-		"NegativeHits": "defter_lookups_total{result=negative_hit}",
-		"StaleHits":    "defter_lookups_total{result=stale_hit}",
-		"ErrorHits":    "defter_error_hits_total",
-		"Loading":      "defter_loads_in_flight gauge",
-		"Queued":       "defter_loads_queued gauge",
-		"OldestLoad":   "defter_oldest_load_age_seconds gauge",
-		"Loads":        "defter_loads_total",
-		"LoadErrors":   "defter_load_errors_total",
-		"LoadTime":     "defter_load_time_seconds_total",
-		"Coalesced":    "defter_coalesced_total",
-		"Evictions":    "defter_evictions_total",
-		"Expirations":  "defter_expirations_total",
-		"Rejections":   "defter_rejections_total",
-		"Entries":      "defter_entries gauge",
-		"Negatives":    "defter_negative_entries gauge",
-		"Bytes":        "defter_memory_bytes gauge",
+		"Hits":              "defter_lookups_total{result=hit}",
+		"Misses":            "defter_lookups_total{result=miss}",
+		"NegativeHits":      "defter_lookups_total{result=negative_hit}",
+		"StaleHits":         "defter_lookups_total{result=stale_hit}",
+		"ErrorHits":         "defter_error_hits_total",
+		"Loading":           "defter_loads_in_flight gauge",
+		"Queued":            "defter_loads_queued gauge",
+		"OldestLoad":        "defter_oldest_load_age_seconds gauge",
+		"Loads":             "defter_loads_total",
+		"LoadErrors":        "defter_load_errors_total",
+		"LoadTime":          "defter_load_time_seconds_total",
+		"Coalesced":         "defter_coalesced_total",
+		"Evictions":         "defter_evictions_total",
+		"Expirations":       "defter_expirations_total",
+		"Rejections":        "defter_rejections_total",
+		"Entries":           "defter_entries gauge",
+		"Negatives":         "defter_negative_entries gauge",
+		"FallbackHits":      "defter_fallback_hits_total",
+		"AbandonedLoads":    "defter_loads_abandoned_total",
+		"NegativeEvictions": "defter_negative_evictions_total",
+		"Weight":            "defter_weight gauge",
+		"WeightAdded":       "defter_weight_added_total",
+		"WeightEvicted":     "defter_weight_evicted_total",
+		"Bytes":             "defter_memory_bytes gauge",
 	}
 	var r reading
 	want := map[string]float64{}
@@ -123,6 +129,35 @@ func TestLoadTimesByOutcome(t *testing.T) {
 			"defter_load_time_seconds_total": 15,
 		})
 	})
+}
+
+func TestAPanicIsAnErrorWhateverItWraps(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		registry := prometheus.NewPedanticRegistry()
+		cache := newCache(t, defter.Config[string, int]{MaxEntries: 10})
+		_, err := Register(registry, "c", cache)
+		require.NoError(t, err)
+		_, err = cache.GetOrLoad(t.Context(), "k", func(context.Context, string) (int, error) { panic(defter.ErrNotFound) })
+		require.Error(t, err)
+		synctest.Wait()
+		assert.Subset(t, scrape(t, registry, "c"), map[string]float64{
+			"defter_load_duration_seconds{outcome=not_found} count": 0,
+			"defter_load_duration_seconds{outcome=error} count":     1,
+		})
+	})
+}
+
+func TestWeightCap(t *testing.T) {
+	registry := prometheus.NewPedanticRegistry()
+	cache := newCache(t, defter.Config[string, int]{MaxWeight: 100})
+	_, err := Register(registry, "c", cache)
+	require.NoError(t, err)
+	require.NoError(t, cache.SetWith("k", 1, defter.Options{Weight: 7}))
+	require.NoError(t, cache.SetMaxWeight(50))
+	got := scrape(t, registry, "c")
+	assert.Subset(t, got, map[string]float64{"defter_weight gauge": 7, "defter_max_weight gauge": 50})
+	assert.NotContains(t, got, "defter_max_memory_bytes gauge")
+	requireLintFree(t, registry)
 }
 
 func TestCachesSideBySide(t *testing.T) {
