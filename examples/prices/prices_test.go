@@ -48,10 +48,10 @@ func TestStampede(t *testing.T) {
 }
 
 func TestFlood(t *testing.T) {
-	direct, plain, cached := play(t, flood)
+	direct, _, cached := play(t, flood)
 	assert.EqualValues(t, lookups, direct.queries)
 	assert.Less(t, cached.queries, direct.queries*2/3)
-	assert.Less(t, cached.heap, plain.heap/2)
+	assert.InEpsilon(t, maxBytes, cached.heap, 0.15, "absent ids fill the free room, and no more")
 	assert.Equal(t, "0 of 500 real prices cached", direct.verdict)
 	assert.Equal(t, "500 of 500 real prices cached", cached.verdict)
 }
