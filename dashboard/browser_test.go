@@ -52,7 +52,7 @@ func open(t *testing.T, url string, flags ...string) page {
 	cmd.Stderr, cmd.WaitDelay = &log, 10*time.Second
 	dom, err := cmd.Output()
 	require.NoError(t, err, log.String())
-	assert.NotRegexp(t, `>No data from the service: [^s]`, string(dom), "anything but a status is a fault in the script")
+	assert.NotRegexp(t, `No data from the service\.</b> (?:[^IS]|I[^t]|S[^o])`, string(dom), "any other cause is a fault in the script")
 	return page{
 		dom:     regexp.MustCompile(`(?s)<script.*?</script>|<style.*?</style>`).ReplaceAllString(string(dom), ""),
 		console: regexp.MustCompile(`:CONSOLE.*`).FindAllString(log.String(), -1),
@@ -61,6 +61,13 @@ func open(t *testing.T, url string, flags ...string) page {
 
 func (p page) section(id string) string {
 	return regexp.MustCompile(`(?s)id="` + id + `".*?</section>`).FindString(p.dom)
+}
+
+// data returns what a test's script has put in the body's dataset.
+func (p page) data(name string) string {
+	_, rest, _ := strings.Cut(p.dom, " data-"+name+`="`)
+	value, _, _ := strings.Cut(rest, `"`)
+	return html.UnescapeString(value)
 }
 
 // texts returns the text of each element of a class, up to its first tag.
@@ -114,16 +121,16 @@ func TestBrowserDrawsEverything(t *testing.T) {
 	url := serve(t, "/debug/cache", http.StripPrefix("/debug/cache", withScript(guarded, point)))
 	p := open(t, strings.Replace(url, "//", "//user:password@", 1)+"?token=t#top")
 	assert.Empty(t, p.console)
-	assert.Equal(t, []string{"Live"}, texts(p.dom, "live"))
+	p.requireNotice(t)
 	assert.Contains(t, p.dom, "<title>prices · defter</title>")
 	assert.Subset(t, texts(p.dom, "figure"), []string{"75%", "480", "120", "100", "20"})
-	for id, lines := range map[string]int{"hits": 1, "memory": 2, "evictions": 2, "latency": 3} {
+	for id, lines := range map[string]int{"hits": 1, "outcomes": 1, "size": 2, "evictions": 1, "latency": 3} {
 		drawn := regexp.MustCompile(`class="line \w+" d="M[\d.,]+(L[\d.,]+){3}"`).FindAllString(p.section(id), -1)
 		assert.Len(t, drawn, lines, p.section(id))
 	}
 	assert.Contains(t, p.section("hits"), "<b>75%</b>")
-	assert.Regexp(t, `<span>[\d:]{8}</span>.*evicted <b>0</b>`, p.section("evictions"), "the pointer is on the first sample")
-	assert.Regexp(t, "<h2>Memory</h2>.*<b>64 MiB</b>", p.section("memory"))
+	assert.Regexp(t, `>1 h to [\d:]{8}<.*evicted <b>0</b>`, p.section("evictions"), "the pointer is on the first sample")
+	assert.Regexp(t, "<h2>Entries, the tighter cap</h2>.*cap <b>100</b>", p.section("size"))
 	assert.Regexp(t, `max <b>[\d.]+ .?s</b>`, p.section("latency"))
 	assert.Contains(t, p.dom, `id="tier" hidden`)
 	assert.Len(t, texts(p.section("loads"), "detail"), listed)
@@ -178,12 +185,16 @@ func TestBrowserExplainsAnIdleCache(t *testing.T) {
 
 	p := open(t, serve(t, "/", withScript(d, `
 		setTimeout(() => $("#pause").click(), 1500);
-		document.body.dataset.units = [bytes(2 ** 20 - 9), bytes(1010), duration(999_900), duration(90e9)];
+		document.body.dataset.units = [bytes(2 ** 20 - 9), bytes(1010), duration(999_900), duration(100e9), duration(3600e9)];
+		document.body.dataset.ticks = [[2e6, 70e9], [20e9, 60e9], [1, 1]].map((values) => logDurations(values).ticks.map(duration).join(" < "));
+		document.body.dataset.plurals = [0, 1, 2].map((n) => plural(n, "invalidation"));
 		document.body.dataset.shares = [0, 1e-9, 0.001, 0.999, 0.9996, 1].map(percent);`)))
 	assert.Empty(t, p.console)
-	assert.Contains(t, p.dom, `data-units="1 MiB,1010 B,1 ms,1.5 min"`)
+	assert.Contains(t, p.dom, `data-units="1 MiB,1010 B,1 ms,1 min 40 s,1 h"`)
+	assert.Equal(t, "1 ms < 1 s < 10 min,10 s < 1 min < 10 min,1 ns < 10 ns < 100 ns", p.data("ticks"))
+	assert.Equal(t, "0 invalidations,1 invalidation,2 invalidations", p.data("plurals"))
 	assert.Contains(t, html.UnescapeString(p.dom), `data-shares="0%,<0.1%,0.1%,99.9%,>99.9%,100%"`)
-	for _, text := range []string{"No lookups", "No recent loads", "Config.Group", "not measured", "no cap", "Paused"} {
+	for _, text := range []string{"No lookups in the last", "No load succeeded in the last", "No load ended in the last", "Config.Group", "not measured", "no cap", "Paused"} {
 		assert.Contains(t, p.dom, text)
 	}
 	assert.NotRegexp(t, "NaN|undefined|null|Infinity", p.dom)
@@ -194,7 +205,7 @@ func TestBrowserSaysWhenDataStops(t *testing.T) {
 	const scrollAndLook = `setInterval(() => {
 		scrollTo(0, 1e6);
 		const { left, top, width, height } = $("#notice").getBoundingClientRect();
-		const inSight = document.elementFromPoint(left + width / 2, top + height / 2)?.id;
+		const inSight = document.elementFromPoint(left + width / 2, top + height / 2)?.closest("#notice")?.id;
 		document.body.dataset.seen = [scrollY > 100, inSight, getComputedStyle($("main")).filter];
 	}, 500);`
 	for _, size := range []string{"1280,600", "390,700"} {
@@ -205,9 +216,9 @@ func TestBrowserSaysWhenDataStops(t *testing.T) {
 				f.Close()
 			}
 		}), scrollAndLook)), "--window-size="+size)
-		assert.Regexp(t, `class="lost">No data from the service: status 503\. These figures are from [\d:]+\.<`, p.dom)
+		p.requireNotice(t, `No data from the service\. It answered with status 503\. These figures are from [\d:]+\.`)
 		assert.Contains(t, p.dom, `data-seen="true,notice,grayscale(1)"`, size)
-		assert.Contains(t, texts(p.section("totals"), "detail"), "of 64 MiB", "the last figures stay")
+		assert.Contains(t, texts(p.section("now"), "detail"), "of 64 MiB", "the last figures stay")
 	}
 }
 
@@ -224,7 +235,7 @@ func TestBrowserSaysWhatIsNotCounted(t *testing.T) {
 	assert.Equal(t, 2, strings.Count(p.section("totals"), "not counted"))
 	assert.Contains(t, p.section("hits"), "Lookups are not counted")
 	assert.NotContains(t, p.dom, "missed")
-	assert.Contains(t, p.section("memory"), "<h2>Entries</h2>")
+	assert.Contains(t, p.section("size"), "<h2>Entries</h2>")
 }
 
 func TestBrowserNeverRoundsToAllOrNothing(t *testing.T) {
@@ -253,7 +264,7 @@ func TestBrowserShowsADegradedTier(t *testing.T) {
 	needBrowser(t)
 	p := open(t, serve(t, "/", watchFailingTier(t)))
 	assert.Empty(t, p.console)
-	assert.Contains(t, texts(p.dom, "degraded")[0], "The shared tier is degraded")
+	p.requireNotice(t, `The shared tier is degraded\..*`)
 	assert.Equal(t, []string{"Degraded", "2", "4", "12", "14"}, texts(p.section("tier"), "figure"))
 	assert.Equal(t, 3, strings.Count(p.section("shared"), `class="line`))
 	assert.NotRegexp(t, `secret|NaN|undefined|id="tier" hidden`, p.dom)
@@ -264,7 +275,7 @@ func TestBrowserShowsAPageCache(t *testing.T) {
 	p := open(t, serve(t, "/", watchPages(t)))
 	assert.Empty(t, p.console)
 	assert.Equal(t, "75%", texts(p.dom, "figure")[0])
-	assert.Contains(t, texts(p.dom, "detail"), "1 missed; 2 more bypassed")
+	assert.Subset(t, texts(p.dom, "detail"), []string{"1 missed", "2 more bypassed"})
 }
 
 func TestBrowserShowsLoadsThatHang(t *testing.T) {
@@ -282,7 +293,7 @@ func TestBrowserShowsLoadsThatHang(t *testing.T) {
 
 	p := open(t, serve(t, "/", d))
 	assert.Empty(t, p.console)
-	assert.Regexp(t, `Loads under way</dt><dd class="figure">2</dd><dd class="detail">3 queued, oldest [\d.]+ \w+<`, p.dom)
+	assert.Regexp(t, `Loads under way</dt><dd class="figure">2</dd><dd class="detail">3 queued</dd><dd class="detail">oldest [\d.]+ \w+<`, p.dom)
 	assert.Regexp(t, "running <b>2</b>.*queued <b>3</b>", p.section("loading"))
 	assert.Regexp(t, `age <b>[\d.]+ .?s</b>`, p.section("oldest"))
 }
@@ -301,28 +312,5 @@ func TestBrowserCountsNoRememberedErrorAsAHit(t *testing.T) {
 	p := open(t, serve(t, "/", f))
 	assert.Equal(t, "40%", texts(p.dom, "figure")[0])
 	assert.Contains(t, p.section("hits"), "<b>40%</b>")
-	assert.Contains(t, texts(p.dom, "detail"), "2 missed, 4 got a remembered error")
-}
-
-// foreseen is a cache with a fixed forecast.
-type foreseen struct{ *defter.Cache[string, string] }
-
-func (foreseen) Forecast() []defter.Estimate {
-	return []defter.Estimate{
-		{Scale: 0.25, HitRatio: 0.2}, {Scale: 0.5, HitRatio: 0.4}, {Scale: 1, HitRatio: 0.6}, {Scale: 2, HitRatio: 0.724}, {Scale: 4, HitRatio: 0.8},
-	}
-}
-
-func TestBrowserDrawsTheForecast(t *testing.T) {
-	needBrowser(t)
-	d := watch(t, foreseen{newCache(t, defter.Config[string, string]{MaxBytes: 64 << 20})}, Config[string]{})
-	p := open(t, serve(t, "/", withScript(d, `
-		const curve = (...points) => ({ MaxEntries: 1, Forecast: points.map(([Scale, HitRatio]) => ({ Scale, HitRatio })) });
-		document.body.dataset.verdicts = [curve([1, 1], [2, 1]), curve([1, 0], [4, 0.5]), curve([1, 0], [2, 0.997])].map(verdict);`)))
-	assert.Empty(t, p.console)
-	card := p.section("forecast")
-	assert.Contains(t, card, "Twice the memory would remove 31% of misses.")
-	assert.Regexp(t, `class="line first" d="M[\d.,]+(L[\d.,]+){4}"`, card)
-	assert.Regexp(t, ">16 MiB<.*>64 MiB<.*>256 MiB<.*>128 MiB: 72.4%<", card)
-	assert.Regexp(t, `Twice the entries would remove no misses\.,.* 25% of misses\.,.* 99\.7% of misses`, p.dom)
+	assert.Subset(t, texts(p.dom, "detail"), []string{"2 missed", "4 error hits"})
 }

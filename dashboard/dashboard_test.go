@@ -104,7 +104,7 @@ func TestEveryCounterOfStatsIsReducedToItsSpan(t *testing.T) {
 	for field, value := range reflect.ValueOf(&s).Elem().Fields() {
 		value.Set(reflect.ValueOf(7).Convert(field.Type))
 	}
-	assert.Equal(t, defter.Stats{Entries: 7, Negatives: 7, Bytes: 7, Loading: 7, Queued: 7, OldestLoad: 7}, since(s, s))
+	assert.Equal(t, defter.Stats{Entries: 7, Negatives: 7, Bytes: 7, Weight: 7, Loading: 7, Queued: 7, OldestLoad: 7}, since(s, s))
 }
 
 // The JSON's names are public, and a field renamed in Go would otherwise go unnoticed.
@@ -117,9 +117,10 @@ func TestJSONNames(t *testing.T) {
 		shape := regexp.MustCompile(`"Stats":\{[^}]*\}`).ReplaceAllString(f.json(), `"Stats":0`)
 		shape = regexp.MustCompile(`:("[^"]*"|\d+|true)|"`).ReplaceAllString(shape, "")
 		assert.Equal(t, "{Name,Interval,Time,Stats,MaxEntries,MaxBytes,"+
+			"Recent:{Time,Stats,MaxEntries,MaxBytes,Span},"+
 			"Samples:[{Time,Stats,MaxEntries,MaxBytes,Span,LoadP50,LoadP99,LoadMax}],"+
 			"SlowLoads:[{Time,Took,Outcome,KeyCount,Keys:[k]}],"+
-			"Misses:{Total,Exact,Groups:[{Name,Misses}]}}\n", shape)
+			"Misses:{Total,Exact,Groups:[{Name,Misses}]},ListSpan,StuckAfter,NoForecast}\n", shape)
 	})
 }
 
@@ -143,6 +144,7 @@ func TestTheListsForget(t *testing.T) {
 		pass(2 * time.Minute)
 		r = f.fetch()
 		assert.Len(t, r.Samples, maxSamples)
+		assert.Equal(t, 271*time.Second, r.ListSpan.Truncate(time.Second))
 		require.Len(t, r.SlowLoads, 1)
 		assert.Equal(t, []string{"new"}, r.SlowLoads[0].Keys)
 		assert.Equal(t, &misses{1, true, []group{{"new", 1}}}, r.Misses)

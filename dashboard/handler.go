@@ -15,6 +15,12 @@ var (
 	styleCSS string
 	//go:embed page/text.js
 	textJS string
+	//go:embed page/stats.js
+	statsJS string
+	//go:embed page/troubles.js
+	troublesJS string
+	//go:embed page/series.js
+	seriesJS string
 	//go:embed page/charts.js
 	chartsJS string
 	//go:embed page/forecast.js
@@ -24,7 +30,7 @@ var (
 	//go:embed page/app.js
 	appJS string
 
-	script = textJS + chartsJS + forecastJS + figuresJS + appJS
+	script = textJS + statsJS + troublesJS + seriesJS + chartsJS + forecastJS + figuresJS + appJS
 )
 
 // policy lets the page run its own script and style, and ask its own origin for data. Requiring

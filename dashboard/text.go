@@ -16,20 +16,30 @@ import (
 
 const maxTextBytes = 200
 
+// The outcomes of a load.
+const (
+	outcomeOK       = "ok"
+	outcomeNotFound = "not found"
+	outcomePanic    = "panic"
+	outcomeTimeout  = "timeout"
+	outcomeError    = "error"
+	outcomeStuck    = "stuck" // it has not ended
+)
+
 // outcome classifies a load in fixed words. An error's own text may quote a key or a value.
 func outcome(err error) string {
 	var panicked *defter.PanicError
 	switch {
 	case err == nil:
-		return "ok"
+		return outcomeOK
 	case errors.As(err, &panicked):
-		return "panic"
+		return outcomePanic
 	case errors.Is(err, defter.ErrNotFound):
-		return "not found"
+		return outcomeNotFound
 	case errors.Is(err, context.DeadlineExceeded):
-		return "timeout"
+		return outcomeTimeout
 	default:
-		return "error"
+		return outcomeError
 	}
 }
 

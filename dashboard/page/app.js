@@ -7,20 +7,19 @@ function draw() {
   if (!report) return;
   document.title = report.Name ? `${report.Name} · defter` : "defter";
   $("#name").textContent = report.Name;
-  drawTotals(report);
-  drawTier(report);
+  $("main").hidden = false;
+  drawFigures(report);
   drawLoads(report);
   drawGroups(report);
   drawCharts(report);
 }
 
-// setState says in the header whether the page is live. Anything else also gets a notice, which stays in
-// sight wherever the page is scrolled. Unchanged text is left alone, or a screen reader would repeat it.
-function setState(state, status, notice = "") {
-  for (const [node, text] of [[$("#status"), status], [$("#notice"), notice]]) {
-    node.className = text && state;
-    if (node.textContent !== text) node.textContent = text;
-  }
+// setState says in the header how things stand. Each [headline, detail] is a line of the notice, which stays in sight
+// wherever the page is scrolled. A screen reader speaks the status whenever it is written, so that has no figures.
+function setState(state, status, lines = []) {
+  if ($("#status").textContent !== status) $("#status").textContent = status;
+  $("#status").className = $("#notice").className = state;
+  $("#notice").replaceChildren(...lines.map(([headline, detail]) => html("p", "", html("b", "", headline), ` ${detail}`)));
 }
 
 // The data is at the page's own address, whatever that is. fetch refuses one with a password in it.
@@ -28,13 +27,19 @@ const source = Object.assign(new URL(location.href), { username: "", password: "
 source.searchParams.set("format", "json");
 $("#json").href = source;
 
+// fetchReport throws errors whose messages are fit to show.
 async function fetchReport() {
-  const response = await fetch(source, { signal: AbortSignal.timeout(5000) });
-  if (!response.ok) throw new Error(`status ${response.status}`);
-  return response.json();
+  const unanswered = (error) => {
+    throw new Error(error.name === "TimeoutError" ? "It gave no answer in 5 s." : "The connection failed.");
+  };
+  const response = await fetch(source, { signal: AbortSignal.timeout(5000) }).catch(unanswered);
+  if (!response.ok) throw new Error(`It answered with status ${response.status}.`);
+  const body = await response.json().catch((error) => (error.name === "SyntaxError" ? null : unanswered(error)));
+  if (!body?.Recent) throw new Error("Something else answered, such as a proxy or a login page. Try reloading.");
+  return body;
 }
 
-const shownSince = () => (report ? ` These figures are from ${clock(report.Time)}.` : "");
+const shownSince = () => (report ? `These figures are from ${clock(report.Time)}.` : "");
 
 async function refresh() {
   try {
@@ -42,11 +47,11 @@ async function refresh() {
     if (paused) return;
     report = fresh;
     draw();
-    if (report.Tier?.Degraded) setState("degraded", "Live", "The shared tier is degraded. This instance may serve old values.");
+    const lines = troubles(report);
+    if (lines.length > 0) setState("trouble", lines[0][0].replace(/\.$/, ""), lines);
     else setState("live", "Live");
   } catch (error) {
-    const cause = error.name === "TimeoutError" ? "no answer in 5 s" : error.message;
-    if (!paused) setState("lost", "Not live", `No data from the service: ${cause}.${shownSince()}`);
+    if (!paused) setState("lost", "Not live", [["No data from the service.", `${error.message} ${shownSince()}`]]);
   }
 }
 
@@ -58,13 +63,13 @@ async function poll() {
 $("#pause").onclick = ({ target }) => {
   paused = !paused;
   target.textContent = paused ? "Resume" : "Pause";
-  if (paused) setState("paused", "Paused", `Paused.${shownSince()}`);
+  if (paused) setState("paused", "Paused", [["Paused.", shownSince()]]);
   else refresh();
 };
 // A hidden page does not poll, so it must not look live when it is shown again.
 document.onvisibilitychange = () => {
   if (paused) return;
-  if (document.hidden) setState("paused", "Waiting", `Waiting for new data.${shownSince()}`);
+  if (document.hidden) setState("paused", "Waiting", [["Waiting for new data.", shownSince()]]);
   else refresh();
 };
 addEventListener("resize", draw);

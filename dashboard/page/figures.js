@@ -1,77 +1,96 @@
 // Figures and lists.
 
-// A tile is [name, figure, detail], and then true if it is bad news.
-function drawTiles(id, tiles) {
+// A tile is [name, figure, details], and then true if it is bad news. Each detail has a line to itself.
+function drawTiles(id, title, tiles) {
+  $(`#${id} h2`).textContent = title;
   $(`#${id} dl`).replaceChildren(
-    ...tiles.map(([name, figure, detail, bad]) =>
-      html("div", bad && "failed", html("dt", "", name), html("dd", "figure", figure), html("dd", "detail", detail)),
+    ...tiles.map(([name, figure, details, bad]) =>
+      html("div", bad && "failed", html("dt", "", name), html("dd", "figure", figure), ...details.map((d) => html("dd", "detail", d))),
     ),
   );
 }
 
+const shareText = (share) => (share === null ? "–" : percent(share));
+
 function lookupTiles({ Stats: s, DisableStats, Bypassed }) {
-  if (DisableStats) return [["Hit ratio", "–", notCounted], ["Lookups", "–", notCounted]];
-  const bypassed = Bypassed === undefined ? "" : `; ${count(Bypassed)} more bypassed`;
-  const errors = s.ErrorHits ? `, ${count(s.ErrorHits)} got a remembered error` : "";
-  const negative = Math.max(s.NegativeHits - s.ErrorHits, 0);
+  if (DisableStats) return ["Hit ratio", "Lookups"].map((name) => [name, "–", ["not counted", "(DisableStats)"]]);
+  const bypassed = Bypassed === undefined ? [] : [`${count(Bypassed)} more bypassed`];
   return [
-    ["Hit ratio", lookups(s) ? percent(hitRatio(s)) : "–", `${count(s.StaleHits)} stale, ${count(negative)} negative`],
-    ["Lookups", count(lookups(s)), `${count(s.Misses)} missed${errors}${bypassed}`],
+    ["Hit ratio", shareText(hitRatio(s)), [plural(staleHits(s), "stale hit"), plural(negativeHits(s), "negative hit")]],
+    ["Lookups", count(lookups(s)), [`${count(s.Misses)} missed`, plural(s.FallbackHits, "fallback"), plural(s.ErrorHits, "error hit"), ...bypassed]],
   ];
 }
 
-function drawTotals(report) {
-  const { Stats: s, MaxEntries, MaxBytes } = report;
-  const of = (cap, format) => (cap ? `of ${format(cap)}` : "no cap");
-  drawTiles("totals", [
-    ...lookupTiles(report),
-    ["Loads", count(s.Loads), `${count(s.LoadErrors)} failed, ${count(s.Coalesced)} coalesced`],
-    ["Loads under way", count(s.Loading), `${count(s.Queued)} queued${s.Loading ? `, oldest ${duration(s.OldestLoad)}` : ""}`],
-    ["Entries", count(s.Entries), `${of(MaxEntries, count)}, ${count(s.Negatives)} negative`],
-    s.Bytes || MaxBytes ? ["Memory", bytes(s.Bytes), of(MaxBytes, bytes)] : ["Memory", "–", "not measured"],
-    ["Evictions", count(s.Evictions), `${count(s.Expirations)} expired, ${count(s.Rejections)} refused`],
-  ]);
+// countTiles has the counters of a reading. Failures are bad news only if they are recent.
+function countTiles(reading, recent) {
+  const s = reading.Stats;
+  return [
+    ...lookupTiles(reading),
+    ["Loads", count(loads(s)), [`${count(s.Coalesced)} coalesced`]],
+    ["Failed loads", shareText(failedShare(s)), [plural(s.LoadErrors, "error"), `${count(s.AbandonedLoads)} abandoned`], recent && failedShare(s) >= alarming],
+    ["Evictions", count(s.Evictions), [`plus ${count(s.NegativeEvictions)} negative`, `${count(s.Expirations)} expired`, `${count(s.Rejections)} refused`]],
+  ];
 }
 
-function drawTier({ Tier: t }) {
-  $("#tier").hidden = !t;
-  if (!t) return;
-  drawTiles("tier", [
-    ["State", t.Degraded ? "Degraded" : "Healthy", `${count(t.Pending)} invalidations pending`, t.Degraded],
-    ["Shared hits", count(t.SharedHits), `${count(t.LeaseWaits)} waits for another instance`],
-    ["Loads", count(t.Loads), `${count(t.Unshared)} not shared`],
-    ["Errors", count(t.Errors), `${count(t.Unreadable)} unreadable records`],
-    ["Resyncs", count(t.Resyncs), "of the local cache"],
-  ]);
+function levelTiles(report) {
+  const s = report.Stats;
+  const of = ({ cap, format }) => (cap(report) ? `of ${format(cap(report))}` : "no cap");
+  const size = report.MaxWeight ? weight : memory;
+  return [
+    ["Loads under way", count(s.Loading), [`${count(s.Queued)} queued`, `oldest ${s.Loading ? duration(s.OldestLoad) : "–"}`], isStuck(report)],
+    ["Entries", count(s.Entries), [of(entries), `plus ${count(s.Negatives)} negative`]],
+    size.used(report) || size.cap(report) ? [size.title, size.format(size.used(report)), [of(size)]] : [size.title, "–", ["not measured"]],
+  ];
+}
+
+const tierTiles = (t) => [
+  ["Tier hits", count(t.SharedHits), [plural(t.LeaseWaits, "lease wait")]],
+  ["Tier loads", count(t.Loads), [`${count(t.Unshared)} not shared`]],
+  ["Tier errors", count(t.Errors), [`${count(t.Unreadable)} unreadable`]],
+  ["Resyncs", count(t.Resyncs), ["of the local cache"]],
+];
+
+function drawFigures(report) {
+  const { Recent: recent, Tier: tier } = report;
+  const last = windowOf(recent.Span);
+  drawTiles("recent", `Last ${last}`, countTiles(recent, true));
+  drawTiles("now", "Now", levelTiles(report));
+  drawTiles("totals", "Since the cache was made", [...countTiles(report, false), ...(tier ? tierTiles(tier) : [])]);
+  $("#tier").hidden = !tier;
+  if (!tier) return;
+  const state = ["State now", tier.Degraded ? "Degraded" : "Healthy", [plural(tier.Pending, "invalidation"), "pending"], tier.Degraded];
+  drawTiles("tier", `Shared tier, last ${last}`, [state, ...tierTiles(recent.Tier)]);
 }
 
 // drawList leaves unchanged rows alone, so that a key can be selected and copied.
-function drawList(id, rows, note) {
+function drawList(id, title, rows, note) {
+  $(`#${id} h2`).textContent = title;
   const body = $(`#${id} tbody`);
   const fresh = html("tbody", "", ...rows.map((cells) => html("tr", "", ...cells)));
   if (!fresh.isEqualNode(body)) body.replaceWith(fresh);
   $(`#${id} .note`).textContent = note;
 }
 
-function drawLoads({ SlowLoads: loads }) {
-  const rows = loads.map(({ Keys = [], KeyCount, Outcome, Time, Took }) => {
+function drawLoads({ SlowLoads: slowest, ListSpan }) {
+  const rows = slowest.map(({ Keys = [], KeyCount, Outcome, Time, Took }) => {
     const unseen = KeyCount - Keys.length;
-    const rest = Keys.length ? `and ${unseen} more` : `${unseen} ${unseen === 1 ? "key" : "keys"}`;
+    const rest = Keys.length ? `and ${unseen} more` : plural(unseen, "key");
     return [
-      html("td", "", ...Keys.map((key) => html("div", "key", key)), ...(unseen ? [html("div", "detail", rest)] : [])),
+      html("td", "", ...Keys.map((key) => html("div", "key", key)), ...(unseen ? [html("div", "detail", rest)] : []), KeyCount ? "" : "unknown"),
       html("td", Outcome === "ok" || Outcome === "not found" ? "" : "failed", Outcome),
-      html("td", "number optional", clock(Time)),
+      html("td", "number optional", Outcome === "stuck" ? "not yet" : clock(Time)),
       html("td", "number", duration(Took)),
     ];
   });
   let note = "";
-  if (loads.length === 0) note = "No recent loads.";
-  else if (!loads[0].Keys) note = "Keys are hidden. Config.ShowKeys shows them.";
-  drawList("loads", rows, note);
+  if (slowest.length === 0) note = `No load ended in the last ${windowOf(ListSpan)}.`;
+  else if (slowest.some((load) => load.KeyCount && !load.Keys)) note = "Keys are hidden. Config.ShowKeys shows them.";
+  drawList("loads", `Slowest loads, last ${windowOf(ListSpan)}`, rows, note);
 }
 
-function drawGroups({ Misses: misses }) {
-  if (!misses) return drawList("groups", [], "Set Config.Group to see which kinds of key miss.");
+function drawGroups({ Misses: misses, ListSpan }) {
+  const title = `Groups that miss most, last ${windowOf(ListSpan)}`;
+  if (!misses) return drawList("groups", title, [], "Set Config.Group to see which kinds of key miss.");
   const rows = misses.Groups.map(({ Name, Misses }) => {
     const bar = html("div");
     bar.style.width = `${(100 * Misses) / misses.Groups[0].Misses}%`;
@@ -83,5 +102,5 @@ function drawGroups({ Misses: misses }) {
     ];
   });
   const caveat = misses.Exact ? "" : " There were too many groups to count each exactly.";
-  drawList("groups", rows, `Recent misses: ${count(misses.Total)}.${caveat}`);
+  drawList("groups", title, rows, `All misses: ${count(misses.Total)}.${caveat}`);
 }

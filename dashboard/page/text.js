@@ -30,8 +30,17 @@ const inUnits = (units) => (n) => {
 };
 const byteUnits = ["B", "KiB", "MiB", "GiB", "TiB"].map((name, i) => [1024 ** i, name]);
 const bytes = inUnits(byteUnits);
-const duration = inUnits([[1, "ns"], [1e3, "µs"], [1e6, "ms"], [1e9, "s"], [60e9, "min"], [3600e9, "h"]]);
+const shortDuration = inUnits([[1, "ns"], [1e3, "µs"], [1e6, "ms"], [1e9, "s"]]);
 
-const lookups = (s) => s.Hits + s.Misses + s.NegativeHits + s.StaleHits;
-// hitRatio is Stats.HitRatio. A sample can catch an error hit before the lookup that it is part of.
-const hitRatio = (s) => (lookups(s) ? Math.max(lookups(s) - s.Misses - s.ErrorHits, 0) / lookups(s) : null);
+// duration counts as a clock does from a minute on: "1 min 40 s".
+function duration(ns) {
+  const seconds = Math.round(ns / 1e9);
+  if (seconds < 60) return shortDuration(ns);
+  const minutes = Math.floor(seconds / 60);
+  const parts = minutes < 60 ? [[minutes, "min"], [seconds % 60, "s"]] : [[Math.floor(minutes / 60), "h"], [minutes % 60, "min"]];
+  return parts.filter(([n]) => n > 0).map((part) => part.join(" ")).join(" ");
+}
+
+// windowOf names a span of time that figures cover. It drops the fraction of a second, which would flicker.
+const windowOf = (ns) => duration(ns < 1e9 ? ns : Math.floor(ns / 1e9) * 1e9);
+const plural = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;

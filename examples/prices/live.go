@@ -26,6 +26,7 @@ func serveDashboard(ctx context.Context, w io.Writer, port int) error {
 		TTL:         20 * time.Second,
 		NegativeTTL: 5 * time.Second,
 		Jitter:      0.5,
+		Forecast:    true,
 	})
 	if err != nil {
 		return err
