@@ -19,6 +19,7 @@ func TestEachPackageIsWithinTheBudget(t *testing.T) {
 		{root + "compat/localcache", "*localcache.Cache", "localcache.New(1<<20, 0)"},
 		{root + "compat/lru", "*lru.Cache[string, *Row]", "lru.New[string, *Row](100)"},
 		{root + "compat/lru/expirable", "*expirable.LRU[string, *Row]", "expirable.NewLRU[string, *Row](100, nil, 0), error(nil)"},
+		{root + "compat/ristretto", "*ristretto.Cache[[]byte, *Row]", "ristretto.NewCache(&ristretto.Config[[]byte, *Row]{})"},
 	} {
 		t.Run(path.Base(use.Import), func(t *testing.T) { Check(t, use) })
 	}
