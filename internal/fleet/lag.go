@@ -27,7 +27,7 @@ func (f *Follower) Vouch(at time.Time) { f.vouched.Store(&at) }
 // after it began, and is gone by the end of the next. So the source sees an even flow of reloads.
 func (f *Follower) BoundLag(lag time.Duration) {
 	period := min(lag, MaxLife) / 20 * 9
-	var swept time.Time // when the last sweep began
+	var swept time.Time // when the last complete sweep began
 	for f.Life.Err() == nil {
 		vouched := f.vouched.Load()
 		start := *vouched
@@ -38,10 +38,13 @@ func (f *Follower) BoundLag(lag time.Duration) {
 		if !Sleep(f.Life, time.Until(start)) || f.vouched.Load() != vouched {
 			continue
 		}
-		swept = time.Now()
+		began := time.Now()
 		f.Following.Store(false)
 		for !f.sweep(start, period, vouched) {
 			continue
+		}
+		if f.vouched.Load() == vouched { // or it was cut short, perhaps by a Vouch for a time long past
+			swept = began
 		}
 	}
 }

@@ -101,3 +101,20 @@ func TestVouchingKeepsL1AndEndsASweep(t *testing.T) {
 		require.InDelta(t, 52, local.Len(), 3)
 	})
 }
+
+// A follower that is far behind, as with a slow OnRemove, vouches often but for a time long past.
+func TestLateVouchingSparesNoValue(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		local, f := follow(t, defter.Config[int, time.Time]{})
+		began := time.Now()
+		for round := range 80 {
+			for key := range 100 {
+				loaded, err := local.GetOrLoad(t.Context(), key, loadNow)
+				require.NoError(t, err)
+				require.Less(t, time.Since(loaded), lag)
+			}
+			time.Sleep(lag / 20)
+			f.Vouch(began.Add(time.Duration(round)))
+		}
+	})
+}
