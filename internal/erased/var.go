@@ -49,7 +49,7 @@ func (p Ptr) Unsafe() unsafe.Pointer { return p.p }
 // never is false, which the compiler does not know.
 var never bool
 
-var sink unsafe.Pointer
+var sink unsafe.Pointer //nolint:unused // only the compiler looks at what is assigned to it
 
 // Lend returns p for a call through a function value or an interface, which would otherwise move the variable
 // to the heap. The function may keep a copy of the variable, but not p.
