@@ -13,6 +13,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -142,6 +143,60 @@ func TestS5EveryValueLeavesOnceInARace(t *testing.T) {
 			return true
 		}, 10*time.Second, time.Millisecond)
 	})
+}
+
+func TestS5EveryLoadedValueIsReportedOnce(t *testing.T) {
+	type cache = *Cache[int, int]
+	for name, tc := range map[string]struct {
+		cfg       Config[int, int]
+		meanwhile func(cache)
+		want      Cause
+	}{
+		"kept":        {want: Deleted}, // by Close
+		"set":         {meanwhile: func(c cache) { _ = c.Set(1, 0) }, want: Replaced},
+		"deleted":     {meanwhile: func(c cache) { c.Delete(1) }, want: Deleted},
+		"cleared":     {meanwhile: cache.Clear, want: Deleted},
+		"closed":      {meanwhile: func(c cache) { _ = c.Close() }, want: Deleted},
+		"timed out":   {cfg: Config[int, int]{LoadTimeout: time.Millisecond}, want: Deleted},
+		"just late":   {cfg: Config[int, int]{LoadTimeout: time.Second}, want: Deleted},
+		"too large":   {cfg: Config[int, int]{MaxWeight: 1, Size: func(int, int) int64 { return 2 }}, want: Deleted},
+		"Size panics": {cfg: Config[int, int]{MaxWeight: 1, Size: func(int, int) int64 { panic("no") }}, want: Deleted},
+	} {
+		t.Run(name, func(t *testing.T) {
+			bothModes(t, func(t *testing.T) {
+				eachLoad(t, func(t *testing.T, get way) {
+					var mu sync.Mutex
+					var causes []Cause
+					cfg := tc.cfg
+					cfg.MaxEntries, cfg.OnRemove = 10, func(_, value int, cause Cause) {
+						mu.Lock()
+						defer mu.Unlock()
+						if value == 7 {
+							causes = append(causes, cause)
+						}
+					}
+					c, db := mustNew(t, cfg), &database{delay: time.Second, row: 7}
+					answer := ask(func() (int, error) { return get(c, t.Context(), 1, db.load) })
+					if tc.meanwhile != nil {
+						tc.meanwhile(c)
+					}
+					pass(time.Minute)
+					<-answer
+					require.NoError(t, c.Close())
+					assert.Equal(t, []Cause{tc.want}, causes)
+				})
+			})
+		})
+	}
+}
+
+func TestS5AValueThatWasNotAskedForIsReported(t *testing.T) {
+	var removed []int
+	c := mustNew(t, Config[int, int]{MaxEntries: 10, OnRemove: func(key, _ int, _ Cause) { removed = append(removed, key) }})
+	values, err := c.GetOrLoadMany(t.Context(), []int{1}, func(context.Context, []int) (map[int]int, error) { return map[int]int{1: 1, 2: 2}, nil })
+	require.NoError(t, err)
+	assert.Equal(t, map[int]int{1: 1}, values)
+	assert.Equal(t, []int{2}, removed)
 }
 
 func TestS6ADroppedCacheIsCollected(t *testing.T) {
@@ -433,6 +488,40 @@ func TestL6StatsShowTheLoadsUnderWay(t *testing.T) {
 
 // The writer replaces keys in a small table, so that a new key often takes the place of one with a
 // similar hash. Readers wait for the key that comes next.
+func TestLoadsThatAreStuckOrGivenUpAreVisible(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, db := mustNew(t, Config[int, int]{MaxEntries: 10, InlineLoads: true}), &database{delay: time.Hour}
+		ctx, cancel := context.WithCancel(t.Context())
+		answer := ask(func() (int, error) { return c.GetOrLoad(ctx, 5, db.loadUntilDone) })
+		pass(3 * time.Second)
+		running := map[int]time.Duration{}
+		for key, took := range c.RunningLoads() {
+			running[key] = took
+		}
+		assert.Equal(t, map[int]time.Duration{5: 3 * time.Second}, running)
+		cancel()
+		require.ErrorIs(t, (<-answer).err, context.Canceled)
+		assert.Equal(t, Stats{Misses: 1, AbandonedLoads: 1}, c.Stats())
+	})
+}
+
+func TestGetEntryIsGetWithTheDeadline(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := mustNew(t, Config[int, int]{MaxEntries: 10, TTL: time.Minute, Sliding: true, StaleIfError: time.Hour})
+		var missed []int
+		c.Observe(Observer[int]{Miss: func(key int) { missed = append(missed, key) }})
+		require.NoError(t, c.Set(1, 2))
+		pass(time.Second)
+		e, ok := c.GetEntry(1)
+		assert.True(t, ok && e.Key == 1 && e.Value == 2 && e.ExpiresAt.Equal(time.Now().Add(time.Minute)), e)
+		pass(time.Minute)
+		e, ok = c.GetEntry(1)
+		assert.True(t, !ok && e == Entry[int, int]{})
+		assert.Equal(t, []int{1}, missed)
+		assert.InDelta(t, 0.5, c.Stats().HitRatio(), 0)
+	})
+}
+
 func TestS1AKeyThatWasFoundIsFoundAgain(t *testing.T) {
 	const held = 16
 	oversubscribe(t)

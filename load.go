@@ -103,8 +103,8 @@ func (c *Cache[K, V]) GetOrLoadWith(ctx context.Context, key K, load LoaderWith[
 // counts in Stats. Neither is called twice.
 //
 // MaxLoads and LoadTimeout do not hold quick, so it must bound its own waits; other callers of the key
-// wait for it no longer than LoadTimeout. A reload in the background skips it, so load alone must give
-// the right answer.
+// wait for it no longer than LoadTimeout. A reload in the background skips it, as does a load that
+// SoftTimeout applies to, so load alone must give the right answer.
 func (c *Cache[K, V]) GetOrLoadVia(ctx context.Context, key K, quick, load LoaderWith[K, V]) (Entry[K, V], error) {
 	if quick == nil || load == nil {
 		return Entry[K, V]{}, errNilLoader

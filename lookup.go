@@ -298,7 +298,10 @@ func (r *request) boardLocked(s *shard, l *lookup, key erased.Key, slot table.Sl
 		return
 	}
 	mode := flight.Detached
-	if r.e.cfg.inlineLoads && !r.detached && !r.isImpatient(l) {
+	switch {
+	case r.isImpatient(l):
+		r.quick = nil // the caller could not leave what runs on its own goroutine
+	case r.e.cfg.inlineLoads && !r.detached:
 		mode = flight.Inline
 	}
 	l.load = r.addLoadLocked(&r.own, mode, s, key, slot)

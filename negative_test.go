@@ -38,6 +38,30 @@ func TestL5AbsentKeysCannotFlushRealOnes(t *testing.T) {
 	})
 }
 
+func TestL5AbsentKeysUseFreeRoomAndGoFirst(t *testing.T) {
+	c := mustNew(t, Config[int, int]{MaxEntries: 10_000, NegativeTTL: time.Hour, InlineLoads: true})
+	load := func(_ context.Context, key int) (int, error) {
+		if key%2 != 0 {
+			return 0, ErrNotFound
+		}
+		return key, nil
+	}
+	for n := range 3 * 8000 {
+		_, _ = c.GetOrLoad(t.Context(), n%8000, load)
+	}
+	assert.EqualValues(t, 8000, c.Stats().Loads)
+
+	for n := range 5000 {
+		_, _ = c.GetOrLoad(t.Context(), -1-2*n, load)
+	}
+	fill(t, c, 10_000, 15_000, Options{})
+	stats := c.Stats()
+	assert.Equal(t, [...]any{9000, 1000, uint64(0), uint64(8000)}, [...]any{stats.Entries, stats.Negatives, stats.Evictions, stats.NegativeEvictions})
+	fill(t, c, 15_000, 16_000, Options{})
+	assert.Equal(t, 1000, c.Stats().Negatives, "they keep their tenth")
+	require.NoError(t, c.checkInvariants())
+}
+
 func TestL5ANegativeEntry(t *testing.T) {
 	eachWay(t, func(t *testing.T, get way) {
 		c := mustNew(t, Config[int, int]{MaxEntries: 20, NegativeTTL: time.Minute})
