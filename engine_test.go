@@ -127,12 +127,23 @@ func drawConfig[K comparable](t *rapid.T, row matrixRow) Config[K, item] {
 	cfg := Config[K, item]{
 		Policy: row.policy, MaxEntries: row.maxEntries, MaxBytes: row.maxBytes, Shards: row.shards, TTL: row.ttl, Sliding: row.sliding,
 	}
+	weighs := row.maxBytes != 0 && rapid.Bool().Draw(t, "MaxWeight in place of MaxBytes")
+	if weighs {
+		cfg.MaxBytes, cfg.MaxWeight = 0, row.maxBytes/entryOverhead
+	}
+	if cfg.MaxBytes != 0 || weighs && rapid.Bool().Draw(t, "Size") {
+		cfg.Size = func(_ K, value item) int64 { return value.Bytes }
+	}
 	if !row.plain {
 		cfg.RefreshBefore = offOr(4*time.Second, "RefreshBefore")
+		cfg.RefreshAfter = rapid.SampledFrom([]time.Duration{0, 0, 2 * time.Second, 8 * time.Second}).Draw(t, "RefreshAfter")
 		cfg.Forecast = rapid.IntRange(0, 3).Draw(t, "Forecast") == 3
 	}
 	cfg.StaleWhileRevalidate = offOr(3*time.Second, "StaleWhileRevalidate")
 	cfg.StaleIfError = offOr(5*time.Second, "StaleIfError")
+	if cfg.StaleIfError != 0 {
+		cfg.SoftTimeout = offOr(100*time.Millisecond, "SoftTimeout")
+	}
 	cfg.NegativeTTL, cfg.ErrorBackoff = 3*time.Second, 4*time.Second
 	cfg.ExactClock = rapid.Bool().Draw(t, "ExactClock")
 	cfg.InlineLoads = rapid.Bool().Draw(t, "InlineLoads")

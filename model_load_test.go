@@ -142,6 +142,7 @@ type loadedKey struct {
 	waits    bool // for the answer
 	absence  bool // "not found" was remembered when the call began
 	fallback bool // a stale value could answer when the call began
+	gaveUp   bool // and did, at SoftTimeout
 
 	want    *record // what the caller gets: a value or an error
 	stale   bool
@@ -150,8 +151,20 @@ type loadedKey struct {
 
 func (k *loadedKey) serve(r *record) { k.want, k.stale, k.expires = r, !r.live(), r.deadline }
 
+// drawAgedKey favours the keys that are stale, due for a reload or remembered as failures, which chance seldom finds.
+func (m *machine[K]) drawAgedKey(t *rapid.T) int {
+	key, aged := m.drawKey(t), rapid.Bool().Draw(t, "aged")
+	for i := range modelKeys {
+		next := (key + i) % modelKeys
+		if r := m.records[next]; aged && (m.servable(r) && (!r.live() || r.due()) || m.failures[next].live()) {
+			return next
+		}
+	}
+	return key
+}
+
 func (m *machine[K]) load(t *rapid.T, method loadMethod[K]) {
-	keys := []int{m.drawKey(t)}
+	keys := []int{m.drawAgedKey(t)}
 	if method.bulk {
 		keys = append(keys, rapid.SliceOfN(anyKey, 0, 4).Draw(t, "more keys")...)
 	}
@@ -178,6 +191,9 @@ func (m *machine[K]) load(t *rapid.T, method loadMethod[K]) {
 	}
 	if !method.via {
 		require.Equal(t, len(p.pauses), m.cache.Stats().Loading, "loads under way")
+	}
+	if m.cfg.SoftTimeout != 0 && !p.hasEnded() {
+		p.atSoftTimeout = func() { m.giveUp(t, keys, model) }
 	}
 	if len(p.pauses) > 0 {
 		m.meanwhile(t)
@@ -230,12 +246,11 @@ func (m *machine[K]) lookUp(t *rapid.T, key int, k *loadedKey, method loadMethod
 		k.waits = true
 	case k.absence:
 		k.want = failure
-		due := !failure.reloadAt.IsZero() && !time.Now().Before(failure.reloadAt)
-		require.Equal(t, due, k.asked, "whether the absence of key %d was reloaded", key)
+		require.Equal(t, failure.due(), k.asked, "whether the absence of key %d was reloaded", key)
 	case r.live():
 		m.use(r)
 		k.serve(r)
-		due := !r.reloadAt.IsZero() && !time.Now().Before(r.reloadAt)
+		due := r.due()
 		require.True(t, !k.asked || due, "key %d was reloaded too soon", key)
 		require.True(t, k.asked || !due || failure.live() || time.Now().Before(r.paused), "key %d is due, and was not reloaded", key)
 	case r.within(m.cfg.StaleWhileRevalidate):
@@ -252,6 +267,20 @@ func (m *machine[K]) lookUp(t *rapid.T, key int, k *loadedKey, method loadMethod
 	}
 }
 
+// giveUp models SoftTimeout. A caller who must wait for one key gets the loader's answer for those that are left.
+func (m *machine[K]) giveUp(t *rapid.T, keys []int, model map[int]*loadedKey) {
+	stays := slices.ContainsFunc(keys, func(key int) bool { return model[key].waits && !model[key].fallback })
+	for _, key := range keys {
+		k, r := model[key], m.records[key]
+		stays = stays || k.waits && !r.within(m.cfg.StaleIfError)
+		if k.waits && !stays {
+			k.serve(r)
+			k.gaveUp = true
+		}
+	}
+	require.Equal(t, !stays, m.pending.hasEnded(), "whether the caller left at SoftTimeout")
+}
+
 // land lets one call of the loader return, and models what the cache makes of its answers.
 func (m *machine[K]) land(t *rapid.T, pause *userPause, model map[int]*loadedKey, method loadMethod[K]) {
 	rejections := m.cache.Stats().Rejections
@@ -266,7 +295,7 @@ func (m *machine[K]) land(t *rapid.T, pause *userPause, model map[int]*loadedKey
 		if m.cfg.LearnCosts && (method.plain || r.cost == 0) {
 			r.cost = max(1, time.Since(m.pending.began)/time.Duration(len(pause.keys)))
 		}
-		if k.waits {
+		if k.waits && !k.gaveUp {
 			k.serve(r)
 			k.stale = false
 		}
@@ -313,8 +342,9 @@ func (m *machine[K]) recordOf(a Loaded[item], method loadMethod[K]) *record {
 	}
 	if !method.plain {
 		negative.deadline = earlier(negative.deadline, r.notAfter)
+		negative.refreshAfter = r.refreshAfter
 	}
-	m.planReload(negative)
+	m.planFirstReload(negative)
 	return negative
 }
 
@@ -323,6 +353,9 @@ func (m *machine[K]) remember(key int, failure *record) {
 		m.drop(key, Deleted)
 	} else if r := m.records[key]; r != nil {
 		r.paused, m.written = failure.deadline, key // the failure must not evict the value that may yet be served
+		if !r.reloadAt.IsZero() && !r.withinAt(r.paused, 0) {
+			r.reloadAt = earlier(r.reloadAt, r.paused) // it would be stale by then, and stays due if it slides
+		}
 	}
 	delete(m.failures, key)
 	// Under a cap of ten, failures use only free room.
@@ -418,6 +451,8 @@ type pendingCall struct {
 	began time.Time
 	ended chan struct{}
 
+	atSoftTimeout func() // for Wait to call; nil if there is none to come
+
 	mu     sync.Mutex
 	pauses []*userPause // guarded by mu
 
@@ -465,6 +500,10 @@ func (m *machine[K]) meanwhile(t *rapid.T) {
 		commands[names.Draw(t, "meanwhile")](t)
 		m.Check(t)
 	}
+	if m.pending.atSoftTimeout != nil && rapid.Bool().Draw(t, "slow") {
+		m.Wait(t)
+		m.Check(t)
+	}
 }
 
 // release lets the paused code return, and waits for what follows from it.
@@ -481,11 +520,16 @@ func (m *machine[K]) finish(t *rapid.T) {
 }
 
 func (m *machine[K]) end(t *rapid.T) {
+	require.True(t, m.pending.hasEnded(), "the call has not returned")
+	m.pending = nil
+}
+
+func (p *pendingCall) hasEnded() bool {
 	select {
-	case <-m.pending.ended:
-		m.pending = nil
+	case <-p.ended:
+		return true
 	default:
-		t.Fatalf("the call has not returned")
+		return false
 	}
 }
 

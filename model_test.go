@@ -1,6 +1,7 @@
 package defter
 
 import (
+	"cmp"
 	"errors"
 	"maps"
 	"slices"
@@ -24,22 +25,26 @@ type item struct {
 
 // A record is what the model knows of a key.
 type record struct {
-	value    item
-	err      error         // in place of a value, for a load that failed
-	deadline time.Time     // zero: never
-	ttl      time.Duration // its own, which a plain reload keeps; 0: Config.TTL
-	exact    bool          // its deadline is an ExpiresAt
-	slide    time.Duration
-	reloadAt time.Time // when RefreshBefore has it reloaded; zero: never
-	notAfter time.Time // zero: none
-	cost     time.Duration
-	pinned   bool
-	tags     []string
-	used     int       // the step that last used it
-	paused   time.Time // until when a failed load holds off reloads, even if that failure is evicted
+	value        item
+	err          error         // in place of a value, for a load that failed
+	deadline     time.Time     // zero: never
+	ttl          time.Duration // its own, which a plain reload keeps; 0: Config.TTL
+	exact        bool          // its deadline is an ExpiresAt
+	slide        time.Duration
+	reloadAt     time.Time     // from when a loading hit reloads it; zero: never
+	refreshAfter time.Duration // its own
+	weight       int64         // its own
+	notAfter     time.Time     // zero: none
+	cost         time.Duration
+	pinned       bool
+	tags         []string
+	used         int       // the step that last used it
+	paused       time.Time // until when a failed load holds off reloads, even if that failure is evicted
 }
 
 func (r *record) live() bool { return r.within(0) }
+
+func (r *record) due() bool { return !r.reloadAt.IsZero() && !time.Now().Before(r.reloadAt) }
 
 func (r *record) within(window time.Duration) bool {
 	return r.withinAt(time.Now(), window)
@@ -89,11 +94,14 @@ type machine[K comparable] struct {
 	pending  *pendingCall    // the load, save or Restore under way, if any
 	serial   int
 
+	weights map[item]int64 // of every value that was stored
+
 	callbacks sync.Mutex // orders the writes to left, since sweeps and loads have goroutines of their own
 
 	// Of the present step, which checkDepartures ends.
 	step     int
 	before   Stats
+	added    int64          // the weight that it stored
 	leaving  map[item]Cause // what it must report
 	left     []departure    // what it did report
 	written  int            // the key that it stored, or -1
@@ -102,7 +110,7 @@ type machine[K comparable] struct {
 }
 
 func newMachine[K comparable](t *rapid.T, row matrixRow, keys numbering[K]) *machine[K] {
-	m := &machine[K]{keys: keys, hashMask: row.hashMask, written: -1}
+	m := &machine[K]{keys: keys, hashMask: row.hashMask, weights: map[item]int64{}, written: -1}
 	m.records, m.failures, m.leaving = map[int]*record{}, map[int]*record{}, map[item]Cause{}
 	cfg := drawConfig[K](t, row)
 	if !row.plain && rapid.IntRange(0, 2).Draw(t, "OnRemove") < 2 {
@@ -111,9 +119,6 @@ func newMachine[K comparable](t *rapid.T, row matrixRow, keys numbering[K]) *mac
 			defer m.callbacks.Unlock()
 			m.left = append(m.left, departure{keys.number(key), value, cause})
 		}
-	}
-	if cfg.MaxBytes != 0 {
-		cfg.Size = func(_ K, value item) int64 { return value.Bytes }
 	}
 	m.open(t, cfg)
 	return m
@@ -138,6 +143,9 @@ var (
 			Pinned:  rapid.IntRange(0, 3).Draw(t, "Pinned") == 3,
 			Tags:    rapid.SliceOfN(anyTag, 0, 3).Draw(t, "Tags"),
 			Cost:    rapid.SampledFrom([]time.Duration{0, 0, time.Microsecond, time.Second}).Draw(t, "Cost"),
+
+			RefreshAfter: rapid.SampledFrom([]time.Duration{0, 0, 0, 1, 2 * time.Second, time.Minute}).Draw(t, "own RefreshAfter"),
+			Weight:       rapid.SampledFrom([]int64{0, 0, 0, 0, 1, 3, 10, 400, 1 << 19}).Draw(t, "Weight"),
 		}
 		if rapid.IntRange(0, 4).Draw(t, "exact") == 4 {
 			opts.ExpiresAt = time.Now().Add(time.Duration(rapid.IntRange(-7, 7).Draw(t, "ExpiresAt")) * time.Second)
@@ -164,25 +172,67 @@ func (m *machine[K]) nextID() int {
 
 func (m *machine[K]) newItem(t *rapid.T) item {
 	share := rapid.SampledFrom([]float64{0, 0, 0.01, 0.05, 0.3, 0.5, 1.1}).Draw(t, "share")
-	return item{m.nextID(), int64(share * float64(m.cfg.MaxBytes))}
+	return item{m.nextID(), int64(share * float64(m.maxSize()))}
 }
 
 func (m *machine[K]) newRecord(value item, opts Options) *record {
 	r := &record{value: value, notAfter: opts.NotAfter, cost: opts.Cost, pinned: opts.Pinned, tags: opts.Tags}
+	r.refreshAfter, r.weight = opts.RefreshAfter, opts.Weight
 	if opts.ExpiresAt.IsZero() {
 		m.startLife(r, opts.TTL, opts.Sliding || m.cfg.Sliding)
 	} else {
 		r.exact = true
 		r.setDeadline(opts.ExpiresAt)
 	}
-	m.planReload(r)
+	m.planFirstReload(r)
 	return r
+}
+
+// maxSize returns MaxBytes or MaxWeight.
+func (m *machine[K]) maxSize() int64 { return m.cfg.MaxBytes + m.cfg.MaxWeight }
+
+// sizeOf returns the record's weight under MaxWeight, and otherwise the most bytes that it may be charged.
+func (m *machine[K]) sizeOf(r *record) int64 {
+	switch {
+	case m.cfg.MaxWeight == 0:
+		return cmp.Or(r.weight, r.value.Bytes) + entryOverhead
+	case m.cfg.Size == nil:
+		return cmp.Or(r.weight, 1)
+	default:
+		return cmp.Or(r.weight, r.value.Bytes)
+	}
+}
+
+// weight returns that of all the values.
+func (m *machine[K]) weight() (sum int64) {
+	for _, r := range m.records {
+		sum += m.sizeOf(r)
+	}
+	return sum
+}
+
+// keptWeight returns the weight that a new value takes over from the record.
+func (m *machine[K]) keptWeight(r *record) int64 {
+	if m.cfg.Size != nil {
+		return 0
+	}
+	return r.weight
+}
+
+// planFirstReload is for a record that is written now.
+func (m *machine[K]) planFirstReload(r *record) {
+	if after := cmp.Or(r.refreshAfter, m.cfg.RefreshAfter); after != 0 {
+		r.reloadAt = time.Now().Add(after)
+	}
+	m.planReload(r)
 }
 
 // planReload follows any new deadline but a slide's. It never puts off a reload.
 func (m *machine[K]) planReload(r *record) {
 	if m.cfg.RefreshBefore == 0 || r.deadline.IsZero() {
-		r.reloadAt = time.Time{}
+		if r.refreshAfter == 0 && m.cfg.RefreshAfter == 0 {
+			r.reloadAt = time.Time{}
+		}
 		return
 	}
 	at := r.deadline.Add(-m.cfg.RefreshBefore)
@@ -216,7 +266,10 @@ func (m *machine[K]) inherited(key int) Options {
 	if !m.servable(r) {
 		return Options{}
 	}
-	return Options{TTL: r.ttl, Sliding: r.slide != 0, Pinned: r.pinned, Tags: r.tags, Cost: r.cost, NotAfter: r.notAfter}
+	return Options{
+		TTL: r.ttl, Sliding: r.slide != 0, Pinned: r.pinned, Tags: r.tags, Cost: r.cost, NotAfter: r.notAfter,
+		RefreshAfter: r.refreshAfter, Weight: m.keptWeight(r),
+	}
 }
 
 // retention is how long past its deadline a value may be served.
@@ -232,8 +285,18 @@ func (m *machine[K]) protected(r *record) bool {
 }
 
 // tight reports whether the cache may lack free room for n more keys.
-func (m *machine[K]) tight(n int) bool {
-	return m.cfg.MaxBytes != 0 || m.cfg.MaxEntries > 0 && len(m.records)+len(m.failures)+n > m.cfg.MaxEntries
+func (m *machine[K]) tight(n int) bool { return m.maxSize() != 0 || m.lacksEntries(n) }
+
+func (m *machine[K]) lacksEntries(n int) bool {
+	return m.cfg.MaxEntries > 0 && len(m.records)+len(m.failures)+n > m.cfg.MaxEntries
+}
+
+// tightFor is tight for one record. It is exact under MaxWeight, unless failures weigh too.
+func (m *machine[K]) tightFor(r *record) bool {
+	if m.cfg.MaxWeight == 0 || len(m.failures) > 0 {
+		return m.tight(1)
+	}
+	return m.lacksEntries(1) || m.weight()+m.sizeOf(r) > m.cfg.MaxWeight
 }
 
 func (m *machine[K]) use(r *record) {
@@ -266,7 +329,9 @@ func (m *machine[K]) store(key int, r *record) {
 		m.leaving[r.value] = Expired
 		return
 	}
-	m.mayEvict = m.mayEvict || m.tight(1)
+	m.mayEvict = m.mayEvict || m.tightFor(r)
+	m.weights[r.value] = m.sizeOf(r)
+	m.added += m.sizeOf(r)
 	m.records[key], m.written, r.used = r, key, m.step
 }
 
@@ -274,8 +339,8 @@ func (m *machine[K]) store(key int, r *record) {
 // same step may have stored first.
 func (m *machine[K]) refusals(key int, r *record, others ...*record) error {
 	var allowed []error
-	entries, bytes := 1, r.value.Bytes+entryOverhead+m.cache.engine.capacity.aside // the forecast's room is not for entries
-	if m.cfg.MaxBytes != 0 && bytes > m.cfg.MaxBytes {
+	entries, size := 1, m.sizeOf(r)+m.cache.engine.capacity.aside // the forecast's room is not for entries
+	if m.maxSize() != 0 && size > m.maxSize() {
 		allowed = append(allowed, ErrTooLarge)
 	}
 	for k, other := range m.records {
@@ -285,10 +350,10 @@ func (m *machine[K]) refusals(key int, r *record, others ...*record) error {
 	}
 	for _, other := range others {
 		if other != r && m.protected(other) && m.servable(other) {
-			entries, bytes = entries+1, bytes+other.value.Bytes+entryOverhead
+			entries, size = entries+1, size+m.sizeOf(other)
 		}
 	}
-	if m.cfg.MaxEntries > 0 && entries > m.cfg.MaxEntries || m.cfg.MaxBytes != 0 && bytes > m.cfg.MaxBytes {
+	if m.cfg.MaxEntries > 0 && entries > m.cfg.MaxEntries || m.maxSize() != 0 && size > m.maxSize() {
 		allowed = append(allowed, ErrFull)
 	}
 	return errors.Join(allowed...)
@@ -306,6 +371,10 @@ func (m *machine[K]) Check(t *rapid.T) {
 	require.LessOrEqual(t, stats.Negatives, len(m.failures), "a failure is remembered that should be forgotten")
 	require.True(t, m.cfg.MaxEntries <= 0 || stats.Entries+stats.Negatives <= m.cfg.MaxEntries, "over MaxEntries")
 	require.True(t, m.cfg.MaxBytes == 0 || stats.Bytes <= m.cfg.MaxBytes, "over MaxBytes")
+	if m.cfg.MaxWeight != 0 {
+		require.Equal(t, m.weight()+m.cache.engine.capacity.negatives.Used.Bytes.Load(), stats.Weight, "Stats.Weight")
+		require.LessOrEqual(t, stats.Weight, m.cfg.MaxWeight)
+	}
 	if stats.Negatives == 0 {
 		clear(m.failures)
 	}
@@ -375,10 +444,12 @@ func (m *machine[K]) checkDepartures(t *rapid.T) {
 		m.noteGone()
 	}
 	want := m.before
+	want.WeightAdded += uint64(m.added)
 	for _, d := range m.left {
 		switch d.cause {
 		case Evicted:
 			want.Evictions++
+			want.WeightEvicted += uint64(m.weights[d.value])
 		case Expired:
 			want.Expirations++
 		}
@@ -401,10 +472,14 @@ func (m *machine[K]) checkDepartures(t *rapid.T) {
 	if !m.unseenEvictions() {
 		require.Equal(t, want.Evictions, m.before.Evictions, "Stats.Evictions")
 		require.Equal(t, want.Expirations, m.before.Expirations, "Stats.Expirations")
+		if m.cfg.MaxWeight != 0 {
+			require.Equal(t, want.WeightAdded, m.before.WeightAdded, "Stats.WeightAdded")
+			require.Equal(t, want.WeightEvicted, m.before.WeightEvicted, "Stats.WeightEvicted")
+		}
 	}
 	m.callbacks.Lock()
 	defer m.callbacks.Unlock()
-	m.left, m.written, m.several, m.mayEvict = nil, -1, false, false
+	m.left, m.added, m.written, m.several, m.mayEvict = nil, 0, -1, false, false
 	m.step++
 }
 
@@ -418,6 +493,9 @@ func (m *machine[K]) checkVictim(t *rapid.T, key int, victim *record) {
 		return
 	}
 	require.NotEqual(t, m.written, key, "a key was its own victim")
+	negatives := m.cache.engine.capacity.negatives.Used.Load()
+	overShare := m.cfg.MaxEntries > 0 && negatives.Entries > int64(m.cfg.MaxEntries/10) || m.maxSize() != 0 && negatives.Bytes > m.maxSize()/10
+	require.False(t, overShare, "key %d was evicted before the negative entries beyond their tenth", key)
 	for k, other := range m.records {
 		if m.cfg.Shards > 1 || k == m.written || m.protected(other) || !other.live() {
 			continue

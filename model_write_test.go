@@ -2,12 +2,12 @@ package defter
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"io"
 	"maps"
 	"slices"
-	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -82,7 +82,7 @@ func (m *machine[K]) Update(t *rapid.T) {
 		if found {
 			require.Equal(t, old.value, was)
 			*r = *old
-			r.value = value
+			r.value, r.weight = value, m.keptWeight(old)
 		}
 		return value, writes
 	})
@@ -105,21 +105,35 @@ func (m *machine[K]) Touch(t *rapid.T) {
 	}
 }
 
-func (m *machine[K]) Get(t *rapid.T) { m.get(t, m.drawKey(t)) }
+func (m *machine[K]) Get(t *rapid.T) { m.get(t, m.drawKey(t), m.cache.Get) }
+
+func (m *machine[K]) GetEntry(t *rapid.T) {
+	key := m.drawKey(t)
+	var e Entry[K, item]
+	m.get(t, key, func(key K) (_ item, ok bool) {
+		e, ok = m.cache.GetEntry(key)
+		return e.Value, ok
+	})
+	if r := m.records[key]; r.live() {
+		require.True(t, e.Key == m.keys[key] && e.ExpiresAt.Equal(r.deadline) && !e.Stale, "got %+v; want it until %v", e, r.deadline)
+	} else {
+		require.Zero(t, e)
+	}
+}
 
 // Scan gets a run of keys, each twice, since the second hit on an entry can take a shorter path.
 func (m *machine[K]) Scan(t *rapid.T) {
 	first := anyKey.Draw(t, "first")
 	for key := first; key < first+fillKeys; key++ {
-		m.get(t, key)
-		m.get(t, key)
+		m.get(t, key, m.cache.Get)
+		m.get(t, key, m.cache.Get)
 		m.step++
 	}
 }
 
-func (m *machine[K]) get(t *rapid.T, key int) {
+func (m *machine[K]) get(t *rapid.T, key int, get func(K) (item, bool)) {
 	want := m.cache.Stats()
-	value, ok := m.cache.Get(m.keys[key])
+	value, ok := get(m.keys[key])
 	r := m.records[key]
 	require.Equal(t, r.live(), ok)
 	if ok {
@@ -212,6 +226,9 @@ func (m *machine[K]) Resize(t *rapid.T) {
 	want := m.cfg
 	var err error
 	switch {
+	case m.cfg.MaxWeight != 0 && (m.cfg.MaxEntries == 0 || rapid.Bool().Draw(t, "the weight")):
+		want.MaxWeight = rapid.SampledFrom([]int64{1, 5, 10, 30, 500, 2000}).Draw(t, "weight")
+		err = m.cache.SetMaxWeight(want.MaxWeight)
 	case m.cfg.MaxEntries != 0:
 		want.MaxEntries = rapid.IntRange(1, 30).Draw(t, "entries")
 		err = m.cache.SetMaxEntries(want.MaxEntries)
@@ -230,18 +247,26 @@ func (m *machine[K]) Resize(t *rapid.T) {
 	}
 	require.Equal(t, m.cfg.MaxEntries, m.cache.Config().MaxEntries)
 	require.Equal(t, m.cfg.MaxBytes, m.cache.Config().MaxBytes)
+	require.Equal(t, m.cfg.MaxWeight, m.cache.Config().MaxWeight)
 }
 
 func (m *machine[K]) Wait(t *rapid.T) {
-	time.Sleep(rapid.SampledFrom([]time.Duration{1, 100 * time.Millisecond, 2*time.Second - 1, 2 * time.Second, 7 * time.Second}).Draw(t, "for"))
-	synctest.Wait()
+	end := time.Now().Add(rapid.SampledFrom([]time.Duration{1, 100 * time.Millisecond, 2*time.Second - 1, 2 * time.Second, 7 * time.Second}).Draw(t, "for"))
+	if p := m.pending; p != nil && p.atSoftTimeout != nil && !end.Before(p.began.Add(m.cfg.SoftTimeout)) {
+		pass(time.Until(p.began.Add(m.cfg.SoftTimeout)) - 1)
+		require.False(t, p.hasEnded(), "the caller left before SoftTimeout")
+		pass(1)
+		p.atSoftTimeout()
+		p.atSoftTimeout = nil
+	}
+	pass(time.Until(end))
 }
 
-// scratchCache returns a cache with no cap, and the TTL and windows of the machine's.
+// scratchCache returns a cache that keeps every value and weight, with the times of the machine's.
 func (m *machine[K]) scratchCache(t *rapid.T) *Cache[K, item] {
 	c, err := New(Config[K, item]{
-		MaxEntries: Unlimited, Shards: 1, TTL: m.cfg.TTL, Sliding: m.cfg.Sliding,
-		RefreshBefore: m.cfg.RefreshBefore, StaleIfError: m.retention(),
+		MaxWeight: 1 << 40, Shards: 1, TTL: m.cfg.TTL, Sliding: m.cfg.Sliding,
+		RefreshBefore: m.cfg.RefreshBefore, RefreshAfter: m.cfg.RefreshAfter, StaleIfError: m.retention(),
 	})
 	require.NoError(t, err)
 	return c
@@ -279,6 +304,12 @@ func (m *machine[K]) Restore(t *rapid.T) {
 	other := &machine[K]{cfg: m.cfg}
 	if m.cfg.TTL != 0 {
 		other.cfg.TTL = rapid.SampledFrom([]time.Duration{m.cfg.TTL, 0, time.Minute}).Draw(t, "the donor's TTL")
+	}
+	if m.cfg.RefreshAfter != 0 {
+		other.cfg.RefreshAfter = rapid.SampledFrom([]time.Duration{m.cfg.RefreshAfter, 0, time.Minute}).Draw(t, "the donor's RefreshAfter")
+		if other.cfg.RefreshAfter == 0 {
+			other.cfg.RefreshBefore = 0 // so that the snapshot says nothing of reloads
+		}
 	}
 	donor, records := other.scratchCache(t), map[int]*record{}
 	for _, key := range rapid.SliceOfN(anyKey, 0, 6).Draw(t, "keys") {
@@ -332,6 +363,12 @@ func (m *machine[K]) adopt(r record) *record {
 	if r.ttl == 0 && !r.exact && m.cfg.TTL != 0 {
 		r.setDeadline(earlier(r.deadline, time.Now().Add(m.cfg.TTL)))
 		r.slide = min(r.slide, m.cfg.TTL)
+	}
+	if after := cmp.Or(r.refreshAfter, m.cfg.RefreshAfter); after != 0 {
+		if r.reloadAt.IsZero() { // its age is not known
+			r.reloadAt = time.Now()
+		}
+		r.reloadAt = earlier(r.reloadAt, time.Now().Add(after))
 	}
 	m.planReload(&r)
 	return &r

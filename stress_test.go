@@ -19,21 +19,22 @@ import (
 )
 
 // TestStress has far more goroutines than cores call every method at once. It checks what holds in
-// any order: a value belongs to its key and leaves once, a write is never undone, the caps hold, no
-// call fails without cause, and none hangs. The clock is synctest's, so the work is the same on a
-// slow machine.
+// any order: a value belongs to its key, each that is stored or loaded leaves once, a write is never
+// undone, the caps hold, no call fails without cause, and none hangs. The clock is synctest's, so the
+// work is the same on a slow machine.
 func TestStress(t *testing.T) {
 	oversubscribe(t)
 	eachSeed(t, func(t *testing.T, seed uint64) {
-		for policy, cfg := range []Config[int, stressValue]{
-			Adaptive:    {MaxBytes: 1 << 20, Shards: 4, LearnCosts: true},
-			LRU:         {MaxEntries: 200, Sliding: true},
-			LFU:         {MaxEntries: 200, Shards: 16, Jitter: 0.5},
-			VolatileLRU: {MaxEntries: 500, MaxBytes: 1 << 20, Shards: 2},
-			VolatileTTL: {MaxBytes: 256 << 10},
-			NoEviction:  {MaxEntries: Unlimited},
+		const soft, age = 50 * time.Millisecond, time.Second / 4
+		for _, cfg := range []Config[int, stressValue]{
+			{Policy: Adaptive, MaxBytes: 1 << 20, Shards: 4, LearnCosts: true, SoftTimeout: soft},
+			{Policy: Adaptive, MaxWeight: 1500, Shards: 4, RefreshAfter: age, SoftTimeout: soft},
+			{Policy: LRU, MaxEntries: 200, Sliding: true, RefreshAfter: age},
+			{Policy: LFU, MaxEntries: 200, MaxWeight: 1000, Shards: 16, Jitter: 0.5},
+			{Policy: VolatileLRU, MaxEntries: 500, MaxBytes: 1 << 20, Shards: 2, RefreshAfter: age},
+			{Policy: VolatileTTL, MaxBytes: 256 << 10},
+			{Policy: NoEviction, MaxEntries: Unlimited, SoftTimeout: soft},
 		} {
-			cfg.Policy = Policy(policy)
 			t.Run(cfg.Policy.String(), func(t *testing.T) {
 				bothModes(t, func(t *testing.T) { synctest.Test(t, func(t *testing.T) { runStress(t, cfg, seed) }) })
 			})
@@ -43,7 +44,7 @@ func TestStress(t *testing.T) {
 
 const (
 	stressClients    = 500
-	stressSharedKeys = 300 // each client also has a key of its own, after these
+	stressSharedKeys = 300 // each client also has a key of its own, after these; negative keys do not exist
 )
 
 // A stressValue is written once.
@@ -55,8 +56,9 @@ type stressValue struct {
 type stressRun struct {
 	t      *testing.T
 	cache  *Cache[int, stressValue]
+	cfg    Config[int, stressValue] // with the highest caps
 	serial atomic.Int64
-	owed   sync.Map // the values that were certainly stored
+	owed   sync.Map // the values that were certainly stored, or that a loader returned
 	left   sync.Map // the values that OnRemove has seen
 }
 
@@ -74,7 +76,11 @@ func runStress(t *testing.T, cfg Config[int, stressValue], seed uint64) {
 			t.Errorf("%+v left twice", v)
 		}
 	}
-	s.cache = mustNew(t, cfg)
+	s.cache, s.cfg = mustNew(t, cfg), cfg
+	for key := range 160 {
+		s.loadAbsent(-1 - key)
+	}
+	require.Equal(t, 160, s.cache.Stats().Negatives, "the clients begin with absences in free room")
 
 	together(stressClients, func(id int) {
 		random := rand.New(rand.NewPCG(seed, uint64(id)))
@@ -84,7 +90,10 @@ func runStress(t *testing.T, cfg Config[int, stressValue], seed uint64) {
 			dawdle(random.IntN(100))
 		}
 	})
-	pass(time.Second) // for the reloads in the background
+	for stats := s.cache.Stats(); stats.Loading+stats.Queued > 0; stats = s.cache.Stats() {
+		pass(time.Second / 4)
+	}
+	synctest.Wait()
 	require.NoError(t, s.cache.checkInvariants())
 	require.NoError(t, s.cache.Close())
 	for v := range s.owed.Range {
@@ -120,15 +129,41 @@ func (s *stressRun) checkLoad(key int, v stressValue, err error) {
 	}
 }
 
-func (s *stressRun) load(_ context.Context, key int) (stressValue, error) {
+func (s *stressRun) query(key int) (stressValue, error) {
 	v := s.newValue(key)
 	dawdle(int(v.Serial))
 	return v, [7]error{ErrNotFound, errDown}[v.Serial%7]
 }
 
+// answer notes what a loader returns. A value that comes with an error must not reach OnRemove.
+func (s *stressRun) answer(v stressValue, err error) (stressValue, error) {
+	if err != nil {
+		return stressValue{}, err
+	}
+	s.owed.Store(v, true)
+	return v, nil
+}
+
+func (s *stressRun) load(_ context.Context, key int) (stressValue, error) {
+	return s.answer(s.query(key))
+}
+
+func (s *stressRun) loadAbsent(key int) {
+	_, err := s.cache.GetOrLoad(s.t.Context(), key, func(context.Context, int) (stressValue, error) { return stressValue{}, ErrNotFound })
+	assert.ErrorIs(s.t, err, ErrNotFound)
+}
+
+func stressOptions(v stressValue) Options {
+	return Options{Tags: []string{fmt.Sprint(v.Key % 16)}, Weight: v.Serial % 3 * 10, RefreshAfter: time.Duration(v.Serial%5) * time.Second / 8}
+}
+
 func (s *stressRun) loadTagged(ctx context.Context, key int) (stressValue, Options, error) {
 	v, err := s.load(ctx, key)
-	return v, Options{Tags: []string{fmt.Sprint(key % 16)}}, err
+	opts := stressOptions(stressValue{key, v.Serial})
+	if v.Serial%11 == 0 {
+		opts.Weight = 1 << 30 // which a cache that weighs refuses
+	}
+	return v, opts, err
 }
 
 func (s *stressRun) loadMany(ctx context.Context, keys []int) (map[int]stressValue, error) {
@@ -149,14 +184,15 @@ func (s *stressRun) save(_ context.Context, _ int, v stressValue) error {
 // callShared makes one call on a key that all clients use.
 func (s *stressRun) callShared(random *rand.Rand) {
 	c, ctx, key := s.cache, s.t.Context(), random.IntN(1+random.IntN(stressSharedKeys))
-	switch random.IntN(14) {
+	switch random.IntN(15) {
 	case 0:
 		if v, ok := c.Get(key); ok {
 			s.checkOwner(key, v)
 		}
 	case 1:
 		v := s.newValue(key)
-		opts := Options{Sliding: v.Serial%2 == 0, Pinned: key < 10, Tags: []string{fmt.Sprint(key % 16)}}
+		opts := stressOptions(v)
+		opts.Sliding, opts.Pinned = v.Serial%2 == 0, key < 10
 		assert.NoError(s.t, c.SetWith(key, v, opts))
 		s.owed.Store(v, true)
 	case 2:
@@ -202,6 +238,8 @@ func (s *stressRun) callShared(random *rand.Rand) {
 		}
 	case 12:
 		s.loadImpatiently(key)
+	case 13:
+		s.loadAbsent(-1 - key)
 	default:
 		s.callWhole(random)
 	}
@@ -213,8 +251,8 @@ func (s *stressRun) loadImpatiently(key int) {
 	ctx, cancel := context.WithDeadline(s.t.Context(), deadline)
 	defer cancel()
 	v, err := s.cache.GetOrLoad(ctx, key, func(ctx context.Context, key int) (stressValue, error) {
-		v, err := s.load(ctx, key)
-		return v, cmp.Or(ctx.Err(), err)
+		v, err := s.query(key)
+		return s.answer(v, cmp.Or(ctx.Err(), err))
 	})
 	if time.Now().Before(deadline) {
 		s.checkLoad(key, v, err)
@@ -237,9 +275,11 @@ func (s *stressRun) callWhole(random *rand.Rand) {
 		}
 	case dice < 30:
 		c.InvalidateTag(fmt.Sprint(random.IntN(16)))
+	case dice < 35 && s.cfg.MaxWeight != 0:
+		assert.NoError(s.t, c.SetMaxWeight(s.cfg.MaxWeight/int64(1+dice%2)))
 	default:
-		stats, cfg := c.Stats(), c.Config()
-		if cfg.MaxEntries > 0 && stats.Entries+stats.Negatives > cfg.MaxEntries || cfg.MaxBytes > 0 && stats.Bytes > cfg.MaxBytes {
+		stats, cfg := c.Stats(), s.cfg
+		if cfg.MaxEntries > 0 && stats.Entries+stats.Negatives > cfg.MaxEntries || cfg.MaxBytes > 0 && stats.Bytes > cfg.MaxBytes || stats.Weight > cfg.MaxWeight {
 			s.t.Errorf("over the cap: %+v", stats)
 		}
 	}
