@@ -511,13 +511,14 @@ func savedProducts() map[string]*product {
 // checkSnapshotFile compares a file of testdata, which was saved at the instant when a bubble's clock
 // starts, with the options that its entries were given.
 func checkSnapshotFile(t *testing.T, file string, with Codec, options map[string]Options, lost func(*attrs)) {
-	c := mustNew(t, Config[string, *product]{MaxEntries: 10, Codec: with})
+	c := mustNew(t, Config[string, *product]{MaxWeight: 1000, Codec: with})
 	require.NoError(t, c.RestoreFile(filepath.Join("testdata", file)))
 	require.Equal(t, savedProducts(), maps.Collect(c.All()))
 	for key := range savedProducts() {
 		opts := options[key]
 		var want attrs
 		(&moment{st: &c.engine.storage}).resolve(&want, &opts)
+		want.bytes = max(1, opts.Weight)
 		lost(&want)
 		assert.Equal(t, want, attrsIn(c, key), key)
 	}
@@ -557,9 +558,13 @@ func TestVersion2SnapshotsOpen(t *testing.T) {
 	})
 }
 
-// The file was saved by a cache with a RefreshBefore of 10 s.
+// The file was saved by a cache with MaxWeight, and a RefreshBefore of 10 s.
 func TestVersion3SnapshotsOpen(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) { checkSnapshotFile(t, "v3.snapshot", nil, savedOptions(), func(*attrs) {}) })
+	synctest.Test(t, func(t *testing.T) {
+		options := savedOptions()
+		options[""] = Options{RefreshAfter: 5*time.Minute + 1, Weight: 300}
+		checkSnapshotFile(t, "v3.snapshot", nil, options, func(*attrs) {})
+	})
 }
 
 func TestRestoreStopsWhenTooManyTagsAreInvalidated(t *testing.T) {
