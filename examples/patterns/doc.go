@@ -1,4 +1,4 @@
-// Package patterns holds the code shown in docs/usage.md, docs/patterns.md and docs/write-behind.md, so
+// Package patterns holds the recipes of docs/usage.md, docs/patterns.md and docs/write-behind.md, so
 // that it is compiled and tested. It exports nothing: copy what you need.
 package patterns
 

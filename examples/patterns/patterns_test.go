@@ -156,6 +156,34 @@ func TestARefusedTokenIsReplacedOnce(t *testing.T) {
 	})
 }
 
+func TestARefusedTokenIsNotServedStale(t *testing.T) {
+	for name, cfg := range map[string]defter.Config[string, string]{
+		"StaleWhileRevalidate": {StaleWhileRevalidate: time.Hour},
+		"SoftTimeout":          {StaleIfError: time.Hour, SoftTimeout: latency / 10},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				cfg.MaxEntries, cfg.TTL = 10, time.Minute
+				cache, err := defter.New(cfg)
+				require.NoError(t, err)
+				require.NoError(t, cache.Set("mail", "revoked"))
+				time.Sleep(time.Minute)
+				issue := func(context.Context, string) (string, error) {
+					time.Sleep(latency)
+					return "valid", nil
+				}
+				var used []string
+				assert.NoError(t, withToken(t.Context(), cache, "mail", issue, func(token string) error {
+					used = append(used, token)
+					return map[string]error{"revoked": errUnauthorized}[token]
+				}))
+				assert.Equal(t, []string{"revoked", "valid"}, used)
+				time.Sleep(latency) // lets the superseded load end
+			})
+		})
+	}
+}
+
 func TestAnUnchangedDocumentIsDownloadedOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		cache, err := newDocuments()
@@ -244,12 +272,15 @@ func TestAvalanche(t *testing.T) {
 
 		time.Sleep(11 * time.Minute)
 		readAll()
+		time.Sleep(time.Second) // for the loads that outlast their callers
 		assert.InDelta(t, rows/2, db.count()-rows, rows/5, "about half had expired")
 
 		time.Sleep(20 * time.Minute)
 		db.err = errDown
-		before := db.count()
+		before, start := db.count(), time.Now()
 		readAll()
+		assert.Equal(t, 100*time.Millisecond, time.Since(start), "no one waits out the queue")
+		time.Sleep(time.Second)
 		readAll()
 		assert.Equal(t, rows, db.count()-before, "in an outage, one query for each key")
 	})

@@ -86,11 +86,12 @@ func spreadTheLoad() (*products, error) {
 	return defter.New(defter.Config[int64, product]{
 		MaxBytes:     64 << 20,
 		TTL:          10 * time.Minute,
-		Jitter:       0.2,             // expire between 10 and 12 minutes
-		MaxLoads:     16,              // what the database can take from this process
-		LoadTimeout:  2 * time.Second, // a hung query gives its place up
-		NotFound:     isNoRows,        // a deleted row is no failure
-		ErrorBackoff: 5 * time.Second, // a failed key is not asked for again at once
-		StaleIfError: time.Hour,       // and its old value answers meanwhile
+		Jitter:       0.2,                    // expire between 10 and 12 minutes
+		MaxLoads:     16,                     // what the database can take from this process
+		LoadTimeout:  2 * time.Second,        // a hung query gives its place up
+		NotFound:     isNoRows,               // a deleted row is no failure
+		ErrorBackoff: 5 * time.Second,        // a failed key is not asked for again at once
+		StaleIfError: time.Hour,              // and its old value answers meanwhile,
+		SoftTimeout:  100 * time.Millisecond, // or when a query is slow
 	})
 }

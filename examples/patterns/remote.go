@@ -27,6 +27,9 @@ func withToken(ctx context.Context, cache *tokens, service string, issue defter.
 			return err
 		}
 		cache.DeleteIf(service, func(cached string) bool { return cached == token })
+		if old, ok := cache.PeekStale(service); ok && old.Value == token {
+			cache.Delete(service) // DeleteIf skips stale values
+		}
 	}
 }
 

@@ -223,7 +223,11 @@ func TestADeletedRowIsNotServedStale(t *testing.T) {
 	require.NoError(t, err)
 	_, err = db.db.ExecContext(t.Context(), `DELETE FROM listings`)
 	require.NoError(t, err)
-	require.True(t, shop.pages.Touch("spices", -1))
+	require.True(t, shop.pages.Touch("spices", time.Nanosecond))
+	require.Eventually(t, func() bool {
+		page, _ := shop.pages.PeekStale("spices")
+		return page.Stale
+	}, time.Minute, time.Millisecond)
 	_, err = shop.Page(t.Context(), "spices")
 	assert.ErrorIs(t, err, sql.ErrNoRows)
 }
