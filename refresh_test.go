@@ -545,6 +545,18 @@ func TestF2NotFoundIsRefreshed(t *testing.T) {
 	}
 }
 
+func TestF2AnAbsenceHasItsOwnRefreshAfter(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, db := mustNew(t, Config[int, int]{MaxEntries: 10, NegativeTTL: time.Hour}), &database{err: ErrNotFound}
+		_, err := readEverySecond(t, 100, func() (int, error) {
+			e, err := c.GetOrLoadWith(t.Context(), 1, giving(db.load, Options{RefreshAfter: 10 * time.Second}))
+			return e.Value, err
+		})
+		require.ErrorIs(t, err, ErrNotFound)
+		assert.EqualValues(t, 10, db.queries.Load())
+	})
+}
+
 func TestSoftTimeoutServesTheStaleValueAndKeepsTheLoad(t *testing.T) {
 	cfg := Config[int, int]{MaxEntries: 10, TTL: time.Minute, StaleIfError: time.Hour, SoftTimeout: 20 * time.Millisecond, MaxLoads: 1}
 	bothModes(t, func(t *testing.T) {
