@@ -163,8 +163,21 @@ func (m *machine[K]) drawAgedKey(t *rapid.T) int {
 	return key
 }
 
-func (m *machine[K]) load(t *rapid.T, method loadMethod[K]) {
-	keys := []int{m.drawAgedKey(t)}
+// LoadTwice comes back to a key after a while, which shows what became of the first answer's options.
+func (m *machine[K]) LoadTwice(t *rapid.T) {
+	key, method := m.drawKey(t), singleLoad(m.cache.GetOrLoadWith)
+	m.loadKey(t, key, method)
+	m.Check(t)
+	m.Wait(t)
+	m.Check(t)
+	m.loadKey(t, key, method)
+}
+
+func (m *machine[K]) load(t *rapid.T, method loadMethod[K]) { m.loadKey(t, m.drawAgedKey(t), method) }
+
+// loadKey adds other keys for a bulk method.
+func (m *machine[K]) loadKey(t *rapid.T, first int, method loadMethod[K]) {
+	keys := []int{first}
 	if method.bulk {
 		keys = append(keys, rapid.SliceOfN(anyKey, 0, 4).Draw(t, "more keys")...)
 	}
