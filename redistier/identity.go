@@ -2,6 +2,7 @@ package redistier
 
 import (
 	"context"
+	"log/slog"
 	"strings"
 )
 
@@ -12,6 +13,9 @@ import (
 // A token may also have no identity: an earlier release issued it, or a server that does not answer INFO. Such
 // a token belongs to its bucket's adopter, the first primary that was seen to hold one.
 const identitySize = 6
+
+// withheld stands for the identity of a real server that does not answer INFO. A stand-in for tests has none.
+const withheld = "?"
 
 // identityIn takes the reply to INFO replication.
 func identityIn(info string) string {
@@ -39,8 +43,12 @@ func (s *store) adopt(ctx context.Context) error {
 
 // noteIdentity acts on what the journal says of its primary and its users.
 func (s *store) noteIdentity(ctx context.Context, now reading) {
-	s.direct.anonymous.Store(now.identity == "")
-	if now.identity != "" && now.earlierRelease {
+	anonymous := len(now.identity) != identitySize
+	was := s.direct.anonymous.Swap(anonymous)
+	if now.identity == withheld && !was {
+		slog.Warn("redistier: Redis does not answer INFO, so a restart or a failover may bring deleted values back; grant +info", "namespace", s.Config.Namespace)
+	}
+	if !anonymous && now.earlierRelease {
 		s.adoption.CompareAndSwap(notNeeded, needed)
 	}
 	if s.adoption.Load() == needed && s.adopt(ctx) == nil {

@@ -46,7 +46,7 @@ type reading struct {
 	asked          time.Time
 	follows        bool     // from what the instance has heard
 	missed         []string // the announcements in between, if they were asked for and the log has them all
-	identity       string   // of the primary; empty if it does not tell
+	identity       string   // of the primary; empty or withheld if it does not tell
 	earlierRelease bool     // one has just used the journal
 }
 

@@ -174,6 +174,7 @@ var (
 	positionScript = newScript(positionSource)
 	positionSource = `
 		local now = {journal()}
+		if now[4] == '' and redis.acl_check_cmd then now[4] = '` + withheld + `' end
 		local from = now[1] == ARGV[3] and tonumber(ARGV[4])
 		if not from or now[2] - from > ` + strconv.Itoa(logLength) + ` then return now end
 		for n = from + 1, now[2] do
