@@ -13,6 +13,7 @@
 //     tag, and a guard, which covers its part of the namespace.
 //   - A lease is the right to load one key and store its record.
 //   - An announcement tells the other instances of a write. A journal numbers the announcements.
+//   - A key's name is its text, the same in every process.
 //   - The backlog holds the invalidations that the server has yet to get.
 //
 // Two rules keep the fleet coherent, one for each level.

@@ -98,7 +98,7 @@ type Tier interface {
 	WarmWith(ctx context.Context, keys iter.Seq[string], load defter.BulkLoader[string, defter.Loaded[string]], cfg defter.WarmConfig) error
 	WriteThrough(ctx context.Context, key, value string, save func(context.Context, string, string) error) error
 	WriteThroughWith(ctx context.Context, key, value string, opts defter.Options, save func(context.Context, string, string) error) error
-	Stats() tier.Stats
+	tier.Source // which is what the metrics modules take
 	Close() error
 }
 

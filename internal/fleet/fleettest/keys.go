@@ -16,15 +16,18 @@ type OrderKey struct {
 	id     int
 }
 
-// Order and OrderName let a string key meet a struct key on the server.
-var Order, OrderName = OrderKey{"acme", 7}, "4:acme,7"
+// Order is a key.
+var Order = OrderKey{"acme", 7}
+
+// orderName is its name, which a string key may have too.
+const orderName = "4:acme,7"
 
 // An OrderTier is a tier with struct keys.
 type OrderTier interface {
 	GetOrLoad(ctx context.Context, key OrderKey, load defter.Loader[OrderKey, string]) (string, error)
 	GetOrLoadMany(ctx context.Context, keys []OrderKey, load defter.BulkLoader[OrderKey, string]) (map[OrderKey]string, error)
 	Delete(ctx context.Context, key OrderKey) error
-	Stats() tier.Stats
+	tier.Source
 	Close() error
 }
 
@@ -83,7 +86,7 @@ func StructKeys(f *Fleet, start OrderMaker) {
 // ChangedKeyType tests two releases of a program that call one row by keys of different types.
 func ChangedKeyType(f *Fleet, start OrderMaker) {
 	before := f.Join()
-	before.GetWith(OrderName, Returning("of another row", defter.Options{}, nil))
+	before.GetWith(orderName, Returning("of another row", defter.Options{}, nil))
 	after := f.JoinWithOrders(start)
 	f.DB.Put("k", "first")
 	require.Equal(f, "first", after.Get(Order))
