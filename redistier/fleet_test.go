@@ -139,7 +139,7 @@ func (f *rig) Connect(in *fleettest.Instance) {
 		_ = cluster.ForEachMaster(bg, func(ctx context.Context, node *redis.Client) error { return node.Ping(ctx).Err() })
 	}
 	in.Tier, in.Core = tier, &tier.core.Member
-	f.instances[in] = &instance{in, f, tier.store, tap}
+	f.instances[in] = &instance{in, f, tier.store.(*store), tap}
 }
 
 func (f *rig) CaughtUp(in *fleettest.Instance) bool {

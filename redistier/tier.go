@@ -23,7 +23,7 @@ var ErrPending = errors.New("redistier: the invalidation is pending")
 // The local cache may still be read directly, but a write made to it reaches no other instance.
 type Keyed[K comparable, V any] struct {
 	core  *fleet.Keyed[K, V]
-	store *store
+	store fleet.Store // its own type would have each package that uses a tier compile parts of go-redis
 }
 
 // A Tier has string keys.
@@ -48,12 +48,17 @@ func New[K comparable, V any](local *defter.Cache[K, V], client redis.UniversalC
 	if err != nil {
 		return nil, err
 	}
-	s := newStore(&core.Member, client, cfg)
+	return &Keyed[K, V]{core, start(&core.Member, client, cfg)}, nil
+}
+
+// start is the part of New that need not be compiled again in the caller's package.
+func start(m *fleet.Member, client redis.UniversalClient, cfg Config) fleet.Store {
+	s := newStore(m, client, cfg)
 	if s.direct.timeout > 0 {
-		core.Direct, core.DirectTimeout = s.readDirect, s.direct.timeout
+		m.Direct, m.DirectTimeout = s.readDirect, s.direct.timeout
 	}
-	core.Start(s)
-	return &Keyed[K, V]{core, s}, nil
+	m.Start(s)
+	return s
 }
 
 // GetOrLoad returns the key's value from L1, or else from Redis, or else from the loader of one
