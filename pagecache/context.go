@@ -19,6 +19,9 @@ func (c renderContext) Value(key any) any {
 		return c.render
 	}
 	value := c.Context.Value(key)
+	if value != nil && reflect.TypeOf(value) != cancelContext {
+		c.render.readValue.Store(true)
+	}
 	switch {
 	case key == http.ServerContextKey && value == nil:
 		// httputil.ReverseProxy asks when its upstream breaks off. Under net/http's server it then

@@ -21,6 +21,10 @@ func (rn *render) finish() {
 		return
 	}
 	setDate(h)
+	if !rn.headerIsFinal(len(rn.body) > 0) {
+		rn.decline()
+		return
+	}
 	rn.offer(rn.admit(rn.status, h), h, bytes.Clone(rn.body), nil)
 }
 
@@ -62,7 +66,14 @@ func (rn *render) deliver(status int, h http.Header, body []byte, oldTags []stri
 	reset(sent, h)
 	declareLength(sent, canonical(rn.outer), status, body)
 	report(sent, params)
-	send(afterHeader{rn.w, func() { rn.offer(p, h, body, oldTags) }}, rn.r, status, v, body)
+	w := &afterHeader{rn.w, &rn.visit, func(final bool) {
+		if final {
+			rn.offer(p, h, body, oldTags)
+		}
+		rn.decline()
+	}}
+	send(w, rn.r, status, v, body)
+	w.settle(false)
 }
 
 // offer ends the flight with p, which admit made of h and which may be nil. The header has been sent.

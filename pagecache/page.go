@@ -60,7 +60,7 @@ func (v *visit) audience(h http.Header) (selectors []selector, ok bool) {
 // nil if the response is not to be stored. The header h is canonical.
 func (rn *render) admit(status int, h http.Header) *page {
 	selectors, ok := rn.audience(h)
-	if !ok {
+	if !ok || rn.mayHoldToken() {
 		return nil
 	}
 	d := parseDirectives(h["Cache-Control"])

@@ -82,7 +82,10 @@ func TestAClientCertificateIsACredential(t *testing.T) {
 
 // serve starts a server, and returns a way to get the body of "/" from it.
 func serve(t *testing.T, h http.Handler) (get func() string) {
-	server := httptest.NewServer(h)
+	return getterOf(t, httptest.NewServer(h))
+}
+
+func getterOf(t *testing.T, server *httptest.Server) (get func() string) {
 	t.Cleanup(server.Close)
 	return func() string {
 		r, err := http.NewRequestWithContext(t.Context(), http.MethodGet, server.URL, nil)
@@ -108,11 +111,64 @@ func TestEachListenerHasItsOwnPages(t *testing.T) {
 // heldBack is the writer of middleware that sends the response once the handler has returned.
 type heldBack struct {
 	http.ResponseWriter
+	body []byte
+}
+
+func (*heldBack) WriteHeader(int) {}
+
+func (w *heldBack) Write(p []byte) (int, error) {
+	w.body = append(w.body, p...)
+	return len(p), nil
+}
+
+// ownHeader is the writer of middleware that keeps the handler's header apart until the status goes out.
+type ownHeader struct {
+	http.ResponseWriter
+	fields map[string][]string
+}
+
+func (w ownHeader) Header() http.Header { return w.fields }
+
+func (w ownHeader) WriteHeader(status int) {
+	maps.Copy(w.ResponseWriter.Header(), w.fields)
+	w.ResponseWriter.WriteHeader(status)
+}
+
+// bodyLog is the writer of a logger that keeps a copy of the body.
+type bodyLog struct {
+	http.ResponseWriter
 	body bytes.Buffer
 }
 
-func (*heldBack) WriteHeader(int)               {}
-func (w *heldBack) Write(p []byte) (int, error) { return w.body.Write(p) }
+func (w *bodyLog) Write(p []byte) (int, error) {
+	return io.MultiWriter(&w.body, w.ResponseWriter).Write(p)
+}
+
+// lazyStatus is the writer of middleware that sends the status with the body, as compressors do.
+type lazyStatus struct {
+	http.ResponseWriter
+	status int
+}
+
+func (w *lazyStatus) WriteHeader(status int) { w.status = status }
+
+func (w *lazyStatus) Write(p []byte) (int, error) {
+	w.flush()
+	return w.ResponseWriter.Write(p)
+}
+
+func (w *lazyStatus) flush() {
+	if w.status != 0 {
+		w.ResponseWriter.WriteHeader(w.status)
+		w.status = 0
+	}
+}
+
+func lazily(next http.Handler, w http.ResponseWriter, r *http.Request) {
+	lazy := &lazyStatus{ResponseWriter: w}
+	next.ServeHTTP(lazy, r)
+	lazy.flush()
+}
 
 // opaque is the writer of a logger, which hides nothing but has no Unwrap.
 type opaque struct{ http.ResponseWriter }
@@ -135,7 +191,11 @@ func TestNothingIsSharedWhereACookieCouldGoUnseen(t *testing.T) {
 			held := &heldBack{ResponseWriter: w}
 			next.ServeHTTP(held, r)
 			addFields(w.Header(), cookie)
-			write(w, &held.body)
+			write(w, string(held.body))
+		},
+		"a header of its own": func(next http.Handler, w http.ResponseWriter, r *http.Request) {
+			addFields(w.Header(), cookie)
+			next.ServeHTTP(ownHeader{w, http.Header{}}, r)
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -150,6 +210,43 @@ func TestNothingIsSharedWhereACookieCouldGoUnseen(t *testing.T) {
 			assert.Equal(t, 1, strings.Count(logged.String(), "cookie"), "the cause is logged once")
 		})
 	}
+}
+
+func TestALoggerThatCopiesTheBodyIsNoObstacle(t *testing.T) {
+	s := newSite(t, numbered(forAMinute)).around(func(next http.Handler, w http.ResponseWriter, r *http.Request) {
+		next.ServeHTTP(&bodyLog{ResponseWriter: w}, r)
+	})
+	get := serve(t, s)
+	assert.Equal(t, "11", get()+get())
+}
+
+func TestCookiesAreSeenOverHTTP2(t *testing.T) {
+	for field, want := range map[string]string{"X-Took: 1ms": "11", "Set-Cookie: csrf=a": "12"} {
+		server := httptest.NewUnstartedServer(newSite(t, numbered(forAMinute)).around(lazily).around(late(field)))
+		server.EnableHTTP2 = true
+		server.StartTLS()
+		get := getterOf(t, server)
+		assert.Equal(t, want, get()+get(), field)
+	}
+}
+
+func TestACookieThatIsSetWithTheBodyIsSeen(t *testing.T) {
+	s := newSite(t, numbered(forAMinute, `Etag: "a"`)).around(lazily).around(late("Set-Cookie: csrf=a"))
+	assert.Equal(t, http.StatusNotModified, s.get("/", `If-None-Match: "a"`).code)
+	assert.Equal(t, "23", s.get("/").body+s.get("/").body)
+	assert.Equal(t, http.StatusNotModified, s.get("/", `If-None-Match: "a"`).code)
+	assert.Equal(t, "5", s.get("/").body)
+}
+
+func TestAVisitorWhoGetsNoBodyStillRefreshesThePage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newSite(t, numbered(refreshable, `Etag: "a"`)).around(lazily)
+		s.get("/")
+		time.Sleep(time.Minute)
+		assert.Equal(t, http.StatusNotModified, s.get("/", `If-None-Match: "a"`).code)
+		synctest.Wait()
+		assert.Equal(t, "2", s.get("/").body)
+	})
 }
 
 func TestATimeoutHandlerInsideTheCacheIsNoObstacle(t *testing.T) {

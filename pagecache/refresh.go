@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"net/http"
+	"reflect"
 	"runtime/debug"
 	"sync/atomic"
 	"time"
@@ -28,13 +29,15 @@ func (v *visit) serveAndRefresh(now time.Time) {
 			behind.refresh(w)
 		}
 	}()
-	v.stored.reuse(afterHeader{v.w, func() {
+	visitor := &afterHeader{v.w, v, func(final bool) {
 		// A page that is rendered for this request could hold the token that goes with its cookie.
-		refreshing = !hasAny(canonical(sent), "Set-Cookie")
+		refreshing = final && !hasAny(canonical(sent), "Set-Cookie")
 		if refreshing && detached {
 			go behind.refresh(w)
 		}
-	}}, v.r, now, hit)
+	}}
+	v.stored.reuse(visitor, v.r, now, hit)
+	visitor.settle(false)
 	if !detached {
 		_ = http.NewResponseController(v.w).Flush() // without it, the visitor only waits longer
 	}
@@ -43,7 +46,7 @@ func (v *visit) serveAndRefresh(now time.Time) {
 // withoutVisitor returns a copy of v that asks for the whole page, on behalf of nobody.
 func (v *visit) withoutVisitor(ctx context.Context, w *nobody) *visit {
 	behind := *v
-	behind.w, behind.asked = w, directives{}
+	behind.w, behind.asked, behind.outlet.taken = w, directives{}, reflect.Value{}
 	behind.r = v.r.Clone(context.WithoutCancel(ctx))
 	behind.r.Method, behind.r.Body = http.MethodGet, http.NoBody
 	for _, name := range []string{"Range", "Cache-Control"} {

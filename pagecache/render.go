@@ -32,6 +32,7 @@ type render struct {
 	spill     io.Writer   // where the body goes; nil while it is held back
 	patience  *time.Timer // from the first flush; see streamPatience
 	cutShort  atomic.Bool // see renderContext
+	readValue atomic.Bool // the handler found a value in the context; see mayHoldToken
 
 	unanswered bool          // the handler returned without a status, and left the stored page in doubt
 	running    *list.Element // nil once the render is counted in the statistics

@@ -80,14 +80,3 @@ func send(w http.ResponseWriter, r *http.Request, status int, v validators, body
 		}
 	}
 }
-
-// afterHeader is a writer for send, with something to do between the header and the body.
-type afterHeader struct {
-	http.ResponseWriter
-	do func()
-}
-
-func (w afterHeader) WriteHeader(status int) {
-	w.ResponseWriter.WriteHeader(status)
-	w.do()
-}

@@ -18,6 +18,8 @@ type visit struct {
 	r     *http.Request
 	asked directives
 
+	outlet outlet // zero until the visit may lead to a stored page
+
 	key     key
 	found   *page  // what the slot held: this visitor's page, another variant, a marker or nil
 	stored  *page  // found, if it is this visitor's page
@@ -97,7 +99,7 @@ func (v *visit) serveStored() bool {
 	}
 	v.countHit(stale)
 	claimed := false
-	if stale && p.whileRevalidate > 0 && !v.asked.noStore && !p.paused(now) && !v.cookiesHidden() {
+	if stale && p.whileRevalidate > 0 && !v.asked.noStore && !p.paused(now) && v.findOutlet() {
 		claimed = p.claimed.CompareAndSwap(false, true)
 	}
 	if claimed {
@@ -131,7 +133,7 @@ func (v *visit) fetch() (answered bool) {
 		}
 		defer v.found.claimed.Store(false)
 	}
-	if v.cookiesHidden() {
+	if !v.findOutlet() {
 		v.render(nil)
 		return true
 	}
