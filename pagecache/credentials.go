@@ -33,12 +33,14 @@ func (c *Cache) credentialsOf(r *http.Request) (joined string, ok bool) {
 // identityWords are what gateways and API clients build the names of credentials from. A word with hyphens around it
 // counts only as a whole.
 var identityWords = bytes.Fields([]byte(`
-	auth cookie token key secret password cred signature session jwt oidc saml assertion claim bearer dpop cert -dn-
-	user -uid- -sub- subject principal identity login email member customer consumer behalf -remote-name-
-	client-id clientid app-id appid account tenant -org- orgid organi workspace role group scope permission`))
+	auth cookie token key secret passw cred signature hmac session -sid- jwt oidc saml assertion claim bearer dpop
+	cert -dn- -cn- client-serial client-sha
+	user -uid- -sub- -upn- eppn subject principal identity login mail -remote-name- -actor- caller behalf
+	member customer consumer employee merchant partner client-id clientid app-id appid application-id api-id access-id
+	account tenant -org- orgid organi company -team- project workspace role group scope permission`))
 
 // innocentWords have one of those in them, but browsers and proxies send them for everyone.
-var innocentWords = bytes.Fields([]byte("user-agent sec-fetch-user x-playback-session-id authority"))
+var innocentWords = bytes.Fields([]byte("user-agent user-ip sec-fetch-user x-playback-session-id authority"))
 
 func isCredential(name string) bool {
 	switch name { // those of every browser, which a hit should not have to search

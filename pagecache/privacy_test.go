@@ -29,7 +29,9 @@ func TestAHeaderThatIdentifiesKeepsItsPagePrivate(t *testing.T) {
 		X-Forwarded-User X-Forwarded-Email X-Forwarded-Groups X-Forwarded-Client-Cert Remote-User Remote-Name X-UserId X-Uid
 		X-Auth-Request-Preferred-Username X-Goog-Iap-Jwt-Assertion X-Amzn-Oidc-Data X-Amz-Security-Token Cf-Access-Client-Id
 		X-Ms-Client-Principal X-Consumer-Id X-Hasura-Role X-Scope-OrgID X-Tenant X-Session-Id Stripe-Account Ssl-Client-S-Dn
-		X-Client-Secret X-Customer-Id X-Organization DPoP Signature X-Pomerium-Claim-Sub X-On-Behalf-Of Sec-Username`) {
+		X-Client-Secret X-Customer-Id X-Organization DPoP Signature X-Pomerium-Claim-Sub X-On-Behalf-Of Sec-Username
+		X-Passwd X-Sid X-Upn Eppn Mail X-Hmac X-Actor-Id X-Caller X-Team-Id X-Company-Id X-Project-Id X-Employee-Id X-Merchant-Id
+		X-Partner-Id X-Parse-Application-Id X-Api-Id X-Access-Id X-Ssl-Client-Cn X-Ssl-Client-Serial X-Ssl-Client-Sha1`) {
 		t.Run(name, func(t *testing.T) {
 			visits := func(s *site) (bodies string) {
 				for _, fields := range [][]string{{name + ": a"}, nil, {name + ": b"}, {name + ": a"}, nil} {
@@ -62,7 +64,8 @@ func TestHeadersOfBrowsersProxiesAndTracingStillHit(t *testing.T) {
 		X-Forwarded-Authority X-Real-Ip X-Client-Ip True-Client-Ip Cf-Connecting-Ip Cf-Ray Cf-Visitor Cdn-Loop X-Amz-Cf-Id
 		Cloudfront-Viewer-Country X-Azure-Clientip X-Arr-Ssl X-Envoy-Expected-Rq-Timeout-Ms X-Scheme X-Original-Uri X-Request-Id
 		X-Request-Uuid X-Correlation-Id X-Client-Trace-Id X-Ms-Client-Request-Id X-Amzn-Trace-Id X-Cloud-Trace-Context Traceparent
-		Tracestate Baggage B3 X-B3-Spanid Uber-Trace-Id Sentry-Trace X-Datadog-Origin X-Datadog-Tags Newrelic Request-Context`) {
+		Tracestate Baggage B3 X-B3-Spanid Uber-Trace-Id Sentry-Trace X-Datadog-Origin X-Datadog-Tags Newrelic Request-Context
+		X-Appengine-User-Ip X-Appengine-Country X-Ssl-Client-Verify X-Envoy-Upstream-Rq-Timeout-Ms`) {
 		assert.Equal(t, "1", s.get("/", name+": a").body, name)
 	}
 }
