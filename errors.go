@@ -48,8 +48,3 @@ func (e *PanicError) Unwrap() error {
 
 // newPanicError takes what recover returned.
 func newPanicError(value any) *PanicError { return &PanicError{Value: value, Stack: debug.Stack()} }
-
-// notFoundError is a loader's error that Config.NotFound has recognized.
-type notFoundError struct{ error }
-
-func (e notFoundError) Unwrap() []error { return []error{e.error, ErrNotFound} }

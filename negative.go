@@ -1,13 +1,13 @@
 package defter
 
 import (
-	"errors"
 	"math"
 	"sync/atomic"
 
 	"github.com/defter/defter/internal/budget"
 	"github.com/defter/defter/internal/clock"
 	"github.com/defter/defter/internal/erased"
+	"github.com/defter/defter/internal/flight"
 	"github.com/defter/defter/internal/table"
 	"github.com/defter/defter/internal/tags"
 )
@@ -23,16 +23,8 @@ func (st *storage) classify(err error) failure {
 	if err == nil {
 		return failure{}
 	}
-	if _, panicked := errors.AsType[*PanicError](err); panicked { // whatever it wraps
-		return failure{err: err}
-	}
-	if errors.Is(err, ErrNotFound) {
-		return failure{err: err, notFound: true}
-	}
-	if st.cfg.notFound != nil && st.cfg.notFound(err) {
-		return failure{err: notFoundError{err}, notFound: true}
-	}
-	return failure{err: err}
+	notFound, err := flight.Classify[*PanicError](err, ErrNotFound, st.cfg.notFound)
+	return failure{err: err, notFound: notFound}
 }
 
 // negatives are one shard's negative entries: the failures that answer for their keys, under NegativeTTL

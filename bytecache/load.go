@@ -230,26 +230,12 @@ func (l *load) Run() {
 
 // classify reports whether a loader's error means that the key does not exist. It may run user code.
 func (l *load) classify(err error) (notFound bool, _ error) {
-	_, panicked := errors.AsType[*defter.PanicError](err)
-	switch accepts := l.cache.cfg.NotFound; {
-	case panicked: // whatever it wraps
-		return false, err
-	case errors.Is(err, ErrNotFound):
-	case accepts != nil && accepts(err):
-		err = notFoundError{err}
-	default:
-		return false, err
-	}
-	if l.call.IsBulkError(err) {
+	notFound, err = flight.Classify[*defter.PanicError](err, ErrNotFound, l.cache.cfg.NotFound)
+	if notFound && l.call.IsBulkError(err) {
 		return false, flight.Inconclusive(err)
 	}
-	return true, err
+	return notFound, err
 }
-
-// notFoundError is a loader's error that Config.NotFound has recognized.
-type notFoundError struct{ error }
-
-func (e notFoundError) Unwrap() []error { return []error{e.error, ErrNotFound} }
 
 // end completes the load, unless its group has ended it.
 func (l *load) end(a *answer) {
