@@ -10,7 +10,7 @@ import (
 func (rn *render) finish() {
 	h := canonical(rn.header)
 	if n := declaredLength(h); n >= 0 && n != int64(len(rn.body)) {
-		rn.land(nil)
+		rn.fail(nil)
 	}
 	if rn.load == nil || len(trailersIn(rn.w.Header())) > 0 {
 		rn.stream()

@@ -16,10 +16,14 @@ func isFailure(status int) bool {
 
 // fail ends a render that has failed, and leaves the stored page. The header h is canonical, or nil.
 func (rn *render) fail(h http.Header) {
+	rn.pause(h)
+	rn.land(nil)
+}
+
+func (rn *render) pause(h http.Header) {
 	if rn.stored != nil {
 		rn.stored.pausedUntil.Store(int64(rn.stored.age(time.Now()) + max(leastPause, retryAfter(h))))
 	}
-	rn.land(nil)
 }
 
 func retryAfter(h http.Header) time.Duration {

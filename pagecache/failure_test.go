@@ -1,6 +1,7 @@
 package pagecache_test
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"testing"
@@ -90,6 +91,40 @@ func TestAPauseEndsWithThePage(t *testing.T) {
 			assert.Zero(t, s.cache.Stats().HitRatio())
 			end(s)
 			assert.Equal(t, http.StatusTooManyRequests, s.get("/").code)
+		})
+	}
+}
+
+func TestARenderThatBreaksOffPausesTheNext(t *testing.T) {
+	for name, breakOff := range map[string]http.HandlerFunc{
+		"a short body": func(w http.ResponseWriter, _ *http.Request) {
+			addFields(w.Header(), forAMinute, "Content-Length: 100")
+			write(w, "half")
+		},
+		"a deadline": func(w http.ResponseWriter, r *http.Request) {
+			addFields(w.Header(), forAMinute)
+			write(w, "half")
+			<-r.Context().Done()
+		},
+		"no answer": func(http.ResponseWriter, *http.Request) {},
+	} {
+		bubble(t, name, func(t *testing.T) {
+			s := newSite(t, func(w http.ResponseWriter, r *http.Request, n int64) {
+				if n > 1 {
+					breakOff(w, r)
+					return
+				}
+				numbered(forAMinute+", stale-if-error=60")(w, r, n)
+			}).around(func(next http.Handler, w http.ResponseWriter, r *http.Request) {
+				ctx, cancel := context.WithTimeout(r.Context(), time.Second)
+				defer cancel()
+				next.ServeHTTP(w, r.WithContext(ctx))
+			})
+			s.get("/")
+			time.Sleep(time.Minute)
+			s.get("/")
+			assert.Equal(t, "1", s.get("/").body)
+			assert.EqualValues(t, 2, s.renders.Load())
 		})
 	}
 }

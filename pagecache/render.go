@@ -3,6 +3,7 @@ package pagecache
 import (
 	"container/list"
 	"context"
+	"errors"
 	"io"
 	"maps"
 	"net/http"
@@ -73,6 +74,9 @@ func (v *visit) render(l *load) {
 
 	w := &writer{ResponseWriter: v.w, route: rn.route, flush: rn.flush, stream: rn.stream}
 	answered := w.run(v.next, r, rn.fwd)
+	if rn.recording && errors.Is(rn.ctx.Err(), context.DeadlineExceeded) {
+		rn.pause(nil)
+	}
 	switch {
 	case !answered && r.Method == http.MethodHead:
 		rn.checkHead(canonical(rn.w.Header()))
@@ -80,6 +84,7 @@ func (v *visit) render(l *load) {
 		rn.decline()
 	case !answered: // it may have failed, so the stored page stays until a status says otherwise
 		rn.unanswered = true
+		rn.pause(nil)
 	case w.recanted || rn.cutShort.Load():
 		rn.count(errFailed)
 		rn.fail(nil)
