@@ -2,6 +2,7 @@ package pagecache
 
 import (
 	"bytes"
+	"io"
 	"net/http"
 	"slices"
 )
@@ -21,7 +22,7 @@ func (rn *render) finish() {
 		return
 	}
 	setDate(h)
-	if !rn.headerIsFinal(len(rn.body) > 0) {
+	if !rn.headerIsFinal(len(rn.body) > 0 && rn.spill != io.Discard) {
 		rn.decline()
 		return
 	}

@@ -241,6 +241,18 @@ func TestACookieThatIsSetWithTheBodyIsSeen(t *testing.T) {
 	assert.Equal(t, "5", s.get("/").body)
 }
 
+func TestAFlushed304IsNoCauseForAWarning(t *testing.T) {
+	var logged bytes.Buffer
+	defer log.SetOutput(log.Writer())
+	log.SetOutput(&logged)
+	s := newSite(t, func(w http.ResponseWriter, r *http.Request, n int64) {
+		numbered(forAMinute, `Etag: "a"`)(w, r, n)
+		_ = http.NewResponseController(w).Flush()
+	}).around(lazily)
+	assert.Equal(t, http.StatusNotModified, s.get("/", `If-None-Match: "a"`).code)
+	assert.Empty(t, logged.String())
+}
+
 func TestAVisitorWhoGetsNoBodyStillRefreshesThePage(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newSite(t, numbered(refreshable, `Etag: "a"`)).around(lazily)
