@@ -56,8 +56,8 @@ func (e *engine) startForecast() {
 }
 
 func (e *engine) traffic() forecasting.Traffic {
-	missed := e.hits.Count.Sum(miss) + e.hits.Count.Sum(errorHit)
-	answered := e.hits.Count.Sum(hit) + e.hits.Count.Sum(staleHit) + e.hits.Count.Sum(fallbackHit) + e.hits.Count.Sum(negativeHit)
+	missed := e.hits.Count.Sum(miss) + e.hits.Count.Sum(errorHit) + e.hits.Count.Sum(fallbackHit)
+	answered := e.hits.Count.Sum(hit) + e.hits.Count.Sum(staleHit) + e.hits.Count.Sum(negativeHit)
 	return forecasting.Traffic{Lookups: answered + missed, Misses: missed}
 }
 

@@ -104,7 +104,7 @@ const (
 func (e *engine) countLookup(hash uint64, kind int) {
 	e.hits.Count.Add(kind)
 	if e.forecast != nil && kind != negativeHit && kind != errorHit { // those find no value under any cap
-		e.forecast.lookedUp(hash, kind != miss)
+		e.forecast.lookedUp(hash, kind == hit || kind == staleHit)
 	}
 }
 

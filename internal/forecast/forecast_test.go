@@ -1,6 +1,7 @@
 package forecast_test
 
 import (
+	"context"
 	"math/rand/v2"
 	"runtime"
 	"sync"
@@ -198,6 +199,24 @@ func TestRoomIsNoUseToEntriesThatEnd(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestStaleValuesInAnOutageAreNotHits(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newCache(t, config{MaxEntries: 1000, TTL: time.Second, StaleIfError: time.Hour, InlineLoads: true, Forecast: true})
+		uniform(c, 200, 2000)
+		time.Sleep(2 * time.Second)
+		fail := func(context.Context, uint64) (uint64, error) { return 0, assert.AnError }
+		for i := range uint64(50_000) {
+			_, err := c.GetOrLoad(t.Context(), i%200, fail)
+			require.NoError(t, err)
+		}
+		estimates := c.Forecast()
+		require.NotEmpty(t, estimates)
+		for _, e := range estimates {
+			assert.Less(t, e.HitRatio, 2*tolerance, "at %v times the cap", e.Scale)
+		}
+	})
 }
 
 func TestCapsShrinkAroundProtectedEntries(t *testing.T) {
