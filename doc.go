@@ -16,7 +16,7 @@ package defter
 //
 //	Floor        Files
 //	The API      cache, load, config, entry, stats, errors, and types, which is all that is generic
-//	The engine   engine, lookup, singleflight, refresh, update, tags, snapshot, forecast
+//	The engine   engine, lookup, singleflight, refresh, update, tags, snapshot, forecast, access
 //	The shards   storage, shard, mutation, plain, removal, supersede, attrs, capacity, size, negative,
 //	             evict, lru, lfu, ttl
 //	internal/    erased, table, reuse, flight, clock, heapsize and the rest
