@@ -62,6 +62,22 @@ func TestL5AbsentKeysUseFreeRoomAndGoFirst(t *testing.T) {
 	require.NoError(t, c.checkInvariants())
 }
 
+func TestL5TheAbsentKeysOfABatchGiveWayToItsValues(t *testing.T) {
+	c := mustNew(t, Config[int, int]{MaxEntries: 1000, NegativeTTL: time.Hour})
+	fill(t, c, -500, 0, Options{})
+	keys, rows := make([]int, 900), map[int]int{}
+	for key := range keys {
+		keys[key] = key
+		if key >= 500 {
+			rows[key] = key
+		}
+	}
+	_, err := c.GetOrLoadMany(t.Context(), keys, func(context.Context, []int) (map[int]int, error) { return rows, nil })
+	require.NoError(t, err)
+	s := c.Stats()
+	assert.Equal(t, []int{900, 100, 0}, []int{s.Entries, s.Negatives, int(s.Evictions)})
+}
+
 func TestL5ANegativeEntry(t *testing.T) {
 	eachWay(t, func(t *testing.T, get way) {
 		c := mustNew(t, Config[int, int]{MaxEntries: 20, NegativeTTL: time.Minute})

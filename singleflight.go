@@ -290,8 +290,8 @@ func (c *call) complete(at int64, outcome flight.Outcome, err error, answers []a
 			m.queueValue(l.Key.Ptr, l.value, l.causeOfLoss(&a.change))
 		}
 		l.tags.close()
+		m.refund() // so that the next key sees whether negative entries exceed their share
 	}
-	m.refund()
 	observed := outcome != flight.Uncounted && c.e.observers.WantsLoads()
 	switch {
 	case m.removals == nil && !observed:
