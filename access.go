@@ -26,11 +26,10 @@ func (a accessor) Clear()                             { a.e.clear() }
 func (a accessor) Held(p erased.Ptr) (access.Held, bool) {
 	key := a.e.keys.Key(p)
 	s := a.e.shardOf(key.Hash)
-	absent := s.remembered(key).notFound
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	kept := s.heldAttrsLocked(s.values.Find(key))
-	if kept == nil && absent {
+	if kept == nil && s.remembered(key).notFound {
 		return access.Held{Live: true, Tags: s.negatives.Load().attrsLocked(key).tags}, true
 	}
 	if kept == nil {
