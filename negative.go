@@ -54,6 +54,7 @@ func negativeConfig(values *table.Config, weighed bool) *table.Config {
 	c := &table.Config{Keys: values.Keys, Values: negativeType, Texts: values.Texts, Due: table.Slot.Deadline, Columns: table.Order.Set()}
 	if weighed {
 		c.Columns |= bytesColumn.Set()
+		c.FlatRate = true
 	}
 	return c.Init()
 }

@@ -179,6 +179,24 @@ var writers = map[string]struct {
 	}},
 }
 
+func TestS3WhileValuesPushOutAbsentKeys(t *testing.T) {
+	if race.Enabled {
+		t.Skip("the race detector changes how small objects are allocated")
+	}
+	before := heapInUse()
+	c := mustNew(anyConfig{MaxBytes: 2 << 20, NegativeTTL: time.Hour, InlineLoads: true})
+	key := 0
+	for ; key <= 2*c.Stats().Negatives; key++ {
+		_, _ = c.GetOrLoad(t.Context(), key, func(context.Context, any) (any, error) { return nil, defter.ErrNotFound })
+	}
+	for ; c.Stats().Evictions == 0; key++ {
+		require.NoError(t, c.Set(key, make([]byte, 1000)))
+		if key%50 == 0 {
+			require.LessOrEqual(t, (heapInUse()-before)/float64(c.MaxBytes()), 1.05, "with %d values", c.Len())
+		}
+	}
+}
+
 func TestS3AFieldDoesNotKeepItsLine(t *testing.T) {
 	check := func(name string, store func(t *testing.T, c *anyCache, field string)) {
 		t.Run(name, func(t *testing.T) {

@@ -13,6 +13,7 @@ func (t *Table) newSegment(prefix uint64, depth, places int, rows *erased.RowTyp
 	seg := &segment{
 		tick:         &t.Tick,
 		places:       places,
+		leastLen:     t.config.leastLen(places),
 		prefix:       prefix,
 		depth:        depth,
 		freed:        noPlace,
@@ -174,9 +175,16 @@ func (t *Table) split(seg *segment, hashes []uint64, lower, upper int) {
 	t.retire(seg)
 }
 
-// sparse reports whether a third of the places are free. A few more spare a small table from resizing
-// back and forth.
-func (s *segment) sparse() bool { return 3*(s.len+minPlaces) < 2*s.places }
+// leastLen leaves a third of the places free, or at a FlatRate a fifth. A few more spare a small table from
+// resizing back and forth.
+func (c *Config) leastLen(places int) int {
+	if c.FlatRate {
+		return places - places/5 - minPlaces
+	}
+	return places - places/3 - minPlaces
+}
+
+func (s *segment) sparse() bool { return s.len < s.leastLen }
 
 // Trim shrinks the segment from which the slot's entry was removed, if it is sparse. It never raises
 // Bytes. No other Trim or Insert may have come since the removal.

@@ -31,6 +31,7 @@ type segment struct {
 
 	// What every insert changes comes last, far from what readers need.
 	len        int
+	leastLen   int // with fewer entries it is sparse
 	candidates int
 	freed      uint32 // the place that was freed last, or noPlace; its deadline names the one before
 	unused     uint32 // the first of the places that were never taken

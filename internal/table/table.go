@@ -67,6 +67,9 @@ type Config struct {
 	Shared  Columns           // at most one, which SharedAttr reads
 	Ghosts  bool              // keep Ghosts
 
+	// FlatRate is for an owner who charges EntryBytes. Segments then shrink before they take more than that.
+	FlatRate bool
+
 	// OffHeap keeps the segments outside the Go heap, if keys and values have no pointers. Readers must then
 	// take the lock, and the owner must call Clear before it drops the table.
 	OffHeap bool
