@@ -101,7 +101,7 @@ type miniature struct {
 	*Cache[uint64, forecasting.Record]
 }
 
-// magnify multiplies a miniature's sizes and its byte cap, so that its own table is as nothing beside them.
+// magnify multiplies a miniature's sizes and its cap on them, so that fractions of a unit count.
 const magnify = 256
 
 // newMiniature hides its type from users' packages, each of which would otherwise compile it again.
@@ -110,7 +110,7 @@ const magnify = 256
 func newMiniature(policy Policy, countsBytes bool) forecasting.Miniature {
 	cfg := Config[uint64, forecasting.Record]{MaxEntries: Unlimited, Policy: policy, Shards: 1, DisableStats: true}
 	if countsBytes {
-		cfg.MaxBytes = budget.NoLimit
+		cfg.MaxWeight = budget.NoLimit // so that its own table does not count
 		cfg.Size = func(_ uint64, r forecasting.Record) int64 { return int64(r.Bytes * magnify) }
 	}
 	c, _ := New(cfg) // the policy has been validated

@@ -87,6 +87,22 @@ func TestUnderMaxBytesAWeightStandsForWeighing(t *testing.T) {
 	assert.InDelta(t, 100_100, c.Stats().Bytes, 100)
 }
 
+func TestTheForecastIsRightForWeightsOfOne(t *testing.T) {
+	c := mustNew(t, Config[int, int]{MaxWeight: 500, Forecast: true})
+	random := rand.New(rand.NewPCG(1, 2))
+	for range scaled(400_000) {
+		key := random.IntN(2000)
+		if _, ok := c.Get(key); !ok {
+			require.NoError(t, c.Set(key, key))
+		}
+	}
+	estimates := c.Forecast()
+	require.NotEmpty(t, estimates)
+	for _, e := range estimates {
+		assert.InDelta(t, e.Scale/4, e.HitRatio, 0.1, "at %v times the cap", e.Scale)
+	}
+}
+
 func TestTheForecastAndThePolicyFollowWeights(t *testing.T) {
 	c := mustNew(t, Config[int, int]{MaxWeight: 20_000, Forecast: true})
 	random := rand.New(rand.NewPCG(1, 2))
