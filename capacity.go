@@ -86,9 +86,15 @@ func (c *capacity) setLimit(limit budget.Usage) {
 	c.negatives.Limit.Store(budget.Usage{Entries: limit.Entries / 10, Bytes: limit.Bytes / 10})
 }
 
-// meanWeight returns that of the values, and at least 1.
+// meanWeight returns that of the values, and at least 1. Without any, the units could be as small as bytes, so it
+// supposes that the cap is meant for a modest number.
 func (c *capacity) meanWeight() int64 {
-	return max(1, (c.room.Used.Bytes.Load()-c.negatives.Used.Bytes.Load())/max(1, c.values()))
+	const supposedValues = 1 << 16
+	values := c.values()
+	if values == 0 {
+		return max(1, c.room.Limit.Bytes.Load()/supposedValues)
+	}
+	return max(1, (c.room.Used.Bytes.Load()-c.negatives.Used.Bytes.Load())/values)
 }
 
 func (c *capacity) values() int64 {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"math/rand/v2"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -122,4 +123,12 @@ func TestTheForecastAndThePolicyFollowWeights(t *testing.T) {
 	require.NotEmpty(t, estimates)
 	assert.Less(t, estimates[0].HitRatio, 0.65)
 	assert.Greater(t, estimates[len(estimates)-1].HitRatio, 0.9)
+}
+
+func TestL5AbsentKeysAreBoundedWhileNoValueShowsTheUnits(t *testing.T) {
+	c, db := mustNew(t, Config[int, int]{MaxWeight: 1 << 30, NegativeTTL: time.Hour, InlineLoads: true}), &database{err: ErrNotFound}
+	for key := range scaled(70_000) {
+		_, _ = c.GetOrLoad(t.Context(), key, db.load)
+	}
+	assert.Equal(t, min(1<<16, scaled(70_000)), c.Stats().Negatives)
 }
