@@ -135,7 +135,7 @@ func (c *Cache[K, V]) GetOrLoadMany(ctx context.Context, keys []K, load BulkLoad
 	if load == nil {
 		return values, errNilLoader
 	}
-	return values, c.loadMany(ctx, keys, load, func(e Entry[K, V]) { values[e.Key] = e.Value })
+	return values, c.loadMany(ctx, keys, &request{loader: load}, func(e Entry[K, V]) { values[e.Key] = e.Value })
 }
 
 // GetOrLoadManyWith is GetOrLoadMany with a loader that chooses each entry's options. It also tells
@@ -145,10 +145,10 @@ func (c *Cache[K, V]) GetOrLoadManyWith(ctx context.Context, keys []K, load Bulk
 	if load == nil {
 		return entries, errNilLoader
 	}
-	return entries, c.loadMany(ctx, keys, load, func(e Entry[K, V]) { entries[e.Key] = e })
+	return entries, c.loadMany(ctx, keys, &request{loader: load}, func(e Entry[K, V]) { entries[e.Key] = e })
 }
 
-func (c *Cache[K, V]) loadMany(ctx context.Context, keys []K, loader any, found func(Entry[K, V])) error {
+func (c *Cache[K, V]) loadMany(ctx context.Context, keys []K, r *request, found func(Entry[K, V])) error {
 	held, pairs := make([]vars[K, V], len(keys)), make([]pair, 0, len(keys))
 	seen := make(map[K]bool, len(keys))
 	for _, key := range keys {
@@ -157,7 +157,7 @@ func (c *Cache[K, V]) loadMany(ctx context.Context, keys []K, loader any, found 
 			pairs = append(pairs, pair{erased.Key{Ptr: erased.To(&v.key)}, erased.To(&v.value)})
 		}
 	}
-	return c.engine.getOrLoadMany(ctx, loader, pairs, func(i int, expiresAt time.Time, stale bool) {
+	return c.engine.getOrLoadMany(ctx, r, pairs, func(i int, expiresAt time.Time, stale bool) {
 		found(Entry[K, V]{held[i].key.V, held[i].value.V, expiresAt, stale})
 	})
 }
@@ -216,9 +216,9 @@ type WarmConfig struct {
 	Progress func(done int)
 }
 
-// Warm loads those of the keys that are not cached, in batches, as GetOrLoadMany does. It reads the
-// keys no further ahead than it loads them. After an error it starts no more batches, waits for
-// those under way, and returns the error; what was loaded stays.
+// Warm loads those of the keys that are not cached, in batches, as GetOrLoadMany does but with no
+// SoftTimeout. It reads the keys no further ahead than it loads them. After an error it starts no more
+// batches, waits for those under way, and returns the error; what was loaded stays.
 func (c *Cache[K, V]) Warm(ctx context.Context, keys iter.Seq[K], load BulkLoader[K, V], cfg WarmConfig) error {
 	return c.warm(ctx, keys, load, load == nil, cfg)
 }
@@ -237,7 +237,9 @@ func (c *Cache[K, V]) warm(ctx context.Context, keys iter.Seq[K], loader any, is
 		startBatch := func() bool {
 			batch := gathered
 			gathered = nil
-			return start(len(batch), func() error { return c.loadMany(ctx, batch, loader, func(Entry[K, V]) {}) })
+			return start(len(batch), func() error {
+				return c.loadMany(ctx, batch, &request{loader: loader, patient: true}, func(Entry[K, V]) {})
+			})
 		}
 		for key := range keys {
 			gathered = append(gathered, key)

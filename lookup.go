@@ -115,12 +115,13 @@ type request struct {
 	bulk     bool
 	reload   reload
 	detached bool // even under InlineLoads
+	patient  bool // even under SoftTimeout
 
 	// Set by fetch.
 	e            *engine
 	ctx          context.Context
 	since        uint64 // the tag log's position when it began
-	softDeadline int64
+	softDeadline int64  // 0: none
 
 	// Of the present attempt.
 	ended           error        // of ctx, when it began
@@ -140,7 +141,7 @@ func (e *engine) getOrLoad(ctx context.Context, r *request, p pair, found findin
 
 // getOrLoadMany takes distinct keys, without their hashes, and tells found of those that have a value. It returns the
 // first error of a key that may exist.
-func (e *engine) getOrLoadMany(ctx context.Context, loader any, pairs []pair, found func(i int, expiresAt time.Time, stale bool)) (err error) {
+func (e *engine) getOrLoadMany(ctx context.Context, r *request, pairs []pair, found func(i int, expiresAt time.Time, stale bool)) (err error) {
 	lookups := make([]lookup, len(pairs))
 	for i := range pairs {
 		l, p := &lookups[i], &pairs[i]
@@ -151,7 +152,8 @@ func (e *engine) getOrLoadMany(ctx context.Context, loader any, pairs []pair, fo
 			e.screen(l, p.key)
 		}
 	}
-	e.fetch(ctx, &request{loader: loader, bulk: true}, lookups, pairs)
+	r.bulk = true
+	e.fetch(ctx, r, lookups, pairs)
 	for i := range lookups {
 		switch l := &lookups[i]; {
 		case l.err == nil:
@@ -166,7 +168,7 @@ func (e *engine) getOrLoadMany(ctx context.Context, loader any, pairs []pair, fo
 // fetch finishes and counts the lookups that are not done.
 func (e *engine) fetch(ctx context.Context, r *request, lookups []lookup, pairs []pair) {
 	r.e, r.ctx, r.since = e, ctx, e.tagLog.End()
-	if e.cfg.softTimeout != 0 {
+	if e.cfg.softTimeout != 0 && !r.patient {
 		r.softDeadline = clock.Add(e.clock.Now(), e.cfg.softTimeout)
 	}
 	for ended := ctx.Err(); !allDone(lookups); {
@@ -230,7 +232,7 @@ func (r *request) attempt(lookups []lookup, pairs []pair) {
 }
 
 // isImpatient reports whether SoftTimeout applies to the lookup.
-func (r *request) isImpatient(l *lookup) bool { return l.fallback && r.e.cfg.softTimeout != 0 }
+func (r *request) isImpatient(l *lookup) bool { return l.fallback && r.softDeadline != 0 }
 
 func (r *request) leave(lookups []lookup) {
 	for i := range lookups {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -603,6 +604,19 @@ func TestSoftTimeoutDoesNotWaitForAQuickLoader(t *testing.T) {
 		assert.Equal(t, time.Millisecond, time.Since(began))
 		pass(time.Second)
 		assert.Equal(t, 7, valueOf(c, 1))
+	})
+}
+
+func TestSoftTimeoutDoesNotHurryWarm(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := mustNew(t, Config[int, int]{MaxEntries: 10, TTL: time.Minute, StaleIfError: time.Hour, SoftTimeout: time.Millisecond})
+		fill(t, c, 0, 3, Options{})
+		pass(time.Minute)
+		defer pass(time.Minute)
+		db, began := &database{delay: time.Second, row: 7}, time.Now()
+		require.NoError(t, c.Warm(t.Context(), slices.Values([]int{0, 1, 2}), bulkOf(db.load), WarmConfig{BatchSize: 1, Concurrency: 1}))
+		assert.Equal(t, 3*time.Second, time.Since(began), "one batch at a time")
+		assert.Equal(t, map[int]int{0: 7, 1: 7, 2: 7}, maps.Collect(c.All()))
 	})
 }
 
