@@ -199,6 +199,19 @@ func TestS5AValueThatWasNotAskedForIsReported(t *testing.T) {
 	assert.Equal(t, []int{2}, removed)
 }
 
+func TestS5OnRemoveOfAValueNotAskedForMayLoadAKeyOfTheBatch(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var c *Cache[int, int]
+		var seen reply
+		c = mustNew(t, Config[int, int]{MaxEntries: 10, OnRemove: func(int, int, Cause) {
+			seen.value, seen.err = c.GetOrLoad(t.Context(), 1, new(database).load)
+		}})
+		_, err := c.GetOrLoadMany(t.Context(), []int{1}, func(context.Context, []int) (map[int]int, error) { return map[int]int{1: 7, 2: 2}, nil })
+		require.NoError(t, err)
+		assert.Equal(t, reply{value: 7}, seen)
+	})
+}
+
 func TestS6ADroppedCacheIsCollected(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		goroutines := runtime.NumGoroutine()

@@ -62,6 +62,7 @@ type call struct {
 	rest  []*load
 
 	ownPanic *PanicError // of a loader whose caller had left; only that caller's goroutine uses it
+	unasked  *removals   // what a bulk loader returned for other keys, until end; only the loader's goroutine uses it
 }
 
 func (c *call) len() int { return 1 + len(c.rest) }
@@ -110,7 +111,7 @@ func (c *call) Run() { c.ask(&c.Call, c.loader) }
 func (c *call) Abort(reason error) {
 	if errors.Is(reason, context.DeadlineExceeded) {
 		now := c.e.clock.Now()
-		c.complete(now, flight.TimedOut, reason, c.failAll(now, reason))
+		c.complete(now, flight.TimedOut, reason, c.failAll(now, reason), nil)
 		return
 	}
 	// This is no fault of the source, and so is neither remembered nor counted.
@@ -138,7 +139,7 @@ func (c *call) ask(ctx context.Context, loader any) (answered bool) {
 		if !returned {
 			answered = true
 			c.endInPanic(newPanicError(recover()))
-			c.discard(answers)
+			c.discard(answers, nil)
 		}
 	}()
 
@@ -246,25 +247,28 @@ func (c *call) endInPanic(panicked *PanicError) {
 
 // end completes the call, unless another party has ended it.
 func (c *call) end(at int64, outcome flight.Outcome, err error, answers []answer) {
+	unasked := c.unasked
+	c.unasked = nil
 	if c.Overdue(at) {
-		defer c.discard(answers)
+		defer c.discard(answers, nil)
 		outcome, err = flight.TimedOut, context.DeadlineExceeded
 		answers = c.failAll(at, err)
 	}
 	first := c.End(at, outcome)
 	if !first {
-		c.discard(answers)
+		c.discard(answers, unasked)
 		return
 	}
 	if outcome == flight.Uncounted {
 		c.e.abandoned.Add(1)
 	}
-	c.complete(at, outcome, err, answers)
+	c.complete(at, outcome, err, answers, unasked)
 }
 
 // discard tells OnRemove of the values that a loader returned to a call which has ended without them.
-func (c *call) discard(answers []answer) {
+func (c *call) discard(answers []answer, unasked *removals) {
 	m := c.e.newMutation()
+	m.removals = unasked
 	for i := range answers {
 		if answers[i].err == nil {
 			m.queueValue(c.load(i).Key.Ptr, c.load(i).value, Deleted)
@@ -275,9 +279,9 @@ func (c *call) discard(answers []answer) {
 
 // complete stores the results of a call that has ended, runs the callbacks, and answers the callers. Every
 // load is out of the registry before any callback runs, so a callback cannot wait for this call.
-func (c *call) complete(at int64, outcome flight.Outcome, err error, answers []answer) {
+func (c *call) complete(at int64, outcome flight.Outcome, err error, answers []answer, unasked *removals) {
 	m := c.e.newMutation()
-	m.now = at
+	m.now, m.removals = at, unasked
 	for i := range answers {
 		l, a := c.load(i), &answers[i]
 		l.deadline, l.failure, l.tags.anyTags = a.change.deadline, a.failure, a.anyTags

@@ -68,13 +68,13 @@ func (t *typed[K, V]) loadMany(ctx context.Context, loader any, c *call) (answer
 		*erased.At[V](c.load(i).value), a.hasOptions = value, !isPlain
 	}
 	if t.cfg.OnRemove != nil {
-		t.discardUnasked(c, values, loaded)
+		c.unasked = t.unasked(c, values, loaded)
 	}
 	return answers, err
 }
 
-// discardUnasked tells OnRemove of the values that a bulk loader returned for keys that are not the call's.
-func (t *typed[K, V]) discardUnasked(c *call, values map[K]V, loaded map[K]Loaded[V]) {
+// unasked queues for OnRemove the values that a bulk loader returned for keys that are not the call's.
+func (t *typed[K, V]) unasked(c *call, values map[K]V, loaded map[K]Loaded[V]) *removals {
 	asked := make(map[K]bool, c.len())
 	for _, key := range t.keys(c).([]K) {
 		asked[key] = true
@@ -93,7 +93,7 @@ func (t *typed[K, V]) discardUnasked(c *call, values map[K]V, loaded map[K]Loade
 			discard(key, with.Value)
 		}
 	}
-	m.finishUnattended()
+	return m.removals
 }
 
 func (*typed[K, V]) keys(c *call) any {
