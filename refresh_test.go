@@ -521,6 +521,18 @@ func TestAValueOfUnknownAgeIsRefreshedAtOnce(t *testing.T) {
 	})
 }
 
+func TestAValueThatIsNeverRefreshedStaysSoAfterARestore(t *testing.T) {
+	cfg := Config[int, int]{MaxEntries: 10, RefreshAfter: time.Hour}
+	c := mustNew(t, cfg)
+	require.NoError(t, c.SetWith(1, 1, Options{RefreshAfter: Forever}))
+	var saved bytes.Buffer
+	require.NoError(t, c.Save(&saved))
+	c = mustNew(t, cfg)
+	require.NoError(t, c.Restore(&saved))
+	_, fresh := c.Cached(1)
+	assert.True(t, fresh)
+}
+
 func TestF2NotFoundIsRefreshed(t *testing.T) {
 	for name, cfg := range map[string]Config[int, int]{"before": {RefreshBefore: 5 * time.Second}, "after": {RefreshAfter: 10 * time.Second}} {
 		t.Run(name, func(t *testing.T) {

@@ -169,7 +169,7 @@ func (m *moment) planReload(a *attrs, deadline int64) int64 {
 		}
 	}
 	switch {
-	case after != 0 && isNew:
+	case after != 0 && isNew, after == Forever:
 		return max(1, min(at, clock.Add(m.time(), after)))
 	case after != 0: // a value from a snapshot with no reloadAt is of any age, and so is due
 		return max(1, min(at, clock.Add(m.time(), after), max(a.reloadAt, -a.reloadAt)))
