@@ -216,9 +216,10 @@ type WarmConfig struct {
 	Progress func(done int)
 }
 
-// Warm loads those of the keys that are not cached, in batches, as GetOrLoadMany does but with no
-// SoftTimeout. It reads the keys no further ahead than it loads them. After an error it starts no more
-// batches, waits for those under way, and returns the error; what was loaded stays.
+// Warm loads those of the keys that are not cached, in batches, as GetOrLoadMany does. But a batch
+// has no SoftTimeout, and waits for the refreshes that it starts. Warm reads the keys no further ahead
+// than it loads them. After an error it starts no more batches, waits for those under way, and returns
+// the error; what was loaded stays.
 func (c *Cache[K, V]) Warm(ctx context.Context, keys iter.Seq[K], load BulkLoader[K, V], cfg WarmConfig) error {
 	return c.warm(ctx, keys, load, load == nil, cfg)
 }

@@ -115,7 +115,7 @@ type request struct {
 	bulk     bool
 	reload   reload
 	detached bool // even under InlineLoads
-	patient  bool // even under SoftTimeout
+	patient  bool // it waits for every load that it starts, even under SoftTimeout or in the background
 
 	// Set by fetch.
 	e            *engine
@@ -228,6 +228,18 @@ func (r *request) attempt(lookups []lookup, pairs []pair) {
 				l.done = r.await(l, pairs[i])
 			}
 		}
+	}
+	if r.patient && r.background != nil {
+		r.awaitBackground()
+	}
+}
+
+func (r *request) awaitBackground() {
+	var w flight.Waiter
+	defer w.Leave()
+	joined := w.Join(r.parent, &r.background.Call)
+	if joined {
+		r.background.Wait(r.ctx)
 	}
 }
 

@@ -619,17 +619,24 @@ func TestSoftTimeoutDoesNotWaitForAQuickLoader(t *testing.T) {
 	})
 }
 
-func TestSoftTimeoutDoesNotHurryWarm(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		c := mustNew(t, Config[int, int]{MaxEntries: 10, TTL: time.Minute, StaleIfError: time.Hour, SoftTimeout: time.Millisecond})
-		fill(t, c, 0, 3, Options{})
-		pass(time.Minute)
-		defer pass(time.Minute)
-		db, began := &database{delay: time.Second, row: 7}, time.Now()
-		require.NoError(t, c.Warm(t.Context(), slices.Values([]int{0, 1, 2}), bulkOf(db.load), WarmConfig{BatchSize: 1, Concurrency: 1}))
-		assert.Equal(t, 3*time.Second, time.Since(began), "one batch at a time")
-		assert.Equal(t, map[int]int{0: 7, 1: 7, 2: 7}, maps.Collect(c.All()))
-	})
+func TestWarmWaitsForTheReloadsThatItStarts(t *testing.T) {
+	for name, cfg := range map[string]Config[int, int]{
+		"due":          {RefreshAfter: time.Minute},
+		"stale":        {TTL: time.Minute, StaleWhileRevalidate: time.Hour},
+		"soft timeout": {TTL: time.Minute, StaleIfError: time.Hour, SoftTimeout: time.Millisecond},
+	} {
+		inBubble(t, name, func(t *testing.T) {
+			cfg.MaxEntries = 10
+			c := mustNew(t, cfg)
+			fill(t, c, 0, 3, Options{})
+			pass(time.Minute)
+			defer pass(time.Minute)
+			db, began := &database{delay: time.Second, row: 7}, time.Now()
+			require.NoError(t, c.Warm(t.Context(), slices.Values([]int{0, 1, 2}), bulkOf(db.load), WarmConfig{BatchSize: 1, Concurrency: 1}))
+			assert.Equal(t, 3*time.Second, time.Since(began), "one batch at a time")
+			assert.Equal(t, map[int]int{0: 7, 1: 7, 2: 7}, maps.Collect(c.All()))
+		})
+	}
 }
 
 func TestF1ANegativeTTLIsNotKept(t *testing.T) {
