@@ -605,7 +605,7 @@ func TestEveryGuaranteeHasATest(t *testing.T) {
 	for _, file := range files {
 		maps.Copy(tested, matchesIn(t, file, `(?m)^func Test([A-Z]\d+)`))
 	}
-	promised := matchesIn(t, "docs/guarantees.md", `(?m)^\| *([A-Z]\d+) *\|`)
+	promised := matchesIn(t, "docs/guarantees.md", `(?m)^\*\*([A-Z]\d+)\. `)
 	require.NotEmpty(t, promised)
 	assert.Equal(t, promised, tested, "the numbers in docs/guarantees.md, and those that start the name of a test")
 }
