@@ -57,9 +57,11 @@ func (c *Cache[K, V]) Set(key K, value V, cost int64) bool { return c.SetWithTTL
 // SetWithTTL stores the value, which the next Get can see. A cost of 0 is left to Config.Cost, and a ttl of 0
 // never ends.
 //
-// It returns false, and does nothing, if ttl is negative or the cache is closed. Otherwise the cache has taken
-// charge of the value, and will pass it to OnExit. That happens at once, after OnReject, if the value
-// costs more than MaxCost or ShouldUpdate turns it down.
+// If it returns true, the cache has taken charge of the value, and will pass it to OnExit. A value that costs
+// more than MaxCost, or that ShouldUpdate turns down, goes straight to OnReject and OnExit.
+//
+// It returns false if ttl is negative or the cache is closed. It also does for anything but an overwrite
+// while the callbacks are 32,768 writes behind.
 func (c *Cache[K, V]) SetWithTTL(key K, value V, cost int64, ttl time.Duration) bool {
 	if c == nil || ttl < 0 {
 		return false
@@ -77,8 +79,13 @@ func (c *Cache[K, V]) Del(key K) {
 	}
 }
 
-// Wait returns at once, since every write is complete when it returns.
-func (c *Cache[K, V]) Wait() {}
+// Wait returns once the callbacks of earlier writes have ended. The writes themselves need no waiting for.
+// Called from OnEvict or OnReject, it returns at once.
+func (c *Cache[K, V]) Wait() {
+	if c != nil {
+		c.store.wait()
+	}
+}
 
 // IterValues passes each live value to cb, in no set order, until that returns true. It may use the cache.
 func (c *Cache[K, V]) IterValues(cb func(v V) (stop bool)) {
@@ -87,7 +94,7 @@ func (c *Cache[K, V]) IterValues(cb func(v V) (stop bool)) {
 	}
 }
 
-// Clear evicts every value, and clears Metrics.
+// Clear evicts every value, waits as Wait does, and clears Metrics.
 func (c *Cache[K, V]) Clear() {
 	if c != nil {
 		c.store.clear()

@@ -104,6 +104,7 @@ func TestEachValueThatSetTakesExitsOnce(t *testing.T) {
 			})
 		}
 		wg.Wait()
+		c.Wait()
 		for value := range owed {
 			equal(t, "exits owed", owed[value].Load(), 0)
 		}
@@ -156,6 +157,9 @@ func TestOnEvictMayUseTheCache(t *testing.T) {
 	}})
 	c.Set(1, 1, 1)
 	c.Set(2, 2, 1)
+	for range 5 { // each waits for one more link of the chain
+		c.Wait()
+	}
 	equal(t, "evictions", evicted, 5)
 }
 

@@ -18,13 +18,13 @@ type Config[K Key, V any] struct {
 	// Metrics fills in Cache.Metrics.
 	Metrics bool
 
-	// OnEvict hears of each value that is evicted, expires or is cleared, before the call that caused that
-	// returns. Calls of OnEvict and OnReject never overlap: those that one of them causes follow once it has returned.
+	// OnEvict hears of each value that is evicted, expires or is cleared. OnEvict and OnReject run one at a
+	// time, on a goroutine of the cache's, where a panic is logged.
 	OnEvict func(item *Item[V])
 	// OnReject hears of each value that Set does not store, for its cost or because of ShouldUpdate.
 	OnReject func(item *Item[V])
-	// OnExit hears once of each value that the cache is done with: after OnEvict or OnReject, or when the
-	// value is overwritten or deleted. Calls may overlap.
+	// OnExit hears once of each value that the cache is done with: where OnEvict or OnReject would, just after
+	// it, or within the call that overwrites or deletes the value. Calls may overlap.
 	OnExit func(val V)
 
 	// ShouldUpdate decides whether cur replaces prev, which is the key's live value. It is asked again if that
@@ -32,7 +32,7 @@ type Config[K Key, V any] struct {
 	ShouldUpdate func(cur, prev V) bool
 	// KeyToHash gives the Key and Conflict of an Item. The cache itself compares keys in full.
 	KeyToHash func(key K) (uint64, uint64)
-	// Cost gives the cost of a value that is set with a cost of 0.
+	// Cost gives the cost of a value that is set with a cost of 0. It runs within Set, and calls may overlap.
 	Cost func(value V) int64
 	// IgnoreInternalCost stops the cache from adding to each cost what the original does: 56, or 44 on 32 bits.
 	IgnoreInternalCost bool

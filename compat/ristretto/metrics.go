@@ -13,6 +13,7 @@ import (
 type Metrics struct {
 	stats   func() defter.Stats
 	updates atomic.Uint64
+	drops   atomic.Uint64
 
 	mu                       sync.Mutex // guards the fields below
 	keysRemoved, costRemoved uint64
@@ -32,6 +33,7 @@ const (
 	keysEvicted
 	costAdded
 	costEvicted
+	setsDropped
 	setsRejected
 	kinds
 )
@@ -43,6 +45,12 @@ func (m *Metrics) countRemoval(cause defter.Cause, cost int64, age time.Duration
 	m.costRemoved += uint64(cost)
 	if cause != defter.Deleted {
 		m.livesLocked().Update(int64(age / time.Second))
+	}
+}
+
+func (m *Metrics) countDrop() {
+	if m != nil {
+		m.drops.Add(1)
 	}
 }
 
@@ -62,7 +70,7 @@ func (m *Metrics) totalsLocked() counts {
 	}
 	m.keysAdded = max(m.keysAdded, m.keysRemoved+uint64(stats.Entries))
 	return counts{
-		hits: stats.Hits, misses: stats.Misses, setsRejected: stats.Rejections,
+		hits: stats.Hits, misses: stats.Misses, setsDropped: m.drops.Load(), setsRejected: stats.Rejections,
 		keysAdded: m.keysAdded, keysUpdated: m.updates.Load(), keysEvicted: m.keysRemoved,
 		costAdded: m.costRemoved + uint64(stats.Weight), costEvicted: m.costRemoved,
 	}
@@ -104,10 +112,10 @@ func (m *Metrics) CostEvicted() uint64 { return m.read()[costEvicted] }
 // SetsRejected counts the values that cost more than MaxCost.
 func (m *Metrics) SetsRejected() uint64 { return m.read()[setsRejected] }
 
-// SetsDropped is 0, since there is no buffer to overflow.
-func (m *Metrics) SetsDropped() uint64 { return 0 }
+// SetsDropped counts the values that Set refused because the callbacks were too far behind.
+func (m *Metrics) SetsDropped() uint64 { return m.read()[setsDropped] }
 
-// GetsDropped is 0 for the same reason.
+// GetsDropped is 0, since reads have no buffer to overflow.
 func (m *Metrics) GetsDropped() uint64 { return 0 }
 
 // GetsKept is the sum of Hits and Misses.
@@ -148,7 +156,7 @@ func (m *Metrics) String() string {
 	}
 	c := m.read()
 	return fmt.Sprintf("hit: %d miss: %d keys-added: %d keys-updated: %d keys-evicted: %d cost-added: %d cost-evicted: %d "+
-		"sets-dropped: 0 sets-rejected: %d gets-dropped: 0 gets-kept: %[9]d gets-total: %[9]d hit-ratio: %.2f",
+		"sets-dropped: %d sets-rejected: %d gets-dropped: 0 gets-kept: %[10]d gets-total: %[10]d hit-ratio: %.2f",
 		c[hits], c[misses], c[keysAdded], c[keysUpdated], c[keysEvicted], c[costAdded], c[costEvicted],
-		c[setsRejected], c.gets(), c.ratio())
+		c[setsDropped], c[setsRejected], c.gets(), c.ratio())
 }

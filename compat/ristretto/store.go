@@ -21,6 +21,7 @@ type store interface {
 	set(key erased.Ptr, value any, cost int64, ttl time.Duration) bool
 	delete(key erased.Ptr)
 	each(visit func(value any) (stop bool))
+	wait()
 	clear()
 	close()
 	maxCost() int64
@@ -36,7 +37,7 @@ const internalCost = 32 + 3*bits.UintSize/8
 type entry struct {
 	value any
 	cost  int64
-	times *times // nil unless there is a ttl or there are metrics
+	times *times // nil without a ttl, metrics or ShouldUpdate; the last tells entries apart by it
 }
 
 type times struct {
@@ -57,7 +58,8 @@ type keyed[K string | uint64] struct {
 	closed   atomic.Bool
 	clearing atomic.Int32 // calls of Clear and Close under way, whose removals the engine reports as it does Del's
 
-	reports outbox.Mutex[func(Item[any]), Item[any]] // gives OnEvict and OnReject their turns
+	reports outbox.Queue // calls OnEvict and OnReject, and OnExit after them
+	locks   *keyLocks    // nil without ShouldUpdate
 }
 
 func newStore(cfg *settings) (store, *Metrics, error) {
@@ -72,7 +74,7 @@ func newStore(cfg *settings) (store, *Metrics, error) {
 
 func newKeyed[K string | uint64](cfg *settings, keys keyCodec[K]) (store, *Metrics, error) {
 	s := &keyed[K]{keys: keys, cfg: cfg, epoch: time.Now()}
-	// Size is for Update, which takes no Options, and for a cost of 0, which they cannot express.
+	// Size is for a cost of 0, which Options cannot express.
 	config := defter.Config[K, entry]{MaxWeight: cfg.maxCost, Size: func(_ K, e entry) int64 { return e.cost }}
 	if cfg.metrics || cfg.onEvict != nil || cfg.onExit != nil {
 		config.OnRemove = s.removed
@@ -80,11 +82,9 @@ func newKeyed[K string | uint64](cfg *settings, keys keyCodec[K]) (store, *Metri
 	if cfg.metrics {
 		s.metrics = &Metrics{stats: s.stats}
 	}
-	s.reports.SetCallback(func(callback func(Item[any]), item Item[any]) {
-		defer s.exit(item.Value)
-		callback(item)
-	})
-	s.reports.Serialize()
+	if cfg.shouldUpdate != nil {
+		s.locks = new(keyLocks)
+	}
 
 	var err error
 	s.engine, err = defter.New(config)
@@ -95,17 +95,11 @@ func (s *keyed[K]) age(t *times) time.Duration { return time.Since(s.epoch) - t.
 
 func (s *keyed[K]) left(t *times) time.Duration { return t.ttl - s.age(t) }
 
-// overdue matters only with ShouldUpdate, where the engine learns a value's deadline after the value.
-func (s *keyed[K]) overdue(e entry) bool { return e.expires() && s.left(e.times) <= 0 }
-
 func (s *keyed[K]) get(key erased.Ptr) (any, bool) {
 	if s.closed.Load() {
 		return nil, false
 	}
 	e, ok := s.engine.Get(s.keys.borrow(key))
-	if s.cfg.shouldUpdate != nil && s.overdue(e) {
-		return nil, false
-	}
 	return e.value, ok
 }
 
@@ -120,7 +114,7 @@ func (s *keyed[K]) timeLeft(key erased.Ptr) (time.Duration, bool) {
 
 func (s *keyed[K]) each(visit func(value any) (stop bool)) {
 	for _, e := range s.engine.All() {
-		if !s.overdue(e) && visit(e.value) {
+		if visit(e.value) {
 			return
 		}
 	}
@@ -131,78 +125,72 @@ func (s *keyed[K]) set(p erased.Ptr, value any, cost int64, ttl time.Duration) b
 		cost = min(cost, math.MaxInt64-internalCost) + internalCost
 	}
 	key, e := s.keys.own(p), entry{value: value, cost: max(cost, 0)}
-	if ttl != 0 || s.metrics != nil {
+	if ttl != 0 || s.metrics != nil || s.locks != nil {
 		e.times = &times{time.Since(s.epoch), ttl}
+	}
+
+	// While the callbacks lag, only an overwrite is taken: to drop that would leave an outdated value.
+	lagging := !s.reports.Admit()
+	if lagging && !s.has(key) {
+		s.metrics.countDrop()
+		return false
 	}
 
 	var err error
 	if s.cfg.shouldUpdate == nil {
-		err = s.engine.SetWith(key, e, defter.Options{TTL: ttl, Weight: e.cost})
+		err = s.write(key, e)
 	} else {
 		err = s.update(key, e)
 	}
-	if err == nil {
+	switch {
+	case err == nil:
 		return true
-	}
-	if errors.Is(err, defter.ErrClosed) {
+	case errors.Is(err, defter.ErrClosed):
+		return false
+	case lagging:
+		s.metrics.countDrop()
 		return false
 	}
 	s.report(s.cfg.onReject, key, e)
 	return true
 }
 
-var errTurnedDown = errors.New("ristretto: ShouldUpdate returned false")
-
-// update stores e if ShouldUpdate allows it.
-func (s *keyed[K]) update(key K, e entry) error {
-	var allowed, timed bool
-	defer func() { // even if a callback panics
-		if allowed && timed {
-			s.settleDeadline(key)
-		}
-	}()
-	_, err := s.engine.Update(key, func(old entry, found bool) (entry, bool) {
-		allowed = !found || s.overdue(old) || s.cfg.shouldUpdate(e.value, old.value)
-		timed = e.expires() || old.expires()
-		return e, allowed
-	})
-	if err == nil && !allowed {
-		return errTurnedDown
-	}
-	return err
+func (s *keyed[K]) has(key K) bool {
+	_, found := s.engine.Peek(key)
+	return found
 }
 
-// settleDeadline gives the engine the deadline of the key's value, since Update keeps the previous one. Another
-// write may come between the look and the Touch, so it ends only on a look that confirms the last.
-func (s *keyed[K]) settleDeadline(key K) {
-	for given := new(times); ; {
-		found, ok := s.engine.Peek(key)
-		if !ok || found.Value.times == given {
-			return
-		}
-		given = found.Value.times
-		left := defter.Forever
-		if found.Value.expires() {
-			left = max(s.left(given), 1)
-		}
-		s.engine.Touch(key, left)
+func (s *keyed[K]) write(key K, e entry) error {
+	opts := defter.Options{Weight: e.cost}
+	if e.times != nil {
+		opts.TTL = e.times.ttl
+	}
+	return s.engine.SetWith(key, e, opts)
+}
+
+func (s *keyed[K]) delete(p erased.Ptr) {
+	key := s.keys.own(p)
+	if s.locks == nil {
+		s.engine.Delete(key)
+	} else {
+		s.locked(key, func() { s.engine.Delete(key) })
 	}
 }
 
-func (s *keyed[K]) delete(key erased.Ptr) { s.engine.Delete(s.keys.own(key)) }
+func (s *keyed[K]) wait() { s.reports.Wait() }
 
-func (s *keyed[K]) clear() {
-	s.clearing.Add(1)
-	defer s.clearing.Add(-1)
-	s.engine.Clear()
-	s.metrics.Clear()
-}
+func (s *keyed[K]) clear() { s.empty(s.engine.Clear) }
 
 func (s *keyed[K]) close() {
 	s.closed.Store(true)
+	s.empty(func() { _ = s.engine.Close() }) // it never fails
+}
+
+func (s *keyed[K]) empty(removeAll func()) {
 	s.clearing.Add(1)
-	defer s.clearing.Add(-1)
-	_ = s.engine.Close() // it never fails
+	removeAll()
+	s.clearing.Add(-1)
+	s.reports.Wait()
 	s.metrics.Clear()
 }
 
@@ -225,27 +213,37 @@ func (s *keyed[K]) removed(key K, e entry, cause defter.Cause) {
 	default:
 		s.metrics.countRemoval(cause, e.cost, s.age(e.times))
 	}
-	if cause == defter.Replaced || cause == defter.Deleted && s.clearing.Load() == 0 {
-		s.exit(e.value)
-	} else {
+	displaced := cause == defter.Replaced || cause == defter.Deleted && s.clearing.Load() == 0
+	switch {
+	case !displaced:
 		s.report(s.cfg.onEvict, key, e)
+	case s.locks != nil:
+		s.lockOf(key).displaced = new(e) // this goroutine holds the lock
+	default:
+		s.exit(e.value)
 	}
 }
 
-// report calls OnEvict or OnReject, which may be nil, and then OnExit.
+// report queues OnEvict or OnReject, which may be nil, and then OnExit.
 func (s *keyed[K]) report(callback func(Item[any]), key K, e entry) {
-	if callback == nil {
-		s.exit(e.value)
+	if callback == nil && s.cfg.onExit == nil {
 		return
 	}
+	s.reports.Post(func() {
+		defer s.exit(e.value)
+		if callback != nil {
+			callback(s.item(key, e))
+		}
+	})
+}
+
+func (s *keyed[K]) item(key K, e entry) Item[any] {
 	item := Item[any]{Value: e.value, Cost: e.cost}
 	item.Key, item.Conflict = s.cfg.hash(s.keys.wrap(key))
 	if e.expires() {
 		item.Expiration = s.epoch.Add(e.times.written).Add(e.times.ttl)
 	}
-	s.reports.Lock()
-	defer s.reports.Unlock()
-	s.reports.Post(callback, item)
+	return item
 }
 
 func (s *keyed[K]) exit(value any) {
