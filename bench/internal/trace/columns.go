@@ -87,9 +87,9 @@ func (c *columnReader) parse(line string) (request, error) {
 	return r, err
 }
 
-var totalLabel = regexp.MustCompile(`(?i)^[\s;|,"]*((grand )?totals?|sum):?"?\s*([\t;|, ]|$)`)
+var totalLabel = regexp.MustCompile(`(?i)^[\s;|,"]*((grand )?totals?|sum):?"?\s*([\t;|, ]|$)|^\(\d+ rows?\)$`)
 
-// isTotal reports whether the line begins as a spreadsheet's row of totals does.
+// isTotal reports whether the line begins as a spreadsheet's row of totals does, or is psql's count of rows.
 func (c *columnReader) isTotal(line string) bool {
 	return c.Columns != nil && totalLabel.MatchString(line)
 }

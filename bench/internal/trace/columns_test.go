@@ -133,3 +133,36 @@ func TestBadLineIsNamedWithItsFault(t *testing.T) {
 	_, err := keySizeCost.Read(write(t, "a.u64", binaryKeys(1)))
 	assert.ErrorContains(t, err, "has no columns")
 }
+
+func TestWhatAnExportAddsIsNoRequest(t *testing.T) {
+	for name, content := range map[string]string{
+		"joined":           "time,key\n1,a\n2,b\ntime,key\n3,a\n",
+		"joined with BOMs": "\ufeffkey,time\r\na,1\r\nb,2\r\n\ufeffkey,time\r\na,3\r\n",
+		"psql":             " key | time \n-----+------\n a   |    1\n b   |    2\n a   |    3\n(3 rows)\n\n",
+		"psql, one column": " key \n-----\n a\n b\n a\n(3 rows)\n\n",
+	} {
+		got, err := trace.Read(write(t, "log", content))
+		assert.NoError(t, err, name)
+		assert.Equal(t, trace.Trace{Requests: []int32{0, 1, 0}, Distinct: 2}, got, name)
+	}
+}
+
+func TestUnnamedColumnsAreNotTakenForKeys(t *testing.T) {
+	for _, content := range []string{
+		"1700000000,a,10\n1700000001,a,10\n",
+		"timestamp,url\n1700000000.25,/a\n1700000001.5,/a\n",
+		"2026-01-01T00:00:00Z a\n2026-01-01T00:00:01Z a\n",
+		"2026/01/01 00:00:00 a\n2026/01/01 00:00:01 a\n",
+		"0,a,1,10,1,get,0\n1,a,1,10,1,get,0\n",
+	} {
+		path := write(t, "log", content)
+		_, err := trace.Read(path)
+		assert.ErrorContains(t, err, "-columns", content)
+		_, err = trace.Layout{Columns: []string{"key"}}.Read(path)
+		assert.NoError(t, err, content)
+	}
+	for _, content := range []string{"1700000000\n1700000001\n", "GET /a\nGET /b\n", "2026-01-01 00:00:00\n2026-01-01 00:00:01\n", "1,2\n3,4\n"} {
+		_, err := trace.Read(write(t, "keys", content))
+		assert.NoError(t, err, content)
+	}
+}

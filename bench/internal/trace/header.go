@@ -3,6 +3,7 @@ package trace
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -26,13 +27,53 @@ func (l Layout) resolve(head []line) (Layout, []line, error) {
 			if err != nil {
 				return l, nil, candidate.fault(err)
 			}
-			return found, head[i+1:], nil
+			found.header = candidate.text
+			return found, withoutRule(head[i+1:]), nil
 		case countRead(found.Columns) > 1 && err == nil:
 			return l, nil, candidate.fault(errLateHeader)
 		}
 	}
-	return l.resolveComment(head, first), head, nil
+	l = l.resolveComment(head, first)
+	if l.Columns == nil && hasColumns(head) {
+		return l, nil, head[len(head)-1].fault(errUnnamedColumns)
+	}
+	return l, head, nil
 }
+
+// withoutRule drops the dashes that a database's shell draws under a header.
+func withoutRule(body []line) []line {
+	if len(body) > 0 && strings.Contains(body[0].text, "---") && strings.Trim(body[0].text, "-+| ") == "" {
+		return body[1:]
+	}
+	return body
+}
+
+// repeatsHeader finds where files were joined. Under a header of one column, the line may be a key.
+func (l Layout) repeatsHeader(text string) bool {
+	return len(l.Columns) > 1 && strings.TrimPrefix(text, "\ufeff") == l.header
+}
+
+// timeAndMore matches a Unix time, or a date and a time of day, with another cell after it.
+var timeAndMore = regexp.MustCompile(`^[\["]?(1\d{9}|\d{4}[-/]\d\d[-/]\d\d[T ]\d\d:\d\d)[\d:.+Z-]*[\]"]?[\t;|, ]+\S`)
+
+// hasColumns reports whether every line but the first, which may be a header, has a time or an op beside the key.
+// To take such lines for keys would count nearly every request as a miss.
+func hasColumns(head []line) bool {
+	head = slices.DeleteFunc(slices.Clone(head), func(l line) bool { return isComment(l.text) })
+	return len(head) > 1 && !slices.ContainsFunc(head[1:], func(l line) bool {
+		cells := strings.FieldsFunc(l.text, func(r rune) bool { return r != ' ' && strings.ContainsRune(separators, r) })
+		hasOp := len(cells) > 1 && slices.ContainsFunc(cells, isOp)
+		return !hasOp && !timeAndMore.MatchString(l.text)
+	})
+}
+
+func isOp(cell string) bool {
+	_, ok := ops[strings.ToLower(cell)]
+	return ok
+}
+
+var errUnnamedColumns = errors.New("the lines have a time or an op, and no header names the key; " +
+	"name the columns as in -columns time,key, or take whole lines with -columns key")
 
 var errLateHeader = errors.New("a header comes after requests")
 
@@ -55,7 +96,7 @@ func (l Layout) underHeader(text string) (_ Layout, ok bool, err error) {
 		if len(cells) == 1 && separator != ' ' && l.Separator == 0 || slices.ContainsFunc(cells, beginsWithDigit) {
 			continue
 		}
-		named := Layout{columnsNamed(cells), separator}
+		named := Layout{Columns: columnsNamed(cells), Separator: separator}
 		hasKey, read := slices.Contains(named.Columns, "key"), countRead(named.Columns)
 		switch {
 		case hasKey && (separator != ' ' || read > 1 || len(cells) <= 2): // a title may have the word key too
@@ -64,7 +105,7 @@ func (l Layout) underHeader(text string) (_ Layout, ok bool, err error) {
 		case l.Columns == nil && read > 0 && separator != ' ':
 			return named, true, fmt.Errorf("the header %.80q names no key; name the columns with -columns", text)
 		case len(cells) == len(l.Columns) && l.hasWordsForValues(cells):
-			return Layout{l.Columns, separator}, true, l.agrees(named.Columns)
+			return Layout{Columns: l.Columns, Separator: separator}, true, l.agrees(named.Columns)
 		}
 	}
 	return l, false, nil
@@ -84,7 +125,7 @@ func (l Layout) narrow(header Layout) (Layout, error) {
 		if len(header.Columns) != len(l.Columns) {
 			return header, fmt.Errorf("the header has no column named %s", column)
 		}
-		return Layout{l.Columns, header.Separator}, l.agrees(header.Columns)
+		return Layout{Columns: l.Columns, Separator: header.Separator}, l.agrees(header.Columns)
 	}
 	for i, column := range header.Columns {
 		if !slices.Contains(l.Columns, column) {
@@ -107,8 +148,7 @@ func (l Layout) agrees(header []string) error {
 // hasWordsForValues reports whether the cells have other words wherever a number or an op belongs.
 func (l Layout) hasWordsForValues(cells []string) bool {
 	for i, column := range l.Columns {
-		_, isOp := ops[strings.ToLower(cells[i])]
-		if column != "" && column != "key" && (isOp || len(cells[i]) < 2 || strings.ContainsAny(cells[i], "0123456789")) {
+		if column != "" && column != "key" && (isOp(cells[i]) || len(cells[i]) < 2 || strings.ContainsAny(cells[i], "0123456789")) {
 			return false
 		}
 	}

@@ -11,6 +11,8 @@ import (
 type Layout struct {
 	Columns   []string // from ParseColumns
 	Separator rune     // 0: the first of separators that fits the header, or the first line
+
+	header string // the line that named the columns, once one has
 }
 
 // A comma may be part of a number or a key, and a space of anything, so they come late.

@@ -154,7 +154,7 @@ func (t *Trace) readLines(in io.Reader, layout Layout) error {
 		default:
 			return t.addLast(waiting, columns, numbers)
 		}
-		if isComment(next.text) || layout.Columns != nil && strings.Trim(next.text, separators) == "" {
+		if isComment(next.text) || layout.repeatsHeader(next.text) || layout.Columns != nil && strings.Trim(next.text, separators) == "" {
 			continue
 		}
 		if err := t.addLine(waiting, columns, numbers); err != nil {
