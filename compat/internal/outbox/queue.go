@@ -1,6 +1,7 @@
 package outbox
 
 import (
+	"runtime"
 	"sync"
 	"sync/atomic"
 
@@ -28,9 +29,14 @@ type delivery struct {
 
 // Admit reports whether the deliveries have kept up well enough for another write that may cause more.
 func (q *Queue) Admit() bool {
-	if !q.busy.Load() {
+	if !q.busy.Load() || q.countWrite() {
 		return true
 	}
+	runtime.Gosched() // the deliveries may lack only a processor
+	return q.countWrite()
+}
+
+func (q *Queue) countWrite() (admitted bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.busy.Load() && q.writes-q.reached >= MaxLag {
