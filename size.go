@@ -73,7 +73,7 @@ func (st *storage) store(ch *change, key, value erased.Ptr) {
 	if st.sizer == nil {
 		return
 	}
-	if !st.cfg.hasSize && ch.weight == 0 {
+	if !st.cfg.hasSize {
 		st.adoptKey(key)
 	}
 	st.weigh(ch, key, value)
@@ -97,6 +97,9 @@ func (st *storage) weigh(ch *change, key, value erased.Ptr) {
 	switch {
 	case ch.weight != 0:
 		size = ch.weight
+		if st.countsHeap() && !st.cfg.hasSize {
+			st.sizer.value.CopyStrings(value.Unsafe())
+		}
 	case st.cfg.hasSize:
 		size = st.adapter.size(key.Lend(), value.Lend())
 	case st.cfg.maxWeight != 0:

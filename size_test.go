@@ -217,6 +217,9 @@ func TestS3AFieldDoesNotKeepItsLine(t *testing.T) {
 	check("a tag", func(t *testing.T, c *anyCache, field string) {
 		require.NoError(t, c.SetWith(field, nil, defter.Options{Tags: []string{field}}))
 	})
+	check("an entry with a weight", func(t *testing.T, c *anyCache, field string) {
+		require.NoError(t, c.SetWith(field, cutRow{field}, defter.Options{Weight: 100}))
+	})
 	check("a negative entry", func(t *testing.T, c *anyCache, field string) {
 		_, err := c.GetOrLoad(t.Context(), field, loaderOf(nil, defter.ErrNotFound))
 		require.ErrorIs(t, err, defter.ErrNotFound)
