@@ -154,6 +154,8 @@ func TestUnnamedColumnsAreNotTakenForKeys(t *testing.T) {
 		"2026-01-01T00:00:00Z a\n2026-01-01T00:00:01Z a\n",
 		"2026/01/01 00:00:00 a\n2026/01/01 00:00:01 a\n",
 		"0,a,1,10,1,get,0\n1,a,1,10,1,get,0\n",
+		`{"at":1,"id":"a"}` + "\n" + `{"at":2,"id":"a"}`,
+		`{"time": 1, "key": "a"}` + "\n" + `{"time": 2, "key": "a"}`,
 	} {
 		path := write(t, "log", content)
 		_, err := trace.Read(path)

@@ -1,6 +1,7 @@
 package trace
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"regexp"
@@ -36,6 +37,9 @@ func (l Layout) resolve(head []line) (Layout, []line, error) {
 	l = l.resolveComment(head, first)
 	if l.Columns == nil && hasColumns(head) {
 		return l, nil, head[len(head)-1].fault(errUnnamedColumns)
+	}
+	if l.Columns == nil && first >= 0 && isJSONObject(head[first].text) {
+		return l, nil, head[first].fault(errJSON)
 	}
 	return l, head, nil
 }
@@ -74,6 +78,10 @@ func isOp(cell string) bool {
 
 var errUnnamedColumns = errors.New("the lines have a time or an op, and no header names the key; " +
 	"name the columns as in -columns time,key, or take whole lines with -columns key")
+
+func isJSONObject(text string) bool { return strings.HasPrefix(text, "{") && json.Valid([]byte(text)) }
+
+var errJSON = errors.New("the line is a JSON object; pick out the keys first, as with jq -r .key, or take whole lines with -columns key")
 
 var errLateHeader = errors.New("a header comes after requests")
 
