@@ -26,7 +26,7 @@ type tenant struct {
 }
 
 type principal struct {
-	friends []*principal
+	Friends []*principal
 	tenant  *tenant
 }
 
@@ -88,8 +88,8 @@ func TestPlainTypesAreAccepted(t *testing.T) {
 		ctx  context.Context
 		db   *sql.DB
 		file *os.File
-		hits atomic.Int64
-		err  error
+		Hits atomic.Int64
+		Err  error
 	}
 	link, err := url.Parse("https://user:secret@example.com/a?b=c")
 	require.NoError(t, err)

@@ -113,7 +113,7 @@ next:
 		return h.search(hash, key, value)
 	}
 
-	switch layout := seg.rows.ValueLayout(); {
+	switch layout := seg.rows.ValueLayout(); { //nolint:staticcheck // a tagged switch would not try the likeliest first
 	case layout == erased.OneWord:
 		row.LoadWord(value, 0)
 	case layout == erased.PointerAndWord:
@@ -190,7 +190,7 @@ next:
 		return h.search(hash, key, value)
 	}
 
-	switch layout := seg.rows.ValueLayout(); {
+	switch layout := seg.rows.ValueLayout(); { //nolint:staticcheck // a tagged switch would not try the likeliest first
 	case layout == erased.PointerAndWord:
 		row.LoadPointer(value, 0)
 		row.LoadWord(value, 1)
