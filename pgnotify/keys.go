@@ -3,6 +3,7 @@ package pgnotify
 import (
 	"encoding"
 	"reflect"
+	"strings"
 
 	"github.com/defter/defter/internal/erased"
 	"github.com/defter/defter/internal/fleet"
@@ -52,6 +53,9 @@ func (k keyTexts) namesOf(text string) (names []string) {
 	}
 	if name, ok := k.unmarshal(text); ok && name != text {
 		names = append(names, name)
+	}
+	if trimmed := strings.TrimRight(text, " "); names == nil && trimmed != text {
+		return k.namesOf(trimmed) // the padding of a char(n)
 	}
 	return names
 }

@@ -132,3 +132,20 @@ func TestTypesOfKey(t *testing.T) {
 	checkKey[size](t, 7, 1, "int", "7")
 	checkKey(t, pair{"acme", 7}, pair{"acme", 8}, "text", "4:acme,7")
 }
+
+// A program may ask for the key as it wrote it, or as it read it back, with the padding.
+func TestTheTriggerCoversBothSpellingsOfAPaddedColumn(t *testing.T) {
+	for _, columnType := range []string{"char(5)", "code"} {
+		s := newSite(t)
+		s.exec("CREATE DOMAIN code AS char(5); CREATE TABLE padded (id " + columnType + ")")
+		s.exec(pgnotify.TriggerSQL(s.name, "padded", "id"))
+		texts, numbers := s.join(), join(s, setup[int]{})
+		for _, write := range []string{"INSERT INTO padded VALUES ('12')", "DELETE FROM padded"} {
+			texts.fill("12", "12   ", "13")
+			numbers.fill(12, 13)
+			s.exec(write)
+			texts.requireOnly("13")
+			numbers.requireOnly(13)
+		}
+	}
+}

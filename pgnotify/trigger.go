@@ -15,8 +15,8 @@ const maxTriggerRows = 10_000
 var triggerTemplate string
 
 // TriggerSQL returns statements, safe to run again, that make any write to the table delete the keys of its rows
-// from the caches on the channel. The key is the column's value as text. TRUNCATE clears the caches, and so does a
-// statement that changes more than 10,000 rows.
+// from the caches on the channel. The key is the column's value as text, and for a char(n) also with its padding.
+// TRUNCATE clears the caches, and so does a statement that changes more than 10,000 rows.
 //
 // The names are quoted as identifiers, so their case counts. Unless a table has that very name, "a.b" is the table b
 // of the schema a. The statements cover the table's present partitions, so run them again after adding one.

@@ -4,6 +4,7 @@ DECLARE
 	table_name text := {{table}};
 	key_column text := {{column}};
 	target     regclass := to_regclass(quote_ident(table_name));
+	spellings  text := format('ARRAY[r.%I::text]', key_column);
 	announcer  text;
 	relative   regclass;
 	event      record;
@@ -19,13 +20,20 @@ BEGIN
 		RAISE 'pgnotify: the channel "%" must have 1 to {{maxChannel}} bytes', channel;
 	END IF;
 
+	-- A cast to text drops the padding of a char(n), which a program that reads the column gets. A domain has its
+	-- base type's output function.
+	IF EXISTS (SELECT FROM pg_attribute JOIN pg_type ON pg_type.oid = atttypid
+		WHERE attrelid = target AND attname = key_column AND typoutput = 'bpcharout'::regproc) THEN
+		spellings := format('ARRAY[r.%1$I::text, textin(bpcharout(r.%1$I))]', key_column);
+	END IF;
+
 	-- Instances that start together take turns.
 	PERFORM pg_advisory_xact_lock(hashtext('{{name}}'));
 
 	announcer := (SELECT relnamespace::regnamespace || '.{{name}}' FROM pg_class WHERE oid = target);
 	EXECUTE format('CREATE OR REPLACE FUNCTION %s() RETURNS trigger LANGUAGE plpgsql AS %L', announcer, format($function$
 		DECLARE
-			old_keys text[];
+			old_keys text[]; -- for each row, its key's spellings
 			new_keys text[];
 			message  text;
 			bytes    bytea;
@@ -33,12 +41,12 @@ BEGIN
 			pieces   int;
 		BEGIN
 			IF TG_OP IN ('UPDATE', 'DELETE') THEN
-				old_keys := ARRAY(SELECT r.%2$I::text FROM old_rows AS r LIMIT {{maxRows}} + 1);
+				old_keys := ARRAY(SELECT %2$s FROM old_rows AS r LIMIT {{maxRows}} + 1);
 			END IF;
 			IF TG_OP IN ('UPDATE', 'INSERT') THEN
-				new_keys := ARRAY(SELECT r.%2$I::text FROM new_rows AS r LIMIT {{maxRows}} + 1);
+				new_keys := ARRAY(SELECT %2$s FROM new_rows AS r LIMIT {{maxRows}} + 1);
 			END IF;
-			IF TG_OP = 'TRUNCATE' OR greatest(cardinality(old_keys), cardinality(new_keys)) > {{maxRows}} THEN
+			IF TG_OP = 'TRUNCATE' OR greatest(array_length(old_keys, 1), array_length(new_keys, 1)) > {{maxRows}} THEN
 				message := '{{clear}}';
 			ELSE
 				SELECT '{"keys":' || to_json(array_agg(DISTINCT k COLLATE "C"))::text || '}' INTO message
@@ -60,7 +68,7 @@ BEGIN
 			END IF;
 			RETURN NULL;
 		END
-	$function$, channel, key_column));
+	$function$, channel, spellings));
 
 	-- A statement fires only the triggers of the table that it names, which may be a partition or a parent.
 	FOR relative IN
