@@ -63,6 +63,10 @@ func (a accessor) ExpireAll(proceed func() bool) {
 				return false
 			}
 			deadline := e.clock.At(time.Now().Add(-e.cfg.staleWhileRevalidate)) // which closes that window
+			if deadline == 0 {                                                  // the clock does not reach back that far
+				e.delete(keys.At(i))
+				continue
+			}
 			a.moveDeadline(keys.At(i), value, deadline, func(old int64) bool { return old > deadline })
 		}
 		return true

@@ -1,6 +1,7 @@
 package defter
 
 import (
+	"context"
 	"testing"
 	"time"
 
@@ -23,4 +24,16 @@ func TestHeldMayRaceWithTheForgettingOfAnAbsence(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestExpireAllClosesAStaleWindowOfAnyLength(t *testing.T) {
+	const year = 365 * 24 * time.Hour
+	for _, window := range []time.Duration{0, time.Hour, 9 * year, 11 * year, Forever} {
+		c := mustNew(t, Config[int, string]{MaxEntries: 10, TTL: time.Hour, StaleWhileRevalidate: window})
+		assert.NoError(t, c.Set(1, "old"))
+		c.access().ExpireAll(func() bool { return true })
+		got, err := c.GetOrLoad(t.Context(), 1, func(context.Context, int) (string, error) { return "new", nil })
+		assert.NoError(t, err)
+		assert.Equal(t, "new", got, "with a window of %v", window)
+	}
 }
