@@ -325,6 +325,11 @@ func (m *machine[K]) land(t *rapid.T, pause *userPause, model map[int]*loadedKey
 			if absence := m.failures[key]; absence != nil {
 				absence.reloadAt = r.deadline
 			}
+		case errors.Is(r.err, errDown) && m.tight(1) && remembersAbsence(m.cache, m.keys[key]) && m.failures[key].live():
+			// There was no room for the error of a Refresh, so the absence stays.
+			if absence := m.failures[key]; !absence.reloadAt.IsZero() && absence.reloadAt.Before(r.deadline) {
+				absence.reloadAt = r.deadline
+			}
 		default:
 			failures[key] = r
 		}
