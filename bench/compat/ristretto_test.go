@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -111,11 +112,12 @@ func ristrettoMatches[K ristretto.Key](t *testing.T, seed int, keys ...K) {
 			config.Cost = func(value int) int64 { return int64(value % 100) }
 		}
 		keyIsRandom := !hashed && !reflect.ValueOf(keys[0]).CanInt() && !reflect.ValueOf(keys[0]).CanUint()
+		var clearing atomic.Bool
 		hear := func(s *side, event string, item ristretto.Item[int]) {
 			if keyIsRandom {
 				item.Key = 0
 			}
-			if step := p.history[len(p.history)-1]; strings.HasPrefix(step, "Cl") { // Clear or Close
+			if clearing.Load() {
 				item.Cost, item.Expiration = 0, time.Time{}
 			}
 			s.hear(event, item.Key, item.Conflict, item.Value, item.Cost, item.Expiration.UTC().String())
@@ -166,7 +168,9 @@ func ristrettoMatches[K ristretto.Key](t *testing.T, seed int, keys ...K) {
 			if step >= 280 && method == "UpdateMaxCost" || step == 280 {
 				method = "Close"
 			}
+			clearing.Store(method == "Clear" || method == "Close")
 			p.call(method)
+			clearing.Store(false)
 			if p.rng.IntN(10) == 0 {
 				p.sleep(stride)
 			}
